@@ -1,0 +1,25 @@
+cmake_minimum_required(VERSION 3.25)
+file(STRINGS VERSION version LIMIT_COUNT 1)
+project(rankwise VERSION ${version} LANGUAGES CXX)
+
+# As a subproject (FetchContent), only the runtime is built.
+option(RANKWISE_OPERATOR "Build rankwise-operator and kubectl-rankwise" ${PROJECT_IS_TOP_LEVEL})
+option(RANKWISE_COMM "Build rankwise::comm, which needs Gloo" ${PROJECT_IS_TOP_LEVEL})
+option(RANKWISE_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(RANKWISE_PYTHON "Build the Python package" OFF)
+option(RANKWISE_TESTS "Build the tests and benchmarks" OFF)
+
+include(cmake/Targets.cmake)
+include(cmake/Cuda.cmake)
+
+add_subdirectory(runtime)
+if(RANKWISE_OPERATOR)
+  add_subdirectory(operator)
+endif()
+if(RANKWISE_EXAMPLES)
+  add_subdirectory(examples)
+endif()
+if(RANKWISE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,53 @@
+.DEFAULT_GOAL := help
+.PHONY: help setup configure build test test-cpp test-python test-cluster lint format bench demo \
+        cluster-up cluster-down clean
+
+RUN := scripts/env
+JOBS ?= $(shell nproc)
+# Lets ccache share results between checkouts.
+export CCACHE_BASEDIR := $(CURDIR)
+
+help: ## List these targets
+	@awk -F':.*## ' '/^[a-z-]+:.*## / {printf "  %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+setup: ## Install what is missing
+	@scripts/setup
+
+configure: setup
+	@test -e build/build.ninja || \
+	  cmake --preset default -DPython_EXECUTABLE="$$($(RUN) sh -c 'command -v python')" $(CMAKE_FLAGS)
+
+build: configure ## Build into build/ (TARGETS='a b' builds only those)
+	@cmake --build build --parallel $(JOBS) $(if $(TARGETS),--target $(TARGETS))
+
+test: test-cpp test-python test-cluster ## Run every test
+
+test-cpp: build ## Run the C++ unit and process tests
+	$(RUN) ctest --test-dir build --output-on-failure --parallel $(JOBS) --progress
+
+test-python: build ## Run the Python tests
+	$(RUN) pytest tests --ignore tests/cluster
+
+test-cluster: build ## Run the tests that need a real cluster (root)
+	$(RUN) pytest tests/cluster
+
+lint: build ## Run the linters and the type checker
+	@$(RUN) scripts/lint
+
+format: setup ## Format the C++ and Python code
+	@$(RUN) scripts/lint --fix
+
+bench: build ## Run each benchmark beside its peer (BENCH='a b' runs only those)
+	@$(RUN) python tests/bench/run.py $(BENCH)
+
+demo: ## Train Fashion-MNIST on a local cluster, from nothing
+	@scripts/demo
+
+cluster-up: build ## Start a local cluster with the chart installed
+	@scripts/playground up
+
+cluster-down: ## Remove that cluster
+	@scripts/playground down
+
+clean: ## Remove what was built
+	rm -rf build build-*

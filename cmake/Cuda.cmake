@@ -1,0 +1,1 @@
+set(RANKWISE_CUDA AUTO CACHE STRING "Build the CUDA and NCCL paths: AUTO, ON or OFF")

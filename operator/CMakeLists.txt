@@ -1,0 +1,1 @@
+rankwise_add_subdirectories()

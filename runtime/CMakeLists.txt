@@ -1,0 +1,23 @@
+find_package(nlohmann_json 3.11 REQUIRED)
+find_path(SPDLOG_INCLUDE_DIR spdlog/spdlog.h REQUIRED)
+
+# What the operator and the runtime agree on, and the plumbing beneath it.
+rankwise_sources(protocol_sources base protocol)
+add_library(rankwise_protocol STATIC ${protocol_sources})
+target_compile_features(rankwise_protocol PUBLIC cxx_std_20)
+target_include_directories(rankwise_protocol
+  PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+         $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>
+  PRIVATE ${SPDLOG_INCLUDE_DIR})
+target_link_libraries(rankwise_protocol
+  PUBLIC Threads::Threads
+  PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+set_source_files_properties(base/version.cpp
+  PROPERTIES COMPILE_DEFINITIONS RANKWISE_VERSION="${PROJECT_VERSION}")
+
+rankwise_sources(runtime_sources checkpoint data launch random state store)
+add_library(rankwise_runtime STATIC ${runtime_sources} base/version.cpp)
+add_library(rankwise::runtime ALIAS rankwise_runtime)
+target_link_libraries(rankwise_runtime PUBLIC rankwise_protocol)
+
+rankwise_add_subdirectories()

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "base/fd.h"
+#include "base/wait.h"
+
+/// Stream sockets, all non-blocking and closed on exec. Failures throw Error.
+namespace rankwise {
+
+/// `host` without the brackets of an IPv6 literal.
+std::string_view unbracketed(std::string_view host);
+
+/// Listens on every address, IPv4 and IPv6. Port 0 takes a free one.
+Fd listen_tcp(int port);
+int bound_port(const Fd& socket);
+/// One try at each address of `host`.
+Fd connect_tcp(std::string_view host, int port, Deadline deadline);
+
+/// Local sockets have abstract names, which leave no file behind.
+Fd listen_local(std::string_view name);
+Fd connect_local(std::string_view name);
+std::pair<Fd, Fd> local_socket_pair();
+bool peer_is_same_user(const Fd& local_socket);
+
+/// Empty when no connection is waiting.
+Fd accept_connection(const Fd& listener);
+
+}  // namespace rankwise

@@ -1,0 +1,7 @@
+#include "rankwise/version.h"
+
+namespace rankwise {
+
+std::string_view version() { return RANKWISE_VERSION; }
+
+}  // namespace rankwise

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace rankwise::protocol {
+
+/// What the operator tells a pod's agent, beyond the variables.
+struct AgentSettings {
+  /// `launch: Node`: the command is itself a launcher.
+  bool once_per_node = false;
+  /// When false, a failure ends the set with Outcome::recreate instead of a restart in the pod.
+  bool restart_in_place = true;
+  int restart_limit = 0;
+  /// Charged before this set began.
+  int restarts = 0;
+  std::vector<int> fatal_exit_codes;
+  std::optional<int> hang_timeout_seconds;
+  std::vector<std::string> preload;
+  int grace_period_seconds = 30;
+  /// Where the agent writes its Report: the container's terminationMessagePath.
+  std::string report_file;
+  /// A downward API file that comes to hold node 0's IP, for clusters that cache "no such name".
+  std::string master_ip_file;
+};
+
+/// The arguments between the agent's path and the user's command, which follows them unchanged.
+std::vector<std::string> agent_arguments(const AgentSettings& settings);
+
+/// The arguments with which the agent copies itself to `destination`; its image has no shell.
+std::vector<std::string> install_arguments(const std::string& destination);
+
+}  // namespace rankwise::protocol

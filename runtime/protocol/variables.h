@@ -1,0 +1,41 @@
+#pragma once
+
+/// The environment variables and ports that the operator, the agent and the runtime share.
+namespace rankwise::protocol {
+
+inline constexpr int kDefaultMasterPort = 29500;
+constexpr int default_agent_port(int master_port) { return master_port - 1; }
+constexpr int default_store_port(int master_port) { return master_port + 1; }
+
+// Set for a whole pod. The first five also have a form with kTorchrunPrefix.
+inline constexpr const char* kMasterAddr = "MASTER_ADDR";
+inline constexpr const char* kMasterPort = "MASTER_PORT";
+inline constexpr const char* kNodeRank = "NODE_RANK";
+inline constexpr const char* kNumNodes = "NNODES";
+inline constexpr const char* kProcessesPerNode = "NPROC_PER_NODE";
+inline constexpr const char* kTorchrunPrefix = "PET_";
+inline constexpr const char* kWorldSize = "WORLD_SIZE";
+/// From 0 to 2^32 - 1.
+inline constexpr const char* kSeed = "RANKWISE_SEED";
+/// Axes slowest first, such as "pipeline=2,data=4,sharding=1,context=1,tensor=2".
+inline constexpr const char* kTopology = "RANKWISE_TOPOLOGY";
+/// "auto", "nccl" or "gloo".
+inline constexpr const char* kBackend = "RANKWISE_BACKEND";
+/// Counts from 0. A pod has the number of its set's first attempt; a rank has the current one.
+inline constexpr const char* kAttempt = "RANKWISE_ATTEMPT";
+inline constexpr const char* kToken = "RANKWISE_TOKEN";
+
+// Set for each rank.
+inline constexpr const char* kRank = "RANK";
+inline constexpr const char* kLocalRank = "LOCAL_RANK";
+inline constexpr const char* kLocalWorldSize = "LOCAL_WORLD_SIZE";
+inline constexpr const char* kGroupRank = "GROUP_RANK";
+inline constexpr const char* kGroupWorldSize = "GROUP_WORLD_SIZE";
+/// Unique to one launch and equal on its ranks, so that launches on one machine never meet.
+inline constexpr const char* kRunId = "TORCHELASTIC_RUN_ID";
+
+// Set by users.
+inline constexpr const char* kAgentPort = "RANKWISE_AGENT_PORT";
+inline constexpr const char* kStorePort = "RANKWISE_STORE_PORT";
+
+}  // namespace rankwise::protocol

@@ -1,0 +1,7 @@
+#include "bindings.h"
+
+namespace rankwise::python {
+
+void bind_random(nb::module_& /*module*/) {}
+
+}  // namespace rankwise::python

@@ -1,0 +1,2 @@
+rankwise_sources(sources .)
+rankwise_test(base_test SOURCES ${sources})
