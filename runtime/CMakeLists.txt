@@ -1,5 +1,6 @@
 find_package(nlohmann_json 3.11 REQUIRED)
 find_path(SPDLOG_INCLUDE_DIR spdlog/spdlog.h REQUIRED)
+find_path(RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)
 
 # What the operator and the runtime agree on, and the plumbing beneath it.
 rankwise_sources(protocol_sources base protocol)
@@ -15,9 +16,10 @@ target_link_libraries(rankwise_protocol
 set_source_files_properties(base/version.cpp
   PROPERTIES COMPILE_DEFINITIONS RANKWISE_VERSION="${PROJECT_VERSION}")
 
-rankwise_sources(runtime_sources checkpoint data launch random state store)
+rankwise_sources(runtime_sources checkpoint cuda data launch random state store)
 add_library(rankwise_runtime STATIC ${runtime_sources} base/version.cpp)
 add_library(rankwise::runtime ALIAS rankwise_runtime)
-target_link_libraries(rankwise_runtime PUBLIC rankwise_protocol)
+target_link_libraries(rankwise_runtime PUBLIC rankwise_protocol PRIVATE ${CMAKE_DL_LIBS})
+target_include_directories(rankwise_runtime SYSTEM PRIVATE ${RANDOM123_INCLUDE_DIR})
 
 rankwise_add_subdirectories()
