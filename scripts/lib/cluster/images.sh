@@ -1,0 +1,40 @@
+# shellcheck shell=bash disable=SC2154 # scripts/cluster sets the variables
+# Turns folders into images, with no registry or image builder.
+
+node_ctr() { # node_ctr NODE ARG...
+  ctr --address "$dir/nodes/$1/containerd.sock" --namespace k8s.io "${@:2}"
+}
+
+load_image() { # load_image NODE NAME DIR [ENTRY POINT...]
+  local target=$1 image=$2 root=$3 archive
+  shift 3
+  archive=$(mktemp -d -p "$dir")
+  tar -C "$root" -cf "$archive/layer.tar" .
+  jq -n --arg layer "sha256:$(sha256sum <"$archive/layer.tar" | cut -d' ' -f1)" --arg arch "$(dpkg --print-architecture)" \
+    '{architecture: $arch, os: "linux", rootfs: {type: "layers", diff_ids: [$layer]},
+      config: {Entrypoint: $ARGS.positional, Env: ["PATH=/usr/local/bin:/usr/bin:/bin"]}}' \
+    --args -- "$@" >"$archive/config.json"
+  jq -n --arg image "$image" '[{Config: "config.json", RepoTags: [$image], Layers: ["layer.tar"]}]' >"$archive/manifest.json"
+  tar -C "$archive" -cf - . | node_ctr "$target" images import - >/dev/null
+  rm -rf "$archive"
+}
+
+load_image_everywhere() {
+  local folder
+  [ -d "$dir/nodes" ] || die "this cluster has no nodes to load an image into"
+  for folder in "$dir"/nodes/*; do load_image "$(basename "$folder")" "$@"; done
+}
+
+load_small_images() { # load_small_images NODE
+  local busybox=$dir/nodes/$1/busybox host=$dir/nodes/$1/host link
+  mkdir -p "$busybox/bin" "$busybox/tmp" "$host/tmp"
+  chmod 1777 "$busybox/tmp" "$host/tmp"
+  cp "$unpacked/bin/busybox" "$busybox/bin/"
+  for link in $("$busybox/bin/busybox" --list); do
+    [ -e "$busybox/bin/$link" ] || ln -s busybox "$busybox/bin/$link"
+  done
+  for link in bin lib lib64; do ln -sfn "usr/$link" "$host/$link"; done
+  load_image "$1" testbed.local/pause:1 "$busybox" /bin/sh -c 'trap exit TERM; sleep 2147483647 & wait'
+  load_image "$1" testbed.local/busybox:1 "$busybox" /bin/sh
+  load_image "$1" testbed.local/host:1 "$host" # empty: pods mount /usr and a Python prefix as hostPaths
+}

@@ -1,0 +1,116 @@
+# shellcheck shell=bash disable=SC2154 # scripts/cluster sets the variables
+# A node: containerd and a kubelet in namespaces of their own, inside the sealed ones.
+
+node_address() { echo "$lan.$((10 + ${1#node-}))"; }
+pod_subnet() { echo "$pods.${1#node-}.0/24"; }
+
+start_node() {
+  local home=$dir/nodes/$1
+  mkdir -p "$home"
+  [ -e "$home/kubelet.conf" ] || kubeadm_phase kubeconfig kubelet --kubeconfig-dir "$home" --node-name "$1"
+  ip link delete "$1" 2>/dev/null || true # left from before a kill
+  setsid unshare --net --mount --uts --ipc --pid --fork --kill-child --mount-proc "$self" _call enter_node "$1" \
+    </dev/null >>"$dir/log/$1-init.log" 2>&1 &
+  echo $! >"$home/pid"
+  await "network namespace" test ! "/proc/$!/ns/net" -ef /proc/self/ns/net
+  ip link add "$1" master lan up type veth peer name eth0 address "02:00:00:00:01:0${1#node-}" netns $!
+  ip route replace "$(pod_subnet "$1")" via "$(node_address "$1")"
+}
+
+await_node() {
+  await "$1" kubectl wait --for=condition=Ready "node/$1" --timeout=5s
+  # Advertised only, so that GPU limits are scheduled and counted; no device stands behind them.
+  kubectl patch node "$1" --subresource=status --type=merge \
+    -p '{"status":{"capacity":{"nvidia.com/gpu":"8"},"allocatable":{"nvidia.com/gpu":"8"}}}' >/dev/null
+}
+
+kill_node() {
+  kill -KILL "$(cat "$dir/nodes/$1/pid")"
+  remove_cgroups "$1"
+}
+cut_node() { ip link set "$1" nomaster; }
+heal_node() { ip link set "$1" master lan; }
+
+enter_node() {
+  join_cgroups "$1"
+  exec unshare --cgroup "$self" _call run_node "$1"
+}
+
+run_node() {
+  [ $$ = 1 ] || die "a node runs only inside the namespaces that start_node makes"
+  node=$1
+  home=$dir/nodes/$node
+  remount_cgroups
+  isolate_node
+  write_containerd_config
+  write_kubelet_config
+  start containerd --config "$home/containerd.toml"
+  await containerd node_ctr "$node" version
+  load_small_images "$node"
+  start kubelet --config "$home/kubelet.yaml" --kubeconfig "$home/kubelet.conf" --root-dir "$home/kubelet" \
+    --cert-dir "$home/pki" --node-ip "$(node_address "$node")"
+  idle
+}
+
+isolate_node() {
+  local folder setting copy
+  hostname "$node"
+  ip link set lo up
+  await eth0 ip addr add "$(node_address "$node")/24" dev eth0
+  ip link set eth0 up
+  ip route add default via "$api"
+  for folder in /run /var/log /var/lib/cni /var/lib/kubelet; do
+    mkdir -p $folder
+    mount -t tmpfs tmpfs $folder
+  done
+  # The kubelet rewrites these machine-wide settings; hand it private copies instead.
+  for setting in vm/overcommit_memory=1 vm/panic_on_oom=0 kernel/panic=10 kernel/panic_on_oops=1 \
+    kernel/keys/root_maxkeys=1000000 kernel/keys/root_maxbytes=25000000; do
+    copy=/run/sysctl-$(basename "${setting%=*}")
+    echo "${setting#*=}" >"$copy"
+    mount --bind "$copy" "/proc/sys/${setting%=*}"
+  done
+  mount --make-rshared /
+}
+
+write_containerd_config() {
+  mkdir -p "$home/cni"
+  cat >"$home/cni/10-bridge.conflist" <<END
+{"cniVersion": "1.0.0", "name": "rankwise", "plugins": [
+  {"type": "bridge", "bridge": "cni0", "isGateway": true, "hairpinMode": true,
+   "ipam": {"type": "host-local", "subnet": "$(pod_subnet "$node")", "routes": [{"dst": "0.0.0.0/0"}]}}]}
+END
+  # Made here with a fixed hardware address; the plugin's own would change as pods come and go.
+  ip link add cni0 address "02:00:00:00:02:0${node#node-}" up type bridge
+  cat >"$home/containerd.toml" <<END
+version = 2
+root = "$home/containerd"
+grpc = { address = "$home/containerd.sock" }
+[plugins."io.containerd.internal.v1.opt"]
+  path = "$home/opt"
+[plugins."io.containerd.grpc.v1.cri"]
+  sandbox_image = "testbed.local/pause:1"
+  restrict_oom_score_adj = true
+  disable_apparmor = true
+  disable_hugetlb_controller = true
+  cni = { bin_dir = "$unpacked/usr/lib/cni", conf_dir = "$home/cni" }
+END
+}
+
+write_kubelet_config() {
+  cat >"$home/kubelet.yaml" <<END
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+containerRuntimeEndpoint: unix://$home/containerd.sock
+authentication: {x509: {clientCAFile: $dir/pki/ca.crt}}
+authorization: {mode: AlwaysAllow}
+clusterDNS: [$api]
+clusterDomain: cluster.local
+resolvConf: ""
+volumePluginDir: $dir/volume-plugins
+failSwapOn: false
+oomScoreAdj: 0
+imageGCHighThresholdPercent: 100
+evictionHard: {nodefs.available: 0%, imagefs.available: 0%}
+END
+}

@@ -1,0 +1,111 @@
+"""A real local cluster, driven through scripts/cluster and kubectl."""
+
+import contextlib
+import json
+import os
+import subprocess
+import uuid
+from pathlib import Path
+
+from harness.paths import REPO
+from harness.waiting import wait_until
+
+
+class Cluster:
+    def __init__(self, name, **variables):
+        self.name = name
+        self.home = Path(f"/var/lib/rankwise-{name}")
+        self.kubeconfig = self.home / "admin.conf"
+        self.env = {
+            **os.environ,
+            "RANKWISE_CLUSTER": name,
+            "KUBECONFIG": str(self.kubeconfig),
+            **variables,
+        }
+
+    def script(self, name, *args):
+        """Runs scripts/NAME on this cluster, such as script("cluster", "restart-api")."""
+        return _run([REPO / "scripts" / name, *args], self.env)
+
+    def is_up(self):
+        return (
+            _run([REPO / "scripts/cluster", "run", "true"], self.env, check=False).returncode == 0
+        )
+
+    def command(self, *args):
+        """A command line that runs inside the cluster's network; pass it `env=self.env`."""
+        return ["nsenter", f"--net={self._network}", *map(str, args)]
+
+    def run(self, *args, input=None, check=True):
+        return _run(self.command(*args), self.env, input, check)
+
+    def kubectl(self, *args, input=None, check=True):
+        return self.run("kubectl", *args, input=input, check=check)
+
+    @contextlib.contextmanager
+    def inside(self):
+        """Moves this thread, and whatever it starts, into the network of the cluster."""
+        with open("/proc/thread-self/ns/net") as outside, open(self._network) as inside:
+            os.setns(inside)
+            try:
+                yield self
+            finally:
+                os.setns(outside)
+
+    @property
+    def _network(self):
+        return f"/proc/{(self.home / 'pid').read_text().strip()}/ns/net"
+
+
+class Namespace:
+    """kubectl within one namespace."""
+
+    def __init__(self, cluster, name):
+        self.cluster = cluster
+        self.name = name
+
+    @classmethod
+    @contextlib.contextmanager
+    def temporary(cls, cluster):
+        namespace = cls(cluster, f"test-{uuid.uuid4().hex[:8]}")
+        cluster.kubectl("create", "namespace", namespace.name)
+        # Pods are refused until it exists; the controller manager may have made it already.
+        namespace.kubectl("create", "serviceaccount", "default", check=False)
+        try:
+            yield namespace
+        finally:
+            cluster.kubectl("delete", "namespace", namespace.name, "--wait=false")
+
+    def kubectl(self, *args, input=None, check=True):
+        return self.cluster.kubectl("--namespace", self.name, *args, input=input, check=check)
+
+    def apply(self, *objects, check=True):
+        items = {"apiVersion": "v1", "kind": "List", "items": objects}
+        return self.kubectl("apply", "-f", "-", input=json.dumps(items), check=check)
+
+    def get(self, *args):
+        return json.loads(self.kubectl("get", *args, "-o", "json").stdout)
+
+    def status(self, job):
+        return self.get("tj", job).get("status", {})
+
+    def pods(self, job):
+        return self.get("pods", "-l", f"rankwise.dev/job={job}")["items"]
+
+    def logs(self, job):
+        selector = f"rankwise.dev/job={job}"
+        return self.kubectl("logs", "-l", selector, "--tail=-1", check=False).stdout
+
+    def await_end(self, job, timeout=150):
+        """The job's status once it has succeeded or failed."""
+        return wait_until(
+            lambda: self.status(job),
+            lambda status: status.get("phase") in ("Succeeded", "Failed"),
+            timeout=timeout,
+        )
+
+
+def _run(command, env, input=None, check=True):
+    result = subprocess.run(command, env=env, input=input, capture_output=True, text=True)
+    assert not check or result.returncode == 0, f"{command}:\n{result.stdout}{result.stderr}"
+    return result
