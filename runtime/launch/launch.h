@@ -1,0 +1,113 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/environment.h"
+#include "protocol/report.h"
+
+/// The launcher behind `rankwise run`, a pod's agent and `Parallel`.
+namespace rankwise::launcher {
+
+using Seconds = std::chrono::duration<double>;
+
+struct RestartPolicy {
+  int limit = 0;
+  /// Charged before this launch began.
+  int already_charged = 0;
+  /// When false, a failure within the limit ends the launch with Outcome::recreate.
+  bool in_place = true;
+  std::vector<int> fatal_exit_codes;
+  std::optional<Seconds> hang_timeout;
+};
+
+/// Where one of a rank's two output streams goes.
+struct StreamRoute {
+  bool to_console = true;
+  bool to_file = false;
+};
+
+struct OutputOptions {
+  /// Starts each line with "[rank N] ".
+  bool prefix = false;
+  /// Files are <log_dir>/<run id>/attempt_<N>/<local rank>/{stdout,stderr}.log.
+  std::string log_dir;
+  /// By local rank; ranks past the end go to the console only.
+  std::vector<StreamRoute> stdout_routes;
+  std::vector<StreamRoute> stderr_routes;
+};
+
+struct LaunchOptions {
+  /// Executed as it is, once per rank.
+  std::vector<std::string> command;
+  /// The file to execute, if it is not command[0] looked up on PATH.
+  std::string program;
+  /// Added to this process's environment. The variables that identify a rank override it.
+  Environment environment;
+
+  int nproc_per_node = 1;
+  int nnodes = 1;
+  int node_rank = 0;
+  std::string master_addr = "127.0.0.1";
+  /// Unset: a free port on one node, else 29500.
+  std::optional<int> master_port;
+  /// Unset: the master port less one.
+  std::optional<int> agent_port;
+  /// Callers read RANKWISE_TOKEN and RANKWISE_AGENT_PORT with `read_launch_variables`.
+  std::string token;
+
+  /// Node 0's policy holds for all nodes.
+  RestartPolicy restart;
+  int first_attempt = 0;
+  /// Python modules that ranks find imported.
+  std::vector<std::string> preload;
+
+  /// For the whole launch. When it passes, the ranks are stopped as if by SIGTERM.
+  std::optional<Seconds> timeout;
+  /// For every node to join.
+  std::optional<Seconds> join_timeout = Seconds(900);
+  /// An agent that is silent for this long is lost.
+  Seconds peer_timeout{20};
+  /// From a stop until nothing is left.
+  Seconds grace_period{30};
+
+  OutputOptions output;
+  /// torchrun's ROLE_NAME, and the start of TORCHELASTIC_RUN_ID, whose end is random.
+  std::string role = "default";
+  std::string run_id;
+
+  /// In a pod, the coordinator always listens, for the operator, and ranks get its IP.
+  bool in_pod = false;
+  /// As in protocol::AgentSettings.
+  bool once_per_node = false;
+  std::string report_file;
+  std::string master_ip_file;
+};
+
+struct LaunchResult {
+  /// 0, the root cause's code, 128 plus the signal that stopped the launch, 124 after a timeout,
+  /// or 1 when a node was lost.
+  int exit_code = 0;
+  bool timed_out = false;
+  /// One line that says how the launch ended. It has been logged, unless all went well.
+  std::string message;
+  /// With Outcome::failed, `report.failures.back()` is the root cause.
+  protocol::Report report;
+};
+
+/// Sets the token, the agent port and the peer timeout from their RANKWISE_ variables.
+void read_launch_variables(LaunchOptions& options);
+
+/// Throws a ConfigError that names the first option that cannot be used. Safe anywhere.
+void check_options(const LaunchOptions& options);
+
+/// Runs this node's ranks to the end, restarts included, and leaves no descendant behind, even if
+/// this process is killed. Throws Error only before any rank has started.
+///
+/// It needs a process of its own, freshly executed and with one thread: it forks, takes over
+/// signals, reaps every child and becomes their subreaper. SIGTERM to that process stops the job.
+LaunchResult launch(const LaunchOptions& options);
+
+}  // namespace rankwise::launcher

@@ -1,0 +1,30 @@
+#include "protocol/agent_command.h"
+
+#include "base/strformat.h"
+
+namespace rankwise::protocol {
+
+std::vector<std::string> agent_arguments(const AgentSettings& settings) {
+  std::vector<std::string> arguments{"agent"};
+  const auto add = [&](std::string_view flag, const auto& value) {
+    arguments.push_back(strformat("--{}={}", flag, value));
+  };
+  if (settings.once_per_node) arguments.emplace_back("--once-per-node");
+  if (!settings.restart_in_place) arguments.emplace_back("--recreate");
+  add("max-restarts", settings.restart_limit);
+  add("restarts", settings.restarts);
+  for (const int code : settings.fatal_exit_codes) add("fatal-exit-codes", code);
+  if (settings.hang_timeout_seconds) add("hang-timeout", *settings.hang_timeout_seconds);
+  for (const std::string& module : settings.preload) add("preload", module);
+  add("grace-period", settings.grace_period_seconds);
+  if (!settings.report_file.empty()) add("report-file", settings.report_file);
+  if (!settings.master_ip_file.empty()) add("master-ip-file", settings.master_ip_file);
+  arguments.emplace_back("--");
+  return arguments;
+}
+
+std::vector<std::string> install_arguments(const std::string& destination) {
+  return {"install", destination};
+}
+
+}  // namespace rankwise::protocol

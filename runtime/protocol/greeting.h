@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include "rankwise/config.h"
+
+/// The first message on every connection to the coordinator, from an agent or from the operator.
+namespace rankwise::protocol {
+
+/// Raised when an agent of the previous version could not follow. Queries work across versions.
+inline constexpr int kAgentProtocolVersion = 1;
+
+inline constexpr std::size_t kMaxTokenBytes = 256;
+inline constexpr std::size_t kMaxGreetingBytes = 4096;
+inline constexpr std::size_t kMaxLiveReportBytes = 16384;
+
+inline constexpr std::string_view kJoinPurpose = "join";
+inline constexpr std::string_view kQueryPurpose = "query";
+
+Config greeting(std::string_view purpose, const std::string& token);
+
+/// Takes the same time however much of the token is right.
+bool proves_token(const Config& greeting, const std::string& token);
+
+}  // namespace rankwise::protocol
