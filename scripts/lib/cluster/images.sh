@@ -5,6 +5,8 @@ node_ctr() { # node_ctr NODE ARG...
   ctr --address "$dir/nodes/$1/containerd.sock" --namespace k8s.io "${@:2}"
 }
 
+import_image() { node_ctr "$1" images import "$2" >/dev/null; }
+
 load_image() { # load_image NODE NAME DIR [ENTRY POINT...]
   local target=$1 image=$2 root=$3 archive
   shift 3
@@ -15,14 +17,14 @@ load_image() { # load_image NODE NAME DIR [ENTRY POINT...]
       config: {Entrypoint: $ARGS.positional, Env: ["PATH=/usr/local/bin:/usr/bin:/bin"]}}' \
     --args -- "$@" >"$archive/config.json"
   jq -n --arg image "$image" '[{Config: "config.json", RepoTags: [$image], Layers: ["layer.tar"]}]' >"$archive/manifest.json"
-  tar -C "$archive" -cf - . | node_ctr "$target" images import - >/dev/null
+  tar -C "$archive" -cf - . | import_image "$target" -
   rm -rf "$archive"
 }
 
-load_image_everywhere() {
+on_every_node() { # on_every_node FUNCTION ARG...
   local folder
   [ -d "$dir/nodes" ] || die "this cluster has no nodes to load an image into"
-  for folder in "$dir"/nodes/*; do load_image "$(basename "$folder")" "$@"; done
+  for folder in "$dir"/nodes/*; do "$1" "$(basename "$folder")" "${@:2}"; done
 }
 
 load_small_images() { # load_small_images NODE
