@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "data/sources/concatenation.h"
+
+namespace rankwise::sources {
+
+inline constexpr std::size_t kMaxBlendedSources = 4096;
+
+/// Which source gives each sample of a blend, computed rather than stored.
+///
+/// The sources are split in two halves, whose samples interleave as evenly as whole numbers allow,
+/// and so on within each half. So every prefix of the blend has each source's share to within
+/// log2(sources) samples, and a look-up takes that many steps.
+class BlendPlan {
+ public:
+  /// `size` defaults to the sum of the sources' sizes. Throws ConfigError.
+  BlendPlan(std::vector<std::uint64_t> source_sizes, std::span<const double> weights,
+            std::optional<std::int64_t> size);
+
+  std::uint64_t size() const { return starts_.back(); }
+  /// How many of the blend's samples come from a source.
+  std::uint64_t count(std::size_t source) const { return starts_[source + 1] - starts_[source]; }
+  Place locate(std::uint64_t index) const;
+
+ private:
+  std::uint64_t sample_for_draw(std::size_t source, std::uint64_t draw) const;
+
+  std::vector<std::uint64_t> source_sizes_;
+  std::vector<std::uint64_t> starts_{0};  // running totals of the counts
+};
+
+}  // namespace rankwise::sources
