@@ -1,0 +1,57 @@
+"""One rank's piece of a list, a tuple, an array, a tensor or a dict of them."""
+
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any, Generic, TypeVar
+
+from rankwise._core import ConfigError
+
+T = TypeVar("T")
+
+
+class Split(Generic[T]):
+    """Gives this rank's piece in a `with`. Its first `valid` items are data, the rest `padding`."""
+
+    def __init__(self, items: T, share_of: Callable[[int], tuple[int, int, int]]) -> None:
+        begin, self.valid, self.padding = share_of(_length(items))
+        self.items: T = _take(items, begin, self.valid, self.padding)
+
+    def __enter__(self) -> T:
+        return self.items
+
+    def __exit__(self, *_error: object) -> None:
+        return None
+
+
+def _length(items: Any) -> int:
+    if isinstance(items, Mapping):
+        lengths = {key: _length(value) for key, value in items.items()}
+        if len(set(lengths.values())) > 1:
+            raise ConfigError(f"the values of a dict to split must be equally long, got {lengths}")
+        return next(iter(lengths.values()), 0)
+    if isinstance(items, list | tuple | range) or (_is_array(items) and items.ndim > 0):
+        return len(items)
+    raise TypeError(
+        "split_between_processes takes a list, tuple, range, array, tensor or dict of them, "
+        f"got {type(items).__name__}"
+    )
+
+
+def _is_array(items: Any) -> bool:
+    # A value cannot be of a library that is not imported.
+    return any(
+        isinstance(items, getattr(sys.modules.get(module), name, ()))
+        for module, name in (("numpy", "ndarray"), ("torch", "Tensor"))
+    )
+
+
+def _take(items: Any, begin: int, size: int, padding: int) -> Any:
+    if isinstance(items, Mapping):
+        return {key: _take(value, begin, size, padding) for key, value in items.items()}
+    if _is_array(items):
+        # Indexing by a list copies, so writing to the piece leaves the input alone.
+        return items[[*range(begin, begin + size), *[len(items) - 1] * padding]]
+    piece = items[begin : begin + size]
+    if isinstance(items, range):
+        return [*piece, *[items[-1]] * padding] if padding else piece
+    return piece + items[-1:] * padding

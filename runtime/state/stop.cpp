@@ -1,0 +1,39 @@
+#include <pthread.h>
+
+#include <atomic>
+#include <csignal>
+
+#include "rankwise/process_state.h"
+#include "state/core.h"
+
+namespace rankwise {
+namespace {
+
+std::atomic<bool> stop_requested = false;
+std::atomic<bool> has_signal = false;
+struct sigaction previous_action;
+
+// Python's multiprocessing, for one, ends its forked children with SIGTERM.
+void give_back_sigterm() {
+  if (has_signal.exchange(false)) ::sigaction(SIGTERM, &previous_action, nullptr);
+  stop_requested = false;
+}
+
+void take_over_sigterm() {
+  [[maybe_unused]] static const int hook = ::pthread_atfork(nullptr, nullptr, give_back_sigterm);
+  if (has_signal.exchange(true)) return;
+  struct sigaction action{};
+  action.sa_handler = [](int) { stop_requested = true; };
+  action.sa_flags = SA_RESTART;
+  ::sigaction(SIGTERM, &action, &previous_action);
+}
+
+}  // namespace
+
+bool ProcessState::should_stop() const {
+  Core& core = Core::get();
+  take_over_sigterm();
+  return !core.link.pick(core.call("should_stop", stop_requested ? "stop" : "")).empty();
+}
+
+}  // namespace rankwise
