@@ -51,6 +51,8 @@ spdlog::logger& logger() {
   return *instance;
 }
 
+void (*log_writer)(LogLevel, std::string_view) = nullptr;
+
 spdlog::level::level_enum to_spdlog(LogLevel level) {
   return kLevels.at(static_cast<std::size_t>(level)).level;
 }
@@ -58,10 +60,14 @@ spdlog::level::level_enum to_spdlog(LogLevel level) {
 }  // namespace
 
 void log(LogLevel level, std::string_view message) {
+  if (!logger().should_log(to_spdlog(level))) return;
+  if (log_writer != nullptr) return log_writer(level, message);
   logger().log(to_spdlog(level), spdlog::string_view_t(message.data(), message.size()));
 }
 
 void set_log_level(LogLevel level) { logger().set_level(to_spdlog(level)); }
+
+void set_log_writer(void (*writer)(LogLevel, std::string_view)) { log_writer = writer; }
 
 void set_log_label(std::string_view label) { logger().set_pattern(pattern(label)); }
 

@@ -10,6 +10,9 @@ namespace rankwise {
 /// Names this process in every later line, such as "rank 3".
 void set_log_label(std::string_view label);
 
+/// Sends every later line to `writer` instead of standard error. Call it before starting threads.
+void set_log_writer(void (*writer)(LogLevel level, std::string_view message));
+
 template <class... Args>
 void log_debug(fmt::format_string<const Args&...> format, const Args&... arguments) {
   log(LogLevel::debug, strformat(format, arguments...));
