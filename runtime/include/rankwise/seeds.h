@@ -48,10 +48,11 @@ struct SeedOptions {
 Seeds set_seed(std::optional<std::uint32_t> seed = {}, const SeedOptions& options = {});
 
 /// Seeds generator() so that replicas differ. Call it once the model is built. It calls set_seed()
-/// first if nothing has, and changes nothing under the other schemes, whose set_seed does it all.
+/// first if nothing has. A second call changes nothing; nor does any under the other schemes.
 Seeds seed_per_rank();
 
-/// This process's default generator. The reference stays valid for good.
+/// This process's default generator, after set_seed() if nothing has called that. The reference
+/// stays valid for good.
 Generator& generator();
 
 /// Adds a named stream beside the five that set_seed makes from the members of Seeds.
