@@ -1,72 +1,87 @@
 #include "cuda/driver.h"
 
 #include <dlfcn.h>
+#include <link.h>
+
+#include <map>
+#include <mutex>
+#include <string_view>
 
 #include "base/environment.h"
 #include "base/strformat.h"
+#include "cuda/library.h"
 #include "rankwise/error.h"
 
 namespace rankwise::cuda {
 namespace {
 
-class Driver {
- public:
-  Driver() {
-    try {
-      start();
-    } catch (const Error& error) {
-      problem_ = error.what();
-    }
-  }
-
-  int device_count() const { return device_count_; }
-  const std::string& problem() const { return problem_; }
-
-  /// Every driver function returns an int status, and takes only ints and pointers here.
-  template <class... Args>
-  void call(const char* name, Args... arguments) const {
-    if (const int status = find<Args...>(name)(arguments...); status != 0) {
-      const char* text = nullptr;
-      find<int, const char**>("cuGetErrorString")(status, &text);
-      throw Error(strformat("{} failed: {}", name, text != nullptr ? text : "unknown CUDA error"));
-    }
-  }
-
- private:
-  void start() {
-    const auto visible = get_variable("CUDA_VISIBLE_DEVICES");
-    if (visible && (visible->empty() || visible->starts_with('-'))) {
-      throw Error(strformat("CUDA_VISIBLE_DEVICES is '{:.40}'", *visible));
-    }
-    library_ = ::dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
-    if (library_ == nullptr) throw Error("the NVIDIA driver (libcuda.so.1) is not installed");
-    call("cuInit", 0U);
-    call("cuDeviceGetCount", &device_count_);
-    if (device_count_ == 0) throw Error("the NVIDIA driver finds no GPU");
-  }
-
-  template <class... Args>
-  auto find(const char* name) const -> int (*)(Args...) {
-    void* function = ::dlsym(library_, name);
-    if (function == nullptr) throw Error(strformat("the NVIDIA driver lacks {}", name));
-    return reinterpret_cast<int (*)(Args...)>(function);
-  }
-
-  void* library_ = nullptr;
-  int device_count_ = 0;
-  std::string problem_;
+struct Devices {
+  int count = 0;
+  std::string problem;
 };
 
-const Driver& driver() {
-  static const Driver instance;
-  return instance;
+Devices find_devices() {
+  const auto visible = get_variable("CUDA_VISIBLE_DEVICES");
+  if (visible && (visible->empty() || visible->starts_with('-'))) {
+    return {0, strformat("CUDA_VISIBLE_DEVICES is '{:.40}'", *visible)};
+  }
+  try {
+    int count = 0;
+    call("cuInit", 0U);
+    call("cuDeviceGetCount", &count);
+    return {count, count == 0 ? "the NVIDIA driver finds no GPU" : ""};
+  } catch (const Error& error) {
+    return {0, error.what()};
+  }
+}
+
+const Devices& devices() {
+  static const Devices found = find_devices();
+  return found;
+}
+
+// The one that the CUDA runtime uses too. It is kept until the process ends.
+void* primary_context(int index) {
+  static std::mutex mutex;
+  static std::map<int, void*> contexts;
+  const std::lock_guard lock(mutex);
+  void*& context = contexts[index];
+  if (context == nullptr) {
+    int device = 0;
+    call("cuDeviceGet", &device, index);
+    call("cuDevicePrimaryCtxRetain", &context, device);
+  }
+  return context;
+}
+
+bool driver_is_loaded() {
+  const auto is_driver = [](dl_phdr_info* library, std::size_t /*size*/, void* /*data*/) {
+    return std::string_view(library->dlpi_name).find("/libcuda.so") != std::string_view::npos ? 1
+                                                                                              : 0;
+  };
+  return ::dl_iterate_phdr(is_driver, nullptr) != 0;
 }
 
 }  // namespace
 
-int device_count() { return driver().device_count(); }
+void* driver_function(const char* name) {
+  static void* const library = ::dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) throw Error("the NVIDIA driver (libcuda.so.1) is not installed");
+  void* function = ::dlsym(library, name);
+  if (function == nullptr) throw Error(strformat("the NVIDIA driver lacks {}", name));
+  return function;
+}
 
-std::string why_no_device() { return driver().problem(); }
+void check_status(const char* name, int status) {
+  if (status == kSuccess) return;
+  const char* text = nullptr;
+  try_call("cuGetErrorString", status, &text);
+  throw Error(strformat("{} failed: {}", name, text != nullptr ? text : "unknown CUDA error"));
+}
+
+int device_count() { return devices().count; }
+
+std::string why_no_device() { return devices().problem; }
 
 void bind_device(int index) {
   if (device_count() == 0) {
@@ -75,12 +90,16 @@ void bind_device(int index) {
   if (index < 0 || index >= device_count()) {
     throw ConfigError(strformat("cannot use GPU {}: this process sees {}", index, device_count()));
   }
-  int device = 0;
-  void* context = nullptr;
-  driver().call("cuDeviceGet", &device, index);
-  // The primary context is the one that the CUDA runtime uses. It is kept until the process ends.
-  driver().call("cuDevicePrimaryCtxRetain", &context, device);
-  driver().call("cuCtxSetCurrent", context);
+  call("cuCtxSetCurrent", primary_context(index));
+}
+
+bool is_device_memory(const void* address) {
+  constexpr int kMemoryTypeAttribute = 2;
+  constexpr unsigned kDeviceMemory = 2;
+  unsigned type = 0;
+  return driver_is_loaded() &&
+         try_call("cuPointerGetAttribute", &type, kMemoryTypeAttribute, address) == kSuccess &&
+         type == kDeviceMemory;
 }
 
 }  // namespace rankwise::cuda

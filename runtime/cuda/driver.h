@@ -16,4 +16,7 @@ std::string why_no_device();
 /// ConfigError if there is no such GPU, and Error if it cannot be used.
 void bind_device(int index);
 
+/// This one never starts CUDA.
+bool is_device_memory(const void* address);
+
 }  // namespace rankwise::cuda
