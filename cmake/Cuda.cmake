@@ -1,1 +1,45 @@
+# Sets RANKWISE_HAS_CUDA when the CUDA Toolkit and NCCL are wanted and found.
 set(RANKWISE_CUDA AUTO CACHE STRING "Build the CUDA and NCCL paths: AUTO, ON or OFF")
+set_property(CACHE RANKWISE_CUDA PROPERTY STRINGS AUTO ON OFF)
+if(NOT RANKWISE_CUDA MATCHES "^(AUTO|ON|OFF)$")
+  message(FATAL_ERROR "RANKWISE_CUDA must be AUTO, ON or OFF, got '${RANKWISE_CUDA}'")
+endif()
+
+set(RANKWISE_HAS_CUDA OFF)
+if(RANKWISE_CUDA STREQUAL "OFF" OR NOT RANKWISE_COMM)
+  return()
+endif()
+
+find_package(CUDAToolkit 12.0 QUIET)
+if(CUDAToolkit_FOUND)
+  find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${NCCL_ROOT}/include ${CUDAToolkit_INCLUDE_DIRS})
+  find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2 HINTS ${NCCL_ROOT}/lib ${CUDAToolkit_LIBRARY_DIR})
+endif()
+if(NOT (CUDAToolkit_FOUND AND NCCL_INCLUDE_DIR AND NCCL_LIBRARY))
+  set(missing "the CUDA Toolkit (12.0 or later) or NCCL was not found; set CUDAToolkit_ROOT or NCCL_ROOT")
+  if(RANKWISE_CUDA STREQUAL "ON")
+    message(FATAL_ERROR "RANKWISE_CUDA is ON, but ${missing}")
+  endif()
+  message(STATUS "Building without NCCL: ${missing}")
+  return()
+endif()
+
+set(RANKWISE_HAS_CUDA ON)
+message(STATUS "Building with CUDA ${CUDAToolkit_VERSION} and ${NCCL_LIBRARY}")
+
+# The libraries hold no kernels. Only the example and the tests need nvcc.
+if(RANKWISE_EXAMPLES OR RANKWISE_TESTS)
+  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+    # Machine code for Hopper, and PTX that the driver compiles for any GPU since Turing.
+    set(CMAKE_CUDA_ARCHITECTURES 75-virtual 90-real)
+  endif()
+  if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
+    set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
+  endif()
+  enable_language(CUDA)
+  set(CMAKE_CUDA_STANDARD 20)
+  if(NOT CMAKE_CUDA20_EXTENSION_COMPILE_OPTION)
+    # CMake learnt this flag in 3.25.2, and Debian 12 has 3.25.1.
+    set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+  endif()
+endif()
