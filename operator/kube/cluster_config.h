@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <optional>
 #include <string>
 #include <vector>
@@ -27,8 +28,9 @@ struct ClusterConfig {
   /// The context's namespace, or the pod's own.
   std::string default_namespace = "default";
   std::string token;
-  /// Read again every minute and after a 401. Wins over `token`.
+  /// Read again every `token_reload_period` and after a 401. Wins over `token`.
   std::string token_file;
+  std::chrono::seconds token_reload_period{60};
   std::optional<ExecPlugin> exec;
   /// The user to act as (a kubeconfig's `as`).
   std::string impersonate;

@@ -16,6 +16,8 @@ struct InformerOptions {
   /// Empty means the whole cluster. Each namespace costs a thread and a connection.
   std::vector<std::string> namespaces;
   Selector selector;
+  /// How long each watch lasts, and so how long a dead connection can go unnoticed.
+  std::chrono::seconds watch_timeout{60};
 };
 
 /// Informer<T> without the T.

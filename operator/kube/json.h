@@ -13,6 +13,8 @@ using Json = Config;
 /// Throws ConfigError.
 Json parse_object(std::string_view text);
 
+bool is_json(std::string_view text);
+
 /// The member `key`, or null if there is none or `object` is not a map.
 const Json& member(const Json& object, std::string_view key);
 

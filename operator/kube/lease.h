@@ -35,7 +35,8 @@ class Lease {
 
   /// Blocks until this process leads (true) or is stopped (false).
   bool acquire(const std::stop_token& stop);
-  /// Renews until stopped (true) or until the lease is lost (false), when all work must end at once.
+  /// Renews until stopped (true) or until the lease is lost (false), when all work must end at
+  /// once.
   bool hold(const std::stop_token& stop);
   /// Lets a candidate take over without waiting for expiry. Does nothing unless this process leads.
   void release();
@@ -49,9 +50,12 @@ class Lease {
   LeaseOptions options_;
   /// When the last successful renewal was sent.
   Deadline renewed_;
-  /// The record last seen, and when it was first seen.
+  /// The record last seen, its holder, and when it runs out on our clock.
   std::string observed_;
-  Deadline observed_at_;
+  std::string holder_;
+  Deadline expiry_;
+  /// Whether the server may have us down as the holder.
+  bool claimed_ = false;
 };
 
 /// The host's name and a random suffix.
