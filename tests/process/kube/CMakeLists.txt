@@ -1,0 +1,5 @@
+if(TARGET rankwise_kube)
+  add_executable(kube_driver driver.cpp)
+  target_compile_options(kube_driver PRIVATE -O0)
+  target_link_libraries(kube_driver PRIVATE rankwise_kube rankwise_http_cpprest rankwise_http_curl)
+endif()
