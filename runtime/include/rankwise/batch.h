@@ -62,6 +62,7 @@ class ArrayWriter : public Arrays {
   virtual ~ArrayWriter() = default;
 
   /// Adds an array whose bytes the caller must all write. Earlier arrays stay where they are.
+  /// Any number of arrays may have no name.
   std::span<std::byte> add(std::string name, DType dtype, Shape shape);
   template <class T>
   std::span<T> add(std::string name, Shape shape) {

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "base/fd.h"
+
+/// Passing descriptors over a non-blocking local socket that carries nothing else.
+namespace rankwise::data {
+
+/// False if the socket is full. Throws PeerError if the peer is gone.
+bool try_send_descriptor(const Fd& socket, const Fd& descriptor);
+/// Waits for one. Throws PeerError if the peer is gone.
+Fd receive_descriptor(const Fd& socket);
+
+Fd duplicate(const Fd& descriptor);
+/// Becomes readable when the process ends. Empty before Linux 5.3.
+Fd open_process(int pid);
+
+}  // namespace rankwise::data

@@ -1,0 +1,83 @@
+#include "data/producer.h"
+
+#include "base/strformat.h"
+#include "data/describe.h"
+
+namespace rankwise::data {
+namespace {
+
+class NativeProducer final : public Producer {
+ public:
+  NativeProducer(std::shared_ptr<const DatasetReader> reader, CollateFunction collate)
+      : reader_(std::move(reader)), size_(reader_->size()), collate_(std::move(collate)) {}
+
+  void produce(const Task& task, std::atomic<std::uint64_t>& current_sample,
+               ArrayWriter& batch) override {
+    const BatchRequest request{task.indices, task.seed, task.epoch, &current_sample};
+    require_in_range(request);
+    try {
+      collate_ ? collate(request, batch) : reader_->fill(request, batch);
+    } catch (...) {
+      throw DataError(strformat("{} failed: {}", describe_work(current_sample, task.indices),
+                                describe_current_exception()));
+    }
+  }
+
+ private:
+  // A sampler may give any index, and a file may have shrunk since the consumer measured it.
+  void require_in_range(const BatchRequest& request) const {
+    for (const std::uint64_t index : request.indices) {
+      if (index >= size_) {
+        throw DataError(strformat("sample {} is outside a dataset of {}", index, size_));
+      }
+    }
+  }
+
+  void collate(const BatchRequest& request, ArrayWriter& batch) const {
+    std::vector<Sample> samples;
+    samples.reserve(request.indices.size());
+    for (const std::uint64_t index : request.indices) {
+      request.begin_sample(index);
+      Generator rng = request.sample_generator(index);
+      samples.push_back(reader_->get(index, rng));
+    }
+    request.begin_sample(kNoSample);
+    Generator rng = request.batch_generator();
+    collate_(samples, batch, rng);
+  }
+
+  std::shared_ptr<const DatasetReader> reader_;
+  std::uint64_t size_;
+  CollateFunction collate_;
+};
+
+template <class Named>
+Config to_config(const Named& named) {
+  return {{"type", named.type}, {"config", named.config}};
+}
+
+template <class Named>
+auto open(const Config& config) {
+  return Named{config.get<std::string>("type"), config["config"]}.open();
+}
+
+}  // namespace
+
+Recipe native_recipe(const Dataset& dataset, const std::optional<Collate>& collate) {
+  Config recipe{{"dataset", to_config(dataset)}};
+  if (collate) recipe.set("collate", to_config(*collate));
+  return {.native = recipe.dump()};
+}
+
+std::unique_ptr<Producer> open_native(const Recipe& recipe) {
+  const Config parts = Config::parse(recipe.native);
+  return native_producer(open<Dataset>(parts["dataset"]),
+                         parts.contains("collate") ? open<Collate>(parts["collate"]) : nullptr);
+}
+
+std::unique_ptr<Producer> native_producer(std::shared_ptr<const DatasetReader> reader,
+                                          CollateFunction collate) {
+  return std::make_unique<NativeProducer>(std::move(reader), std::move(collate));
+}
+
+}  // namespace rankwise::data

@@ -1,0 +1,1 @@
+rankwise_test(loader_test SOURCES loader_test.cpp LIBRARIES rankwise::runtime)

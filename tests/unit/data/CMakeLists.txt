@@ -1,0 +1,1 @@
+rankwise_test(order_test SOURCES order_test.cpp LIBRARIES rankwise::runtime)
