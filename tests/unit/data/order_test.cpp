@@ -105,13 +105,14 @@ TEST(Golden, OrderAndRandomnessNeverChange) {
         .task(epoch, 0)
         .indices;
   };
-  EXPECT_THAT(first(10, 0, 0), ElementsAre(0));
-  EXPECT_THAT(first(60'000, 42, 1), ElementsAre(0));
-  EXPECT_THAT(first(1'000'000'000'000, 7, 3), ElementsAre(0));
+  EXPECT_THAT(first(10, 0, 0), ElementsAre(1, 8, 9, 2, 3));
+  EXPECT_THAT(first(60'000, 42, 1), ElementsAre(50415, 25238, 12877, 32547, 55316));
+  EXPECT_THAT(first(1'000'000'000'000, 7, 3),
+              ElementsAre(55424769382, 479630449701, 947684065964, 677891748816, 205305257701));
   const Indices indices{4, 2};
   const BatchRequest request{.indices = indices, .seed = 42, .epoch = 1};
-  EXPECT_EQ(request.sample_generator(4)(), 0U);
-  EXPECT_EQ(request.batch_generator()(), 0U);
+  EXPECT_EQ(request.sample_generator(4)(), 198482565U);
+  EXPECT_EQ(request.batch_generator()(), 71725559U);
 }
 
 constexpr const char* kStoredState =
