@@ -14,7 +14,6 @@ struct Group {
   std::vector<int> members;
   /// This rank's index among them.
   int rank = 0;
-  Seconds timeout{};
 
   int size() const { return static_cast<int>(members.size()); }
 };
@@ -42,12 +41,13 @@ void check(const Call& call, const Group& group);
 class Backend {
  public:
   virtual ~Backend() = default;
+  virtual void set_timeout(Seconds timeout) = 0;
   virtual void run(const Call& call) = 0;
   virtual void synchronize() = 0;
 };
 
 /// These are collective among the group.
-std::unique_ptr<Backend> connect_gloo(const Group& group);
-std::unique_ptr<Backend> connect_nccl(const Group& group, int device);
+std::unique_ptr<Backend> connect_gloo(const Group& group, Seconds timeout);
+std::unique_ptr<Backend> connect_nccl(const Group& group, int device, Seconds timeout);
 
 }  // namespace rankwise::comm

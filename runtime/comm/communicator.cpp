@@ -51,7 +51,9 @@ struct Communicator::Parts {
                                     comm::describe(call)));
       }
     }
-    attempt([&] { backend->run(call); });
+    attempt([&] {
+ backend->set_timeout(ProcessState().timeout());
+ backend->run(call); });
   }
 };
 
@@ -64,12 +66,11 @@ Communicator::Communicator(const ProcessState& state, const std::vector<Axis>& a
   group.members = state.topology().group(state.rank(), axes);
   group.rank =
       static_cast<int>(std::ranges::find(group.members, state.rank()) - group.members.begin());
-  group.timeout = state.timeout();
   parts_->backend_name = state.backend();
   const Device device = state.device();
   parts_->attempt([&] {
     parts_->backend =
-        device.is_cuda() ? comm::connect_nccl(group, *device.index) : comm::connect_gloo(group);
+        device.is_cuda() ? comm::connect_nccl(group, *device.index, state.timeout()) : comm::connect_gloo(group, state.timeout());
   });
 }
 

@@ -28,11 +28,11 @@ constexpr std::uint8_t kReduceScatterSlot = 0x71;
 // each `set` can be an all-gather.
 class GatheringStore : public gloo::rendezvous::Store {
  public:
-  explicit GatheringStore(Group group) : group_(std::move(group)) {}
+  GatheringStore(Group group, Seconds timeout) : group_(std::move(group)), timeout_(timeout) {}
 
   void set(const std::string& key, const std::vector<char>& value) override {
     const std::string mine = key + '\0' + std::string(value.begin(), value.end());
-    for (const std::string& entry : exchange("Communicator", group_.members, mine, group_.timeout)) {
+    for (const std::string& entry : exchange("Communicator", group_.members, mine, timeout_)) {
       const auto end_of_key = std::ranges::find(entry, '\0');
       if (end_of_key == entry.end()) throw Error("a rank sent an address that is not Gloo's");
       values_[{entry.begin(), end_of_key}].assign(end_of_key + 1, entry.end());
@@ -44,6 +44,7 @@ class GatheringStore : public gloo::rendezvous::Store {
 
  private:
   Group group_;
+  Seconds timeout_;
   std::map<std::string, std::vector<char>> values_;
 };
 
@@ -65,6 +66,11 @@ std::shared_ptr<gloo::transport::Device> open_device() {
   return gloo::transport::tcp::CreateDevice(address);
 }
 
+// Gloo hands milliseconds to poll as an int, and takes 0 for "no timeout".
+std::chrono::milliseconds gloo_timeout(Seconds timeout) {
+  return std::chrono::ceil<std::chrono::milliseconds>(std::clamp(timeout, Seconds(0.001), Seconds(2e6)));
+}
+
 template <class T>
 void set_output(gloo::AllreduceOptions& options, Buffer values) {
   options.setOutput(static_cast<T*>(values.data), values.count);
@@ -72,16 +78,19 @@ void set_output(gloo::AllreduceOptions& options, Buffer values) {
 
 class GlooBackend final : public Backend {
  public:
-  explicit GlooBackend(Group group) : group_(std::move(group)) {
+  GlooBackend(Group group, Seconds timeout) : group_(std::move(group)), timeout_(timeout) {
     translating_errors("connecting", [&] {
       const auto context = std::make_shared<gloo::rendezvous::Context>(group_.rank, group_.size());
-      // Gloo hands milliseconds to poll as an int, and takes 0 for "no timeout".
-      const Seconds timeout = std::clamp(group_.timeout, Seconds(0.001), Seconds(2e6));
-      context->setTimeout(std::chrono::ceil<std::chrono::milliseconds>(timeout));
-      connect(*context, std::make_shared<GatheringStore>(group_), open_device());
+      context->setTimeout(gloo_timeout(timeout));
+      connect(*context, std::make_shared<GatheringStore>(group_, timeout), open_device());
       context_ = context;
     });
   }
+
+  void set_timeout(Seconds timeout) override {
+ timeout_ = timeout;
+ context_->setTimeout(gloo_timeout(timeout));
+}
 
   void run(const Call& call) override {
     const std::string description = describe(call);
@@ -114,7 +123,7 @@ class GlooBackend final : public Backend {
           awaited_ < 0 ? what : strformat("{} with rank {}", what, group_.members[awaited_]);
       const std::string_view text = error.what();
       if (text.find("Timed out") != text.npos || text.find("timeout") != text.npos) {
-        throw TimeoutError(strformat("gloo: {} timed out after {} s", where, group_.timeout.count()));
+        throw TimeoutError(strformat("gloo: {} timed out after {} s", where, timeout_.count()));
       }
       throw PeerError(strformat("gloo: {} failed because a rank is gone: {}", where, text));
     } catch (const Error&) {
@@ -135,9 +144,9 @@ class GlooBackend final : public Backend {
     receiving->recv(awaited_ = member_at(-distance), slot);
     sending->send(awaited_ = member_at(distance), slot);
     awaited_ = member_at(-distance);
-    receiving->waitRecv();
+    receiving->waitRecv(context_->getTimeout());
     awaited_ = member_at(distance);
-    sending->waitSend();
+    sending->waitSend(context_->getTimeout());
     awaited_ = -1;
   }
 
@@ -211,6 +220,7 @@ class GlooBackend final : public Backend {
   }
 
   Group group_;
+  Seconds timeout_;
   std::shared_ptr<gloo::Context> context_;
   std::uint32_t tag_ = 0;
   // The member that an error would be about, where that is known.
@@ -219,8 +229,8 @@ class GlooBackend final : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> connect_gloo(const Group& group) {
-  return std::make_unique<GlooBackend>(group);
+std::unique_ptr<Backend> connect_gloo(const Group& group, Seconds timeout) {
+  return std::make_unique<GlooBackend>(group, timeout);
 }
 
 }  // namespace rankwise::comm

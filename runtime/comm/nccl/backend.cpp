@@ -55,21 +55,23 @@ ncclResult_t start(const Call& call, ncclComm_t comm) {
   }
 }
 
-ncclUniqueId share_id(const Group& group) {
+ncclUniqueId share_id(const Group& group, Seconds timeout) {
   ncclUniqueId id{};
   // Rank 0 hosts the store even for groups that it is not in.
   own_address();
   if (group.rank == 0) check_nccl(RANKWISE_NCCL(ncclGetUniqueId)(&id), "connecting");
   const std::string_view mine(id.internal, group.rank == 0 ? sizeof id.internal : 0);
-  const std::string first = exchange("Communicator on nccl", group.members, mine, group.timeout)[0];
+  const std::string first = exchange("Communicator on nccl", group.members, mine, timeout)[0];
   first.copy(id.internal, sizeof id.internal);
   return id;
 }
 
 class NcclBackend final : public Backend {
  public:
-  NcclBackend(const Group& group, int device)
-      : device_(device), comm_(group, device, share_id(group)) {}
+  NcclBackend(const Group& group, int device, Seconds timeout)
+      : device_(device), comm_(group, device, share_id(group, timeout), timeout) {}
+
+  void set_timeout(Seconds timeout) override { comm_.set_timeout(timeout); }
 
   void run(const Call& call) override {
     cuda::bind_device(device_);
@@ -125,8 +127,8 @@ class NcclBackend final : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> connect_nccl(const Group& group, int device) {
-  return std::make_unique<NcclBackend>(group, device);
+std::unique_ptr<Backend> connect_nccl(const Group& group, int device, Seconds timeout) {
+  return std::make_unique<NcclBackend>(group, device, timeout);
 }
 
 }  // namespace rankwise::comm

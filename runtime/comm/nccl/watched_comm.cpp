@@ -20,8 +20,8 @@ constexpr auto kPollInterval = 100us;
 
 }  // namespace
 
-WatchedComm::WatchedComm(const Group& group, int device, const ncclUniqueId& id)
-    : timeout_(group.timeout), device_(device) {
+WatchedComm::WatchedComm(const Group& group, int device, const ncclUniqueId& id, Seconds timeout)
+    : timeout_(timeout), device_(device) {
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
   config.blocking = 0;
   call_and_settle("connecting", [&] {
@@ -45,6 +45,11 @@ WatchedComm::~WatchedComm() {
     log_warning("{}", error.what());
   }
   if (comm_ != nullptr) RANKWISE_NCCL(ncclCommAbort)(comm_);
+}
+
+void WatchedComm::set_timeout(Seconds timeout) {
+ const std::lock_guard lock(mutex_);
+ timeout_ = timeout;
 }
 
 void WatchedComm::enqueue(const char* what, CudaStream stream,

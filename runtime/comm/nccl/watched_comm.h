@@ -20,11 +20,12 @@ namespace rankwise::comm {
 /// watches the queued calls and aborts them.
 class WatchedComm {
  public:
-  WatchedComm(const Group& group, int device, const ncclUniqueId& id);
+  WatchedComm(const Group& group, int device, const ncclUniqueId& id, Seconds timeout);
   WatchedComm(const WatchedComm&) = delete;
   WatchedComm& operator=(const WatchedComm&) = delete;
   ~WatchedComm();
 
+  void set_timeout(Seconds timeout);
   /// Returns once the NCCL call that `start` makes is in `stream`.
   void enqueue(const char* what, CudaStream stream,
                const std::function<ncclResult_t(ncclComm_t)>& start);

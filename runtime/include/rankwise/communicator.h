@@ -47,8 +47,8 @@ using ConstBuffer = BasicBuffer<const void>;
 /// keep its buffers alive, and call `synchronize` before you trust or save its results.
 ///
 /// Bad arguments throw ConfigError and send nothing. A dead peer throws PeerError, and a silent one
-/// TimeoutError after the timeout that the state had at construction; every later call then throws
-/// the same. Use a communicator from one thread at a time.
+/// TimeoutError after `ProcessState::timeout()`; every later call then throws the same.
+/// Use a communicator from one thread at a time.
 class Communicator {
  public:
   /// The world. Collective.
