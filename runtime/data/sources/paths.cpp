@@ -73,7 +73,8 @@ void expand(const std::string& path, std::vector<std::string>& files) {
   for (std::size_t open = path.find('{'); open != std::string::npos;
        open = path.find('{', open + 1)) {
     const std::size_t close = path.find_first_of("{}", open + 1);
-    if (close == std::string::npos || path[close] == '{') continue;
+    if (close == std::string::npos) break;
+    if (path[close] == '{') throw ConfigError(path + ": braces cannot be nested");
     const std::vector<std::string> words = alternatives(path.substr(open + 1, close - open - 1));
     for (const std::string& word : words) {
       expand(path.substr(0, open) + word + path.substr(close + 1), files);

@@ -1,0 +1,1 @@
+rankwise_test(sources_test SOURCES sources_test.cpp LIBRARIES rankwise::runtime)
