@@ -15,6 +15,12 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wno-restrict;-Wno-maybe-uninitialized>")
 endif()
 
+set(RANKWISE_SANITIZE "" CACHE STRING "A value for -fsanitize=. The agent is then not static.")
+if(RANKWISE_SANITIZE)
+  add_compile_options(-fsanitize=${RANKWISE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${RANKWISE_SANITIZE})
+endif()
+
 find_package(Threads REQUIRED)
 
 # Sets `variable` to the .cpp files in the named folders.

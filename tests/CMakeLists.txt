@@ -28,3 +28,5 @@ foreach(kind unit process bench)
     add_subdirectory(${folder})
   endforeach()
 endforeach()
+
+add_subdirectory(fuzz)

@@ -1,0 +1,18 @@
+# Each file here is a libFuzzer entry. Other builds run it once on each file of its corpus.
+file(GLOB entries CONFIGURE_DEPENDS *.cpp)
+add_library(rankwise_fuzz_replay OBJECT replay/main.cpp)
+foreach(entry IN LISTS entries)
+  cmake_path(GET entry STEM name)
+  add_executable(fuzz_${name} ${entry})
+  target_include_directories(fuzz_${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(fuzz_${name} PRIVATE rankwise::runtime
+    $<TARGET_NAME_IF_EXISTS:rankwise_kube> $<TARGET_NAME_IF_EXISTS:rankwise_cli>)
+  if(RANKWISE_SANITIZE MATCHES fuzzer)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    target_link_libraries(fuzz_${name} PRIVATE rankwise_fuzz_replay)
+    add_test(NAME fuzz.${name} COMMAND fuzz_${name} ${CMAKE_CURRENT_SOURCE_DIR}/corpus/${name})
+  endif()
+  list(APPEND fuzzers fuzz_${name})
+endforeach()
+add_custom_target(fuzzers DEPENDS ${fuzzers})
