@@ -74,14 +74,16 @@ std::optional<Found> Directory::latest() const {
         return Found{key, manifest->world_size, manifest->topology};
       }
     } catch (const Damaged& damage) {
-      log_warning("passing over the damaged checkpoint {}: {}", folder(key).native(), damage.what());
+      log_warning("passing over the damaged checkpoint {}: {}", folder(key).native(),
+                  damage.what());
       saw_damage = true;
     }
   }
   if (!saw_damage) return std::nullopt;
-  throw Error(strformat("every checkpoint in {} is damaged; repair one, or move them away to start "
-                        "from the beginning",
-                        root_.native()));
+  throw Error(
+      strformat("every checkpoint in {} is damaged; repair one, or move them away to start "
+                "from the beginning",
+                root_.native()));
 }
 
 void Directory::prepare(Key key) const {

@@ -96,9 +96,10 @@ FileSizes sync_tree(const Path& folder) {
 void write_json(const Path& path, const Config& value) {
   const std::string text = value.dump() + '\n';
   if (text.size() > kMaxJsonBytes || Config::parse(text) != value) {
-    throw ConfigError(strformat("cannot write {}: it would hold NaN, an infinity, a name or text "
-                                "that is not UTF-8, or more than 256 MiB",
-                                path.native()));
+    throw ConfigError(
+        strformat("cannot write {}: it would hold NaN, an infinity, a name or text "
+                  "that is not UTF-8, or more than 256 MiB",
+                  path.native()));
   }
   const Path draft = path.native() + ".draft";
   const Fd file = open_path(draft, O_WRONLY | O_CREAT | O_TRUNC);

@@ -35,9 +35,10 @@ void await_shared(const Path& folder) {
   const Deadline deadline = deadline_after(std::min<Seconds>(ProcessState().timeout(), 10s));
   while (!size_of_file(folder)) {
     if (Clock::now() >= deadline) {
-      throw ConfigError(strformat("rank 0 made {}, but node {} does not see it: checkpoints need "
-                                  "storage that all nodes share",
-                                  folder.native(), ProcessState().node_rank()));
+      throw ConfigError(
+          strformat("rank 0 made {}, but node {} does not see it: checkpoints need "
+                    "storage that all nodes share",
+                    folder.native(), ProcessState().node_rank()));
     }
     sleep_until(Clock::now() + 100ms);
     list_folder(folder.parent_path());  // makes NFS forget that the name was missing
@@ -86,7 +87,8 @@ std::optional<Checkpoint> Run::latest() const {
 
 void Run::add_tracked_name(const std::string& name) {
   if (tracked_names_.insert(name).second) return;
-  throw ConfigError(strformat("something is already tracked as \"{}\"; give each its own name", name));
+  throw ConfigError(
+      strformat("something is already tracked as \"{}\"; give each its own name", name));
 }
 
 std::optional<Resumption> Run::resume() {
@@ -99,17 +101,19 @@ std::optional<Resumption> Run::resume() {
   result.state = {json["generators"], json["tracked"].map()};
   for (const std::string& name : tracked_names_) {
     if (result.state.tracked.contains(name)) continue;
-    throw ConfigError(strformat("{} holds no state for \"{}\"; to start that afresh, track it after "
-                                "resuming",
-                                folder, name));
+    throw ConfigError(
+        strformat("{} holds no state for \"{}\"; to start that afresh, track it after "
+                  "resuming",
+                  folder, name));
   }
   for (const auto& [name, saved] : result.state.tracked) {
     if (tracked_names_.contains(name)) continue;
     state.log(LogLevel::warning, strformat("\"{}\" is not tracked, so it is not restored", name));
   }
-  state.log(LogLevel::info,
-            strformat("resuming from {}{}", folder,
-                      result.resized ? "; the job's shape changed, so generators start afresh" : ""));
+  state.log(
+      LogLevel::info,
+      strformat("resuming from {}{}", folder,
+                result.resized ? "; the job's shape changed, so generators start afresh" : ""));
   ignores_latest_ = false;
   protocol::send_heartbeat();
   return result;
@@ -185,9 +189,10 @@ void Run::commit(const Found& saved, const FileSizes& files) const {
   const Path folder = directory_.folder(saved.key);
   for (int rank = 0; rank < saved.world_size; ++rank) {
     if (files.contains(rank_state_path("", rank))) continue;
-    throw ConfigError(strformat("rank 0 does not see the state of rank {} in {}: checkpoints need "
-                                "storage that all nodes share",
-                                rank, folder.native()));
+    throw ConfigError(
+        strformat("rank 0 does not see the state of rank {} in {}: checkpoints need "
+                  "storage that all nodes share",
+                  rank, folder.native()));
   }
   write_manifest(folder, {saved.world_size, saved.topology, files});
   try {

@@ -49,8 +49,9 @@ std::vector<std::string> exchange(std::string_view purpose, const std::vector<in
   std::ranges::sort(sorted);
   if (!std::ranges::binary_search(sorted, identity.rank) || sorted.front() < 0 ||
       sorted.back() >= identity.world_size || std::ranges::adjacent_find(sorted) != sorted.end()) {
-    throw ConfigError(strformat("the members of {} must be different ranks below {}, rank {} included",
-                                purpose, identity.world_size, identity.rank));
+    throw ConfigError(
+        strformat("the members of {} must be different ranks below {}, rank {} included", purpose,
+                  identity.world_size, identity.rank));
   }
   // Spelling out the whole world would make every message as long as the job is large.
   const bool is_world = members == sorted && std::ssize(members) == identity.world_size;

@@ -56,22 +56,14 @@ Config::Map read_map(store::Reader& reader, int depth) {
 Config read(store::Reader& reader, int depth) {
   check_depth(depth);
   switch (reader.number<Tag>()) {
-    case Tag::null:
-      return {};
-    case Tag::boolean:
-      return reader.number<std::uint8_t>() != 0;
-    case Tag::negative:
-      return reader.number<std::int64_t>();
-    case Tag::natural:
-      return reader.number<std::uint64_t>();
-    case Tag::real:
-      return reader.number<double>();
-    case Tag::string:
-      return reader.text();
-    case Tag::list:
-      return read_list(reader, depth + 1);
-    case Tag::map:
-      return read_map(reader, depth + 1);
+    case Tag::null: return {};
+    case Tag::boolean: return reader.number<std::uint8_t>() != 0;
+    case Tag::negative: return reader.number<std::int64_t>();
+    case Tag::natural: return reader.number<std::uint64_t>();
+    case Tag::real: return reader.number<double>();
+    case Tag::string: return reader.text();
+    case Tag::list: return read_list(reader, depth + 1);
+    case Tag::map: return read_map(reader, depth + 1);
   }
   throw PeerError("another rank sent something that is not a Config");
 }

@@ -21,9 +21,10 @@ class Link::Turn {
  public:
   explicit Turn(Link& link) {
     if (link.forbidden_) {
-      throw Error(strformat("this process is a child of rank {}, such as a loader worker, and "
-                            "cannot make collective calls",
-                            link.credentials_.rank));
+      throw Error(
+          strformat("this process is a child of rank {}, such as a loader worker, and "
+                    "cannot make collective calls",
+                    link.credentials_.rank));
     }
     if (this_thread_has_turn) {
       throw Error("a collective call was made inside another, as from a signal handler");

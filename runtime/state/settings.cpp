@@ -26,9 +26,11 @@ std::uint64_t hash_of(std::string_view text) {
 
 store::Endpoint endpoint_of(const Identity& identity, int attempt, Variables& variables) {
   const int master_port = identity.master_port.value_or(kDefaultMasterPort);
-  const int port = variables.number({kStorePort}, 1, 65535).value_or(default_store_port(master_port));
+  const int port =
+      variables.number({kStorePort}, 1, 65535).value_or(default_store_port(master_port));
   if (identity.num_nodes == 1) {
-    const std::string launch = strformat("{} {} {} {}", ::geteuid(), identity.launch_id, port, attempt);
+    const std::string launch =
+        strformat("{} {} {} {}", ::geteuid(), identity.launch_id, port, attempt);
     return {.local_name = strformat("rankwise-store-{:016x}", hash_of(launch))};
   }
   if (port > 65535 || port == master_port) {
@@ -80,7 +82,8 @@ Settings read_settings(const Environment& environment) {
   const auto topology = variables.text({kTopology});
   settings.topology = topology ? Topology::parse(*topology, identity.world_size)
                                : Topology({.world_size = identity.world_size});
-  if (const auto name = variables.text({kBackend})) settings.backend = parse_backend(kBackend, *name);
+  if (const auto name = variables.text({kBackend}))
+    settings.backend = parse_backend(kBackend, *name);
   if (const auto text = variables.text({kTimeout})) settings.timeout = parse_timeout(*text);
   return settings;
 }

@@ -38,7 +38,8 @@ SlowWork::SlowWork(std::string call) : call_(std::move(call)), process_(::getpid
   Core& core = Core::get();
   core.link.connect(core.timeout);
   protocol::send_heartbeat();
-  beat_ = store::start_quiet_thread([&core](const std::stop_token& stop) { beat(core.link, stop); });
+  beat_ =
+      store::start_quiet_thread([&core](const std::stop_token& stop) { beat(core.link, stop); });
 }
 
 SlowWork::~SlowWork() { stop_beating(); }

@@ -74,7 +74,8 @@ Identity read_slurm(Variables& variables) {
                     .num_nodes = variables.count(nodes).value_or(1)};
   variables.require({tasks, {"SLURM_LOCALID"}, {"SLURM_NODEID"}, nodes});
   identity.local_world_size = local_task_count(variables, identity);
-  const auto hosts = variables.text({"SLURM_STEP_NODELIST", "SLURM_JOB_NODELIST", "SLURM_NODELIST"});
+  const auto hosts =
+      variables.text({"SLURM_STEP_NODELIST", "SLURM_JOB_NODELIST", "SLURM_NODELIST"});
   if (hosts) identity.master_addr = first_slurm_host(*hosts);
   if (identity.num_nodes > 1) identity.master_port = port_of_job(variables);
   identity.launch_id = variables.peek({"SLURM_JOB_ID", "SLURM_JOBID"}) + "." +

@@ -99,7 +99,8 @@ RoundId Client::send(Verb verb, const Call& call) {
     throw ConfigError(strformat("{} takes at most {} bytes, got {}", call.name, kMaxValueBytes,
                                 call.value.size()));
   }
-  const Request request{verb, {call.members, next_sequence_[call.members]++}, call.name, call.value};
+  const Request request{
+      verb, {call.members, next_sequence_[call.members]++}, call.name, call.value};
   try {
     channel_.post(encode(request));
   } catch (const PeerError& error) {

@@ -54,8 +54,8 @@ Admission judge(const Credentials& client, const Credentials& host) {
     return {refusal, "RANKWISE_TOKEN is not that of rank 0"};
   }
   if (client.attempt != host.attempt) {
-    return {refusal,
-            strformat("it is of attempt {}, and rank 0 of attempt {}", client.attempt, host.attempt)};
+    return {refusal, strformat("it is of attempt {}, and rank 0 of attempt {}", client.attempt,
+                               host.attempt)};
   }
   if (client.world_size != host.world_size || client.rank < 0 || client.rank >= host.world_size) {
     return {never, strformat("it is rank {} of {}, and the world of rank 0 has {}", client.rank,

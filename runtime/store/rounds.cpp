@@ -62,8 +62,9 @@ void Rounds::rank_left(int rank) {
 
 bool Rounds::needed_without_host() const {
   return std::ranges::any_of(rounds_, [](const auto& entry) {
-    const Round& round = entry.second;
-    return round.failure ? round.carries_error : !round.awaited[0];
+    const auto& [id, round] = entry;
+    if (round.failure) return round.carries_error;
+    return !id.members.empty() && std::ranges::count(id.members, 0) == 0;
   });
 }
 

@@ -153,7 +153,8 @@ void Server::serve(Id id) {
       if (connection.rank == 0 && request.verb == Verb::give_up) release_host();
     }
   } catch (const std::exception& error) {
-    if (connection.rank >= 0) log_debug("the store lost rank {}: {}", connection.rank, error.what());
+    if (connection.rank >= 0)
+      log_debug("the store lost rank {}: {}", connection.rank, error.what());
     drop(id);
   }
 }

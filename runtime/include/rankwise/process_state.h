@@ -33,7 +33,8 @@ struct Device {
   std::string name() const { return index ? "cuda:" + std::to_string(*index) : "cpu"; }
 };
 
-/// One rank's part of a sequence: `size` items from `begin`, then `padding` copies of its last item.
+/// One rank's part of a sequence: `size` items from `begin`, then `padding` copies of its last
+/// item.
 struct Share {
   std::size_t begin = 0;
   std::size_t size = 0;

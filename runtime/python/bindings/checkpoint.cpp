@@ -34,10 +34,8 @@ void bind_values(nb::module_& module) {
             new (self) RankState{to_config(generators), to_config(tracked).map()};
           },
           "generators"_a, "tracked"_a)
-      .def_prop_ro("generators",
-                   [](const RankState& self) { return from_config(self.generators); })
-      .def_prop_ro("tracked",
-                   [](const RankState& self) { return from_config(self.tracked); });
+      .def_prop_ro("generators", [](const RankState& self) { return from_config(self.generators); })
+      .def_prop_ro("tracked", [](const RankState& self) { return from_config(self.tracked); });
 
   nb::class_<Resumption>(module, "Resumption")
       .def_ro("checkpoint", &Resumption::checkpoint, nb::rv_policy::copy)

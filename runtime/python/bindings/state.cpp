@@ -80,7 +80,8 @@ void bind_collectives(StateClass& type) {
             state.wait_for_everyone(std::optional<Seconds>(timeout));
           },
           "timeout"_a = nb::none(), WithoutGil(),
-          "A barrier. After `timeout` seconds it raises a TimeoutError that names the missing ranks.")
+          "A barrier. After `timeout` seconds it raises a TimeoutError that names the missing "
+          "ranks.")
       .def("broadcast_bytes", broadcast_bytes, "data"_a, "root"_a = 0)
       .def("all_gather_bytes", all_gather_bytes, "data"_a)
       .def("should_stop", &ProcessState::should_stop, WithoutGil(),
@@ -94,7 +95,8 @@ void bind_going_first(nb::module_& module) {
       .def(
           "__init__",
           [](GoingFirst* self, bool local) {
-            new (self) GoingFirst(local ? GoingFirst::Leader::local_main : GoingFirst::Leader::main);
+            new (self)
+                GoingFirst(local ? GoingFirst::Leader::local_main : GoingFirst::Leader::main);
           },
           "local"_a, WithoutGil())
       .def("finish", &GoingFirst::finish, WithoutGil())

@@ -51,14 +51,14 @@ class ProcessState(_core.ProcessState):
 
     def broadcast(self, value: T, root: int = 0) -> T:
         """Collective: the picklable `value` of rank `root`."""
-        import pickle  # noqa: PLC0415 - a script that only reads its rank should start quickly
+        import pickle
 
         data = self.broadcast_bytes(pickle.dumps(value) if self.rank == root else b"", root)
         return value if self.rank == root else pickle.loads(data)
 
     def all_gather(self, value: T) -> list[T]:
         """Collective: every rank's picklable `value`, in rank order."""
-        import pickle  # noqa: PLC0415
+        import pickle
 
         return [pickle.loads(data) for data in self.all_gather_bytes(pickle.dumps(value))]
 

@@ -1,0 +1,2 @@
+rankwise_sources(sources .)
+rankwise_test(state_test SOURCES ${sources} LIBRARIES rankwise::runtime)
