@@ -99,7 +99,10 @@ Config DeviceLoader::state_dict() const {
   return parts_->ahead ? parts_->ahead->state : parts_->loader.state_dict();
 }
 
-void DeviceLoader::set_epoch(std::uint64_t epoch) { parts_->loader.set_epoch(epoch); }
+void DeviceLoader::set_epoch(std::uint64_t epoch) {
+  parts_->loader.set_epoch(epoch);
+  parts_->ahead.reset();
+}
 
 void DeviceLoader::load_state_dict(const Config& state) {
   parts_->loader.load_state_dict(state);
