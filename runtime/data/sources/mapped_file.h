@@ -38,6 +38,9 @@ class MappedFile {
     require_intact();
   }
 
+  /// Starts loading the cache line at `offset`, and its page's address. Never faults.
+  void prefetch(std::size_t offset) const { __builtin_prefetch(data_ + offset); }
+
   [[noreturn]] void fail(std::string_view cause) const;
 
  private:

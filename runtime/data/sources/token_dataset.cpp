@@ -53,6 +53,12 @@ struct TokenDataset::Files {
     const Place place = windows.locate(index);
     files[place.part].read(place.index * stride, out);
   }
+
+  void prefetch(std::uint64_t index) const {
+    if (index >= windows.size()) return;  // for `read` to report
+    const Place place = windows.locate(index);
+    files[place.part].prefetch(place.index * stride);
+  }
 };
 
 TokenDataset::TokenDataset(const Config& config) {
@@ -86,6 +92,8 @@ Sample TokenDataset::get(std::uint64_t index, Generator& /*rng*/) const {
 void TokenDataset::fill(const BatchRequest& request, ArrayWriter& batch) const {
   const std::size_t window = files_->window;
   auto out = batch.add<std::int64_t>("tokens", {request.indices.size(), window});
+  // Shuffled windows are far apart, so their waits for memory would otherwise add up.
+  for (const std::uint64_t index : request.indices) files_->prefetch(index);
   for (const std::uint64_t index : request.indices) {
     request.begin_sample(index);
     files_->read(index, out.first(window));

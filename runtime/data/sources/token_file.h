@@ -31,6 +31,7 @@ class TokenFile {
   std::uint64_t size() const { return layout_.shape.front(); }
   /// The tokens from `first`, which must all be within the file.
   void read(std::uint64_t first, std::span<std::int64_t> out) const;
+  void prefetch(std::uint64_t first) const { file_.prefetch(offset_of(first)); }
 
  private:
   std::uint64_t offset_of(std::uint64_t token) const {
