@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+
+/// The names, labels and annotations of what the operator builds.
+namespace rankwise::job {
+
+struct Job;
+
+inline constexpr const char* kApiVersion = "rankwise.dev/v1alpha1";
+inline constexpr const char* kKind = "TrainingJob";
+inline constexpr const char* kPlural = "trainingjobs";
+
+inline constexpr const char* kJobLabel = "rankwise.dev/job";
+inline constexpr const char* kSetLabel = "rankwise.dev/set";
+inline constexpr const char* kNodeRankLabel = "rankwise.dev/node-rank";
+/// Names a pod's training container.
+inline constexpr const char* kContainerAnnotation = "rankwise.dev/container";
+/// Node 0's IP. The kubelet hands it to the agent as a file.
+inline constexpr const char* kMasterIpAnnotation = "rankwise.dev/master-ip";
+
+inline constexpr const char* kKueuePrefix = "kueue.x-k8s.io/";
+inline constexpr const char* kKueueQueueLabel = "kueue.x-k8s.io/queue-name";
+
+std::string pod_name(const Job& job, int set, int node_rank);
+std::string host_name(const Job& job, int node_rank);
+/// A set's PodGroup and its Kueue Workload. Never that of an earlier job of the same name.
+std::string group_name(const Job& job, int set);
+/// What a set's agents, and the operator, prove to each other.
+std::string set_token(const Job& job, int set);
+
+}  // namespace rankwise::job

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "job/render.h"
+
+/// What the operator adds to a pod template, one concern at a time.
+namespace rankwise::job {
+
+/// The pod while it is being built. `trainer` later replaces its namesake in `spec`.
+struct PodDraft {
+  Json metadata;
+  Json spec;
+  Json trainer;
+};
+
+/// The name, namespace, job label and owner of any object of the job.
+Json owned_metadata(const Job& job, const std::string& name);
+
+/// Ours, then the template's.
+Json::List pod_variables(const Job& job, const SetRecord& set, int node_rank, const Json& trainer);
+void add_agent(PodDraft& pod, const Job& job, const SetRecord& set, const RenderOptions& options);
+void add_to_groups(PodDraft& pod, const Job& job, const SetRecord& set);
+
+}  // namespace rankwise::job

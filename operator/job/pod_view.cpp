@@ -1,0 +1,177 @@
+#include "job/pod_view.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/strformat.h"
+#include "job/names.h"
+#include "job/text.h"
+#include "protocol/text.h"
+
+namespace rankwise::job {
+namespace {
+
+constexpr std::size_t kLogTailBytes = 2048;
+constexpr int kShortestDeadline = 1;
+
+int number_label(const Json& metadata, const char* label) {
+  const std::string text = text_at(metadata, "labels", label);
+  const char* const end = text.data() + text.size();
+  int number = -1;
+  return std::from_chars(text.data(), end, number).ptr == end ? number : -1;
+}
+
+std::shared_ptr<const PodNote> note(std::string reason, std::string_view message) {
+  return std::make_shared<const PodNote>(PodNote{std::move(reason), one_line(message)});
+}
+
+const Json& condition(const Json& status, std::string_view type) {
+  return find_item(member(status, "conditions"), "type", type);
+}
+
+std::shared_ptr<const PodNote> container_obstacle(const Json& container) {
+  const std::string reason = text_at(container, "state", "waiting", "reason");
+  if (reason.empty() || reason == "ContainerCreating" || reason == "PodInitializing") return {};
+  const std::string message = text_at(container, "state", "waiting", "message");
+  if (reason.find("Image") != std::string::npos) {
+    return note(kImagePull, strformat("cannot pull {}: {}", text_at(container, "image"), message));
+  }
+  return note("ContainerError", strformat("cannot start container {}: {}: {}",
+                                          text_at(container, "name"), reason, message));
+}
+
+std::shared_ptr<const PodNote> find_obstacle(const Json& spec, const Json& status) {
+  if (const Json::List& gates = items_at(spec, "schedulingGates"); !gates.empty()) {
+    return note(kGated, text_at(gates.front(), "name"));
+  }
+  if (const Json& scheduled = condition(status, "PodScheduled");
+      text_at(scheduled, "status") == "False" && text_at(scheduled, "reason") != "SchedulingGated") {
+    return note(kUnschedulable, "cannot be scheduled: " + text_at(scheduled, "message"));
+  }
+  for (const char* list : {"initContainerStatuses", "containerStatuses"}) {
+    for (const Json& container : items_at(status, list)) {
+      if (auto obstacle = container_obstacle(container)) return obstacle;
+    }
+  }
+  return {};
+}
+
+/// Without a DisruptionTarget condition, these mean that the pod passed a limit of its own.
+bool is_own_fault(std::string_view pod_reason) {
+  return pod_reason == "Evicted" || pod_reason == "DeadlineExceeded";
+}
+
+std::shared_ptr<const PodNote> find_disruption(const Json& status) {
+  for (const char* type : {"DisruptionTarget", "TerminationTarget"}) {
+    const Json& target = condition(status, type);
+    if (text_at(target, "status") != "True") continue;
+    return note(one_line(text_at(target, "reason")), text_at(target, "message"));
+  }
+  const std::string reason = text_at(status, "reason");
+  if (text_at(status, "phase") != "Failed" || reason.empty() || is_own_fault(reason)) return {};
+  return note(kRefusedByNode, strformat("{}: {}", reason, text_at(status, "message")));
+}
+
+PodExit container_exit(const Json& terminated) {
+  const std::string message = text_at(terminated, "message");
+  PodExit exit{.code = int_of(member(terminated, "exitCode")),
+               .reason = one_line(text_at(terminated, "reason")),
+               .time = timestamp_of(member(terminated, "finishedAt")),
+               .report = protocol::decode_report(message)};
+  if (!exit.report) exit.message = protocol::harmless_tail(message, kLogTailBytes);
+  return exit;
+}
+
+std::optional<PodExit> init_failure(const Json& spec, const Json& status) {
+  for (const Json& container : items_at(status, "initContainerStatuses")) {
+    const Json& terminated = member(container, "state", "terminated");
+    const Json& declared = find_item(member(spec, "initContainers"), "name", text_at(container, "name"));
+    const bool is_sidecar = text_at(declared, "restartPolicy") == "Always";
+    if (is_sidecar || int_of(member(terminated, "exitCode")).value_or(0) == 0) continue;
+    PodExit exit = container_exit(terminated);
+    exit.reason = "InitError";
+    exit.report.reset();
+    return exit;
+  }
+  return std::nullopt;
+}
+
+std::shared_ptr<const PodExit> find_exit(const Json& spec, const Json& status, const Json& trainer,
+                                         bool terminal) {
+  const Json& terminated = member(trainer, "state", "terminated");
+  std::optional<PodExit> exit = init_failure(spec, status);
+  if (!exit && !terminated.is_null()) {
+    exit = container_exit(terminated);
+    exit->of_trainer = true;
+  }
+  if (!exit && terminal) exit = PodExit{.reason = "Error"};
+  if (!exit) return {};
+  if (const std::string reason = text_at(status, "reason"); is_own_fault(reason)) {
+    exit->of_trainer = false;  // it was stopped, so its exit code says nothing
+    exit->reason = reason;
+    exit->message = one_line(text_at(status, "message"));
+  }
+  return std::make_shared<const PodExit>(std::move(*exit));
+}
+
+}  // namespace
+
+PodView parse_pod(const Json& pod) {
+  const Json& metadata = member(pod, "metadata");
+  const Json& spec = member(pod, "spec");
+  const Json& status = member(pod, "status");
+  const std::string container = text_at(metadata, "annotations", kContainerAnnotation);
+  const Json& trainer = find_item(member(status, "containerStatuses"), "name", container);
+  const std::string phase = text_at(status, "phase");
+
+  PodView view{
+      .name = text_at(metadata, "name"),
+      .uid = text_at(metadata, "uid"),
+      .owner = owner_key(pod),
+      .node_name = text_at(spec, "nodeName"),
+      .ip = text_at(status, "podIP"),
+      .set = number_label(metadata, kSetLabel),
+      .node_rank = number_label(metadata, kNodeRankLabel),
+      .deletion_time = timestamp_of(member(metadata, "deletionTimestamp")),
+      .ready = is_true(member(trainer, "ready")),
+      .terminal = phase == "Succeeded" || phase == "Failed",
+      .told_to_stop = int_of(member(spec, "activeDeadlineSeconds")) == kShortestDeadline,
+      .knows_master = !text_at(metadata, "annotations", kMasterIpAnnotation).empty(),
+      .disruption = find_disruption(status)};
+  if (const Json& scheduled = condition(status, "PodScheduled");
+      text_at(scheduled, "status") == "True") {
+    view.scheduled_time = timestamp_of(member(scheduled, "lastTransitionTime"));
+  }
+  view.has_running_sidecar =
+      std::ranges::any_of(items_at(status, "containerStatuses"), [&](const Json& other) {
+        return &other != &trainer && member(other, "state", "terminated").is_null();
+      });
+  view.exit = find_exit(spec, status, trainer, view.terminal);
+  view.started = !member(trainer, "state", "running").is_null() ||
+                 (view.exit && view.exit->of_trainer && !view.disruption);
+  if (!view.started && !view.exit) view.obstacle = find_obstacle(spec, status);
+  return view;
+}
+
+std::string owner_key(const Json& object) {
+  const Json& metadata = member(object, "metadata");
+  for (const Json& owner : items_at(metadata, "ownerReferences")) {
+    if (is_true(member(owner, "controller"))) {
+      return owner_key(text_at(metadata, "namespace"), text_at(owner, "uid"));
+    }
+  }
+  return {};
+}
+
+std::string owner_key(const std::string& ns, const std::string& uid) { return ns + "/" + uid; }
+
+Json stop_pod_patch(const PodView& pod) {
+  return {{"metadata", {{"uid", pod.uid}}},
+          {"spec", {{"activeDeadlineSeconds", kShortestDeadline}}}};
+}
+
+Json master_ip_patch(const PodView& pod, const std::string& ip) {
+  return {{"metadata", {{"uid", pod.uid}, {"annotations", {{kMasterIpAnnotation, ip}}}}}};
+}
+
+}  // namespace rankwise::job

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "job/json.h"
+#include "job/timestamp.h"
+#include "protocol/report.h"
+
+namespace rankwise::job {
+
+/// How a pod's part in the training ended.
+struct PodExit {
+  /// The training container's, or that of an init container that failed.
+  std::optional<int> code;
+  bool of_trainer = false;
+  std::string reason;
+  /// The termination message or the kubelet's, unless it was a report.
+  std::string message;
+  std::optional<Timestamp> time;
+  std::optional<protocol::Report> report;
+
+  bool is_success() const { return of_trainer && code == 0; }
+};
+
+/// Why a pod waits, or was taken away.
+struct PodNote {
+  std::string reason;
+  std::string message;
+};
+
+/// All that the operator keeps of a pod. Rare parts are behind pointers, as thousands are cached.
+struct PodView {
+  std::string name;
+  std::string uid;
+  /// See owner_key.
+  std::string owner;
+  std::string node_name;
+  std::string ip;
+  /// -1 if the label is not a number.
+  int set = -1;
+  int node_rank = -1;
+
+  std::optional<Timestamp> scheduled_time;
+  /// Once it is being deleted: when its grace period ends.
+  std::optional<Timestamp> deletion_time;
+  /// The training container runs, or has run.
+  bool started = false;
+  bool ready = false;
+  /// Succeeded or Failed, so it holds no resources.
+  bool terminal = false;
+  bool has_running_sidecar = false;
+  /// stop_pod_patch has been applied.
+  bool told_to_stop = false;
+  bool knows_master = false;
+
+  std::shared_ptr<const PodNote> obstacle;
+  std::shared_ptr<const PodNote> disruption;
+  std::shared_ptr<const PodExit> exit;
+
+  const protocol::Report* report() const { return exit && exit->report ? &*exit->report : nullptr; }
+};
+
+// Reasons of PodView::obstacle, beside the kubelet's own.
+inline constexpr const char* kGated = "Queued";
+inline constexpr const char* kUnschedulable = "Unschedulable";
+inline constexpr const char* kImagePull = "ImagePull";
+/// The reason of a PodView::disruption in which the kubelet turned the pod away.
+inline constexpr const char* kRefusedByNode = "RefusedByNode";
+
+PodView parse_pod(const Json& pod);
+
+/// The namespace and the UID of the object's controller. An owner in another namespace is none.
+std::string owner_key(const Json& object);
+std::string owner_key(const std::string& ns, const std::string& uid);
+
+/// Makes the kubelet stop a pod's containers but keep the pod and its logs.
+Json stop_pod_patch(const PodView& pod);
+Json master_ip_patch(const PodView& pod, const std::string& ip);
+
+}  // namespace rankwise::job

@@ -1,0 +1,67 @@
+// Actions follow from the status and the pods alone, so one that fails is simply planned again.
+#include <algorithm>
+
+#include "job/policy/policies.h"
+
+namespace rankwise::job {
+namespace {
+
+void plan_removals(const Pass& pass, Actions& actions) {
+  for (const PodPointer& pod : pass.observed.pods) {
+    if (pod->deletion_time) continue;
+    const bool is_current = pass.pod(pod->node_rank) == pod.get();
+    if (is_current && pass.set_is_active()) continue;
+    if (!is_current || !pass.status.is_finished() || !pod->exit) {
+      actions.delete_pods.push_back(pod);
+    } else if (!pod->terminal && pod->has_running_sidecar && !pod->told_to_stop) {
+      actions.stop_pods.push_back(pod);  // it stays for its logs, and must let go of its GPUs
+    }
+  }
+}
+
+void plan_release(Pass& pass, Actions& actions) {
+  if (!pass.set_is(SetState::ending) || !pods_have_stopped(pass)) return;
+  // Deleting a Workload makes Kueue delete its pods, logs and all. It finishes by itself one whose
+  // pods have all ended.
+  const auto is_terminal = [](const PodPointer& pod) { return pod->terminal; };
+  const bool keeps_pods = pass.status.is_finished() && !pass.observed.pods.empty() &&
+                          std::ranges::all_of(pass.observed.pods, is_terminal);
+  actions.release = Release{pass.status.set->gang, pass.status.set->kueue && !keeps_pods};
+}
+
+void plan_set(const Pass& pass, Actions& actions) {
+  const SetRecord& set = *pass.status.set;
+  actions.apply_service = pass.observed.service_set != set.number;
+  if (set.state == SetState::creating && !set.exiting_since) {
+    for (int rank = 0; rank < set.nodes; ++rank) {
+      if (pass.pod(rank) == nullptr) actions.create_pods.push_back(rank);
+    }
+  }
+
+  const PodView* master = pass.pod(0);
+  if (set.nodes == 1 || !pass.job.spec.has_agent() || master == nullptr || master->ip.empty()) return;
+  actions.master_ip = master->ip;
+  for (const PodPointer& pod : pass.pods) {
+    if (pod && !pod->knows_master && !pod->exit) actions.tell_master.push_back(pod);
+  }
+}
+
+}  // namespace
+
+Actions plan_actions(Pass& pass) {
+  Actions actions;
+  plan_removals(pass, actions);
+  plan_release(pass, actions);
+  if (pass.set_is_active()) plan_set(pass, actions);
+  actions.delete_job = has_outlived_ttl(pass);
+  return actions;
+}
+
+std::string coordinator_of(const Pass& pass) {
+  const PodView* master = pass.pod(0);
+  const bool answers = pass.set_is_active() && pass.job.spec.has_agent() && master != nullptr &&
+                       master->started && !master->exit;
+  return answers ? master->ip : "";
+}
+
+}  // namespace rankwise::job

@@ -1,0 +1,89 @@
+// Reports arrive late, twice and out of order, so every count takes the highest value seen.
+#include <algorithm>
+#include <cmath>
+
+#include "base/strformat.h"
+#include "job/names.h"
+#include "job/policy/policies.h"
+
+namespace rankwise::job {
+namespace {
+
+// Pods are not trusted, and their numbers must leave room for arithmetic.
+constexpr int kMaxCount = 1'000'000'000;
+constexpr double kMaxSeconds = 1e9;
+constexpr std::int64_t kLatestTime = 32'503'680'000;  // the year 3000
+
+double bounded(double value, double max) { return std::isnan(value) ? 0 : std::clamp(value, 0.0, max); }
+
+Failure to_failure(const Pass& pass, const protocol::Failure& failure) {
+  const PodView* pod = pass.pod(failure.node_rank);
+  return {.attempt = std::clamp(failure.attempt, pass.status.set->first_attempt,
+                                std::max(pass.status.attempt, pass.status.set->first_attempt)),
+          .rank = failure.rank,
+          .pod_name = pod_name(pass.job, pass.status.set->number, failure.node_rank),
+          .node_name = pod != nullptr ? pod->node_name : "",
+          .reason = failure.reason,
+          .exit_code = failure.exit_code,
+          .log_tail = failure.log_tail,
+          .time = Timestamp(
+              std::chrono::seconds(std::clamp<std::int64_t>(failure.time, 0, kLatestTime)))};
+}
+
+Progress to_progress(const protocol::Progress& reported) {
+  Progress progress{.step = reported.step,
+                    .total_steps = reported.total_steps,
+                    .slowest_rank = reported.slowest_rank};
+  for (const auto& [name, value] : reported.metrics) {
+    progress.metrics.emplace(name, strformat("{:.6g}", value));
+  }
+  if (reported.seconds_left) {
+    progress.seconds_left = std::llround(bounded(*reported.seconds_left, kMaxSeconds));
+  }
+  if (reported.data_wait_share) {
+    progress.data_wait_percent =
+        static_cast<int>(std::lround(100 * bounded(*reported.data_wait_share, 1)));
+  }
+  return progress;
+}
+
+void absorb_counts(Status& status, const protocol::Report& report) {
+  status.attempt = std::max(status.attempt, std::min(report.attempt, kMaxCount));
+  status.restarts = std::max(status.restarts, std::min(report.restarts, status.set->restart_limit));
+  const double lost = status.set->seconds_lost_before + bounded(report.seconds_lost, kMaxSeconds);
+  status.seconds_lost = std::max(status.seconds_lost, std::round(lost * 1000) / 1000);
+}
+
+/// Estimates drift while training stands still, and are no reason for a write.
+void absorb_progress(Pass& pass) {
+  const protocol::Report* latest = nullptr;
+  const auto age = [](const protocol::Report* report) {
+    return std::pair(report->attempt, report->progress->step);
+  };
+  for (const protocol::Report* report : pass.reports) {
+    if (report->progress && (latest == nullptr || age(latest) < age(report))) latest = report;
+  }
+  if (latest == nullptr) return;
+  Progress progress = to_progress(*latest->progress);
+  const std::optional<Progress>& known = pass.status.progress;
+  if (!known || known->step != progress.step || known->metrics != progress.metrics ||
+      known->total_steps != progress.total_steps) {
+    pass.status.progress = std::move(progress);
+  }
+}
+
+}  // namespace
+
+void absorb_reports(Pass& pass) {
+  if (!pass.status.set || pass.set_is(SetState::ended)) return;
+  for (const protocol::Report* report : pass.reports) absorb_counts(pass.status, *report);
+  for (const protocol::Report* report : pass.reports) {
+    for (const protocol::Failure& reported : report->failures) {
+      const Failure failure = to_failure(pass, reported);
+      if (record_failure(pass.status, failure)) pass.warn("RankFailed", describe(failure));
+    }
+  }
+  absorb_progress(pass);
+}
+
+}  // namespace rankwise::job

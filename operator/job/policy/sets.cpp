@@ -1,0 +1,111 @@
+#include <algorithm>
+
+#include "base/strformat.h"
+#include "job/policy/policies.h"
+#include "job/render.h"
+
+namespace rankwise::job {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// A set that ran this long was healthy, and its successor starts without delay.
+constexpr std::chrono::seconds kHealthyRun = 10min;
+constexpr std::chrono::seconds kLongestDelay = 2min;
+
+/// None after the first setback, then 1 s, 2 s, 4 s, ...
+std::chrono::seconds delay_after(int setbacks) {
+  if (setbacks <= 1) return 0s;
+  return std::min(kLongestDelay, std::chrono::seconds(1 << std::min(setbacks - 2, 10)));
+}
+
+bool is_released(const Pass& pass) {
+  const SetRecord& set = *pass.status.set;
+  return (set.gang.empty() && !set.kueue) || pass.observed.released_set == set.number;
+}
+
+}  // namespace
+
+void end_set(Pass& pass, Ending ending) {
+  if (!pass.status.set) return;
+  SetRecord& set = *pass.status.set;
+  if (set.is_active()) set.state = SetState::ending;
+  if (ending == Ending::request) {
+    set.setbacks = 0;
+    set.retry_time.reset();
+    set.lost_since.reset();
+    return;
+  }
+  if (set.running_since) {
+    if (pass.now - *set.running_since >= kHealthyRun) set.setbacks = 0;
+    set.lost_since = set.exiting_since.value_or(pass.stamp());
+  }
+  if (const std::chrono::seconds delay = delay_after(++set.setbacks); delay > 0s) {
+    set.retry_time = std::chrono::ceil<std::chrono::seconds>(pass.now) + delay;
+  }
+}
+
+void finish(Pass& pass, Phase phase, std::string reason, std::string message) {
+  end_set(pass, Ending::request);
+  Status& status = pass.status;
+  status.phase = phase;
+  status.completion_time = pass.stamp();
+  status.nodes = status.ready_nodes = 0;
+  if (status.progress) status.progress->seconds_left.reset();
+  if (phase == Phase::succeeded) {
+    pass.note(reason, "every rank exited 0");
+  } else {
+    pass.warn(reason, message);
+  }
+  pass.say(std::move(reason), std::move(message));
+}
+
+bool pods_have_stopped(Pass& pass) {
+  return std::ranges::all_of(pass.observed.pods, [&](const PodPointer& pod) {
+    if (!pod->deletion_time) return pod->terminal && pass.status.is_finished();
+    // A finalizer may hold a dead pod for ever, and a dead node a live one.
+    return pod->terminal || pod->node_name.empty() ||
+           pass.has_come(*pod->deletion_time + pass.timing.stuck_pod);
+  });
+}
+
+void retire_set(Pass& pass) {
+  if (!pass.set_is(SetState::ending) || !is_released(pass)) return;
+  if (pass.status.is_finished() || pods_have_stopped(pass)) pass.status.set->state = SetState::ended;
+}
+
+void start_set(Pass& pass) {
+  Status& status = pass.status;
+  if (pass.job.spec.suspend || (status.set && !pass.set_is(SetState::ended))) return;
+  if (!pass.job.problems.empty()) return;
+  if (status.set && status.set->retry_time && !pass.has_come(*status.set->retry_time)) return;
+
+  status.set = next_set(pass.job, status);
+  status.attempt = status.set->first_attempt;
+  status.launch = name_of(pass.job.spec.launch);
+  pass.select_set();
+  pass.note("Creating", strformat("creating set {} of {} pods", status.set->number, status.set->nodes));
+}
+
+void track_creation(Pass& pass) {
+  if (!pass.set_is(SetState::creating)) return;
+  SetRecord& set = *pass.status.set;
+  const auto missing = std::ranges::count(pass.pods, nullptr);
+  const Creation* creation = pass.creation();
+  if (missing == 0) set.state = SetState::created;
+  if (missing == 0 || (creation != nullptr && creation->refusal.empty())) {
+    return set.partial_since.reset();
+  }
+
+  // A set without pods holds nothing and may wait for ever, unless only new names can help it.
+  if (creation == nullptr || (missing == set.nodes && !creation->name_taken)) return;
+  if (!set.partial_since) set.partial_since = pass.stamp();
+  if (!pass.has_come(*set.partial_since + pass.timing.partial_set)) return;
+  pass.warn("SetIncomplete", strformat("giving up set {}, which got {} of {} pods: {}", set.number,
+                                       set.nodes - missing, set.nodes, creation->refusal));
+  // As long again, so that two jobs that each hold a part of one quota do not meet again at once.
+  end_set(pass, Ending::setback);
+  if (!creation->name_taken) set.retry_time = pass.stamp() + pass.timing.partial_set;
+}
+
+}  // namespace rankwise::job

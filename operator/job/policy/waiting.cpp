@@ -1,0 +1,85 @@
+#include <algorithm>
+#include <cmath>
+
+#include "base/strformat.h"
+#include "job/policy/policies.h"
+
+namespace rankwise::job {
+namespace {
+
+void wait_for(Pass& pass, const std::string& reason, std::string message) {
+  if (pass.reason != reason) {
+    reason == kGated ? pass.note(reason, message) : pass.warn(reason, message);
+  } else if (reason == kImagePull) {
+    return;  // the kubelet alternates between two texts for one fault
+  }
+  pass.say(reason, std::move(message));
+}
+
+void describe_obstacle(Pass& pass, const PodView& pod) {
+  const auto& [reason, message] = *pod.obstacle;
+  if (reason != kGated) return wait_for(pass, reason, strformat("pod {} {}", pod.name, message));
+  wait_for(pass, reason,
+           pass.status.set->kueue
+               ? strformat("waiting for Kueue to admit it from queue {}", pass.job.kueue_queue)
+               : strformat("waiting for the scheduling gate {}", message));
+}
+
+void describe_wait(Pass& pass) {
+  if (pass.set_is(SetState::creating)) {
+    const Creation* creation = pass.creation();
+    if (creation != nullptr && !creation->refusal.empty()) {
+      return wait_for(pass, "Refused", creation->refusal);
+    }
+    if (creation == nullptr && pass.reason == "Refused") return;  // until the next try says more
+  }
+  for (const PodPointer& pod : pass.pods) {
+    if (pod && pod->obstacle) return describe_obstacle(pass, *pod);
+  }
+  if (pass.reason == "Restarting") return;  // its message has the cause
+
+  const std::string& gang = pass.status.set->gang;
+  const auto unscheduled = [](const PodPointer& pod) { return !pod || pod->node_name.empty(); };
+  if (!gang.empty() && std::ranges::any_of(pass.pods, unscheduled)) {
+    return wait_for(pass, kGated, strformat("waiting for {} to schedule the pods as a gang", gang));
+  }
+  pass.say("Starting", "waiting for the pods to start");
+}
+
+void mark_running(Pass& pass) {
+  Status& status = pass.status;
+  SetRecord& set = *status.set;
+  status.phase = Phase::running;
+  set.running_since = pass.stamp();
+  if (set.lost_since) {
+    const auto lost = static_cast<double>(std::max(pass.stamp() - *set.lost_since, {}).count());
+    status.seconds_lost = std::round((status.seconds_lost + lost) * 1000) / 1000;
+    set.seconds_lost_before += lost;
+    set.lost_since.reset();
+  }
+  pass.note("Running", strformat("all {} pods of set {} have started", set.nodes, set.number));
+}
+
+}  // namespace
+
+void describe_set(Pass& pass) {
+  Status& status = pass.status;
+  status.nodes = status.ready_nodes = 0;
+  if (!pass.set_is_active()) return;
+  int started = 0;
+  for (const PodPointer& pod : pass.pods) {
+    if (!pod) continue;
+    ++status.nodes;
+    status.ready_nodes += static_cast<int>(pod->ready);
+    started += static_cast<int>(pod->started);
+  }
+  if (!status.set->running_since && started == status.set->nodes) mark_running(pass);
+
+  if (!pass.job.problems.empty()) return;  // the message names the problem
+  if (!status.set->running_since) return describe_wait(pass);
+  const bool has_failed_here =
+      !status.failures.empty() && status.failures.back().attempt >= status.set->first_attempt;
+  pass.say("Running", has_failed_here ? "last failure: " + describe(status.failures.back()) : "");
+}
+
+}  // namespace rankwise::job

@@ -1,0 +1,87 @@
+#include "job/render.h"
+
+#include <algorithm>
+
+#include "base/strformat.h"
+#include "job/names.h"
+#include "job/pod/parts.h"
+#include "rankwise/version.h"
+
+namespace rankwise::job {
+
+std::string default_agent_image() { return strformat("rankwise:{}", version()); }
+
+Json owned_metadata(const Job& job, const std::string& name) {
+  const Json owner{{"apiVersion", kApiVersion}, {"kind", kKind},      {"name", job.name},
+                   {"uid", job.uid},            {"controller", true}, {"blockOwnerDeletion", true}};
+  Json metadata{
+      {"name", name}, {"labels", {{kJobLabel, job.name}}}, {"ownerReferences", Json::List{owner}}};
+  if (!job.ns.empty()) metadata.set("namespace", job.ns);
+  return metadata;
+}
+
+SetRecord next_set(const Job& job, const Status& status) {
+  SetRecord set{.nodes = job.spec.nodes,
+                .spec_hash = job.spec.hash,
+                .restarts_before = status.restarts,
+                // The limit may have been lowered below what is used.
+                .restart_limit = std::max(job.spec.restart.limit, status.restarts),
+                .seconds_lost_before = status.seconds_lost,
+                .gang = job.spec.gang,
+                .kueue = !job.kueue_queue.empty()};
+  if (status.set) {
+    set.number = status.set->number + 1;
+    set.first_attempt = status.attempt + 1;
+    set.setbacks = status.set->setbacks;
+    set.lost_since = status.set->lost_since;
+  }
+  return set;
+}
+
+Json render_service(const Job& job, const SetRecord& set) {
+  const Json port{{"name", "tcp-master"}, {"port", job.spec.master_port},
+                  {"targetPort", job.spec.master_port}};
+  return {{"apiVersion", "v1"},
+          {"kind", "Service"},
+          {"metadata", owned_metadata(job, job.name)},
+          {"spec",
+           {{"clusterIP", "None"},
+            {"publishNotReadyAddresses", true},
+            {"selector", {{kJobLabel, job.name}, {kSetLabel, std::to_string(set.number)}}},
+            {"ports", Json::List{port}}}}};
+}
+
+Json render_network_policy(const Job& job, const RenderOptions& options) {
+  if (!options.network_policy) return {};
+  const Json own_pods{{"matchLabels", {{kJobLabel, job.name}}}};
+  const Json operator_pods{
+      {"namespaceSelector",
+       {{"matchLabels", {{"kubernetes.io/metadata.name", options.network_policy->ns}}}}},
+      {"podSelector", {{"matchLabels", to_json(options.network_policy->labels)}}}};
+  Json::List ingress{Json{{"from", Json::List{Json{{"podSelector", own_pods}}}}}};
+  if (job.spec.has_agent()) {
+    ingress.push_back(
+        {{"from", Json::List{operator_pods}},
+         {"ports", Json::List{Json{{"protocol", "TCP"}, {"port", job.spec.agent_port}}}}});
+  }
+  return {{"apiVersion", "networking.k8s.io/v1"},
+          {"kind", "NetworkPolicy"},
+          {"metadata", owned_metadata(job, job.name)},
+          {"spec",
+           {{"podSelector", own_pods}, {"policyTypes", Json::List{"Ingress"}}, {"ingress", ingress}}}};
+}
+
+std::vector<Json> render(Job job, const RenderOptions& options) {
+  if (job.uid.empty()) job.uid = "00000000-0000-0000-0000-000000000000";
+  Status& status = job.status;
+  if (!status.set || !status.set->is_active()) status.set = next_set(job, status);
+
+  std::vector<Json> objects{render_service(job, *status.set), render_network_policy(job, options),
+                            render_pod_group(job, *status.set)};
+  std::erase_if(objects, [](const Json& object) { return object.is_null(); });
+  const PodBuilder builder(job, status, options);
+  for (int rank = 0; rank < status.set->nodes; ++rank) objects.push_back(builder.build(rank));
+  return objects;
+}
+
+}  // namespace rankwise::job

@@ -1,0 +1,133 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "job/json.h"
+#include "job/timestamp.h"
+
+/// A TrainingJob's status. crds/source/trainingjob.yaml describes the public fields.
+namespace rankwise::job {
+
+enum class Phase { pending, running, restarting, suspended, succeeded, failed };
+std::string_view name_of(Phase phase);
+
+struct Condition {
+  std::string type;
+  bool holds = false;
+  std::string reason;
+  std::string message;
+  Timestamp since;
+
+  bool operator==(const Condition&) const = default;
+};
+
+struct Failure {
+  int attempt = 0;
+  std::optional<int> rank;
+  std::string pod_name;
+  std::string node_name;
+  std::string reason;
+  std::optional<int> exit_code;
+  std::string log_tail;
+  Timestamp time;
+
+  bool operator==(const Failure&) const = default;
+};
+
+struct Progress {
+  std::int64_t step = 0;
+  std::optional<std::int64_t> total_steps;
+  StringMap metrics;
+  std::optional<std::int64_t> seconds_left;
+  std::optional<int> slowest_rank;
+  std::optional<int> data_wait_percent;
+
+  bool operator==(const Progress&) const = default;
+};
+
+struct NodeFailures {
+  std::string node_name;
+  int count = 0;
+
+  bool operator==(const NodeFailures&) const = default;
+};
+
+enum class SetState {
+  /// A missing pod is yet to be created.
+  creating,
+  /// Every pod has existed, so a missing one was lost.
+  created,
+  /// Judged. Its pods are being stopped, and its place in a queue given up.
+  ending,
+  /// It holds nothing any more.
+  ended,
+};
+
+/// Each step of a set is stored here before it is acted on, so the operator may die at any point.
+struct SetRecord {
+  int number = 0;
+  SetState state = SetState::creating;
+  int nodes = 0;
+  /// Spec::hash when it began.
+  std::string spec_hash;
+
+  // What its agents were told.
+  int first_attempt = 0;
+  int restarts_before = 0;
+  int restart_limit = 0;
+
+  double seconds_lost_before = 0;
+  /// What there is to release, whatever the spec says by then.
+  std::string gang;
+  bool kueue = false;
+  /// Sets in a row that ended early.
+  int setbacks = 0;
+
+  std::optional<Timestamp> running_since;
+  /// Since when it has held some pods while the others were refused.
+  std::optional<Timestamp> partial_since;
+  /// Since when it has waited for the remaining pods to exit, before it is judged.
+  std::optional<Timestamp> exiting_since;
+  /// When training was interrupted, until it runs again.
+  std::optional<Timestamp> lost_since;
+  /// The next set begins no earlier.
+  std::optional<Timestamp> retry_time;
+
+  bool is_active() const { return state == SetState::creating || state == SetState::created; }
+  bool operator==(const SetRecord&) const = default;
+};
+
+struct Status {
+  std::vector<Condition> conditions;
+  Phase phase = Phase::pending;
+  std::string message;
+  std::string launch;
+  int attempt = 0;
+  int restarts = 0;
+  int disruptions = 0;
+  int nodes = 0;
+  int ready_nodes = 0;
+  std::string selector;
+  std::optional<Timestamp> start_time;
+  std::optional<Timestamp> completion_time;
+  std::int64_t observed_generation = 0;
+  double seconds_lost = 0;
+  std::vector<Failure> failures;
+  std::optional<Progress> progress;
+  std::vector<NodeFailures> node_failures;
+  std::optional<SetRecord> set;
+
+  bool is_finished() const { return phase == Phase::succeeded || phase == Phase::failed; }
+  /// The `Running` condition's reason; empty before the first write.
+  std::string_view reason() const;
+  bool operator==(const Status&) const = default;
+};
+
+Status parse_status(const Json& status);
+Json to_json(const Status& status);
+
+}  // namespace rankwise::job

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+namespace rankwise::job {
+
+/// The start of `text` as one line of valid UTF-8, for text that pods or servers wrote.
+std::string one_line(std::string_view text, std::size_t max_bytes = 700);
+
+/// The last line that is not blank, likewise.
+std::string last_line(std::string_view text, std::size_t max_bytes);
+
+}  // namespace rankwise::job

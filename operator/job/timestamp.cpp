@@ -1,0 +1,35 @@
+#include "job/timestamp.h"
+
+#include <array>
+#include <ctime>
+
+#include "base/strformat.h"
+
+namespace rankwise::job {
+
+std::string format_timestamp(Timestamp time) {
+  const std::time_t seconds = time.time_since_epoch().count();
+  std::tm parts{};
+  gmtime_r(&seconds, &parts);
+  std::array<char, 64> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), "%Y-%m-%dT%H:%M:%SZ", &parts)};
+}
+
+std::optional<Timestamp> timestamp_of(const Json& value) {
+  if (!value.is_string()) return std::nullopt;
+  std::tm parts{};
+  if (strptime(value.as<std::string>().c_str(), "%Y-%m-%dT%H:%M:%S", &parts) == nullptr) {
+    return std::nullopt;
+  }
+  return Timestamp(std::chrono::seconds(timegm(&parts)));
+}
+
+std::string format_duration(std::chrono::seconds duration) {
+  const std::int64_t seconds = duration.count();
+  if (seconds < 60) return strformat("{}s", seconds);
+  if (seconds < 3600) return strformat("{}m{}s", seconds / 60, seconds % 60);
+  if (seconds < 86400) return strformat("{}h{}m", seconds / 3600, seconds % 3600 / 60);
+  return strformat("{}d{}h", seconds / 86400, seconds % 86400 / 3600);
+}
+
+}  // namespace rankwise::job

@@ -1,0 +1,178 @@
+#include "job/training_job.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/strformat.h"
+#include "job/manifest.h"
+#include "job/names.h"
+#include "protocol/variables.h"
+
+namespace rankwise::job {
+namespace {
+
+constexpr int kMaxGpusPerNode = 1024;
+
+StringMap kueue_entries(const Json& metadata) {
+  StringMap entries = string_map_of(metadata);
+  std::erase_if(entries, [](const auto& entry) { return !entry.first.starts_with(kKueuePrefix); });
+  return entries;
+}
+
+std::optional<std::chrono::seconds> seconds_of(const Json& value) {
+  const std::optional<int> seconds = int_of(value);
+  return seconds ? std::optional(std::chrono::seconds(*seconds)) : std::nullopt;
+}
+
+RestartPolicy parse_restart(const Json& restart) {
+  RestartPolicy policy{.in_place = text_at(restart, "mode") != "Recreate",
+                       .hang_timeout_seconds = int_of(member(restart, "hangTimeoutSeconds")),
+                       .preload = strings_of(member(restart, "preload"))};
+  policy.limit = int_of(member(restart, "limit")).value_or(policy.limit);
+  for (const Json& code : items_at(restart, "fatalExitCodes")) {
+    policy.fatal_exit_codes.push_back(int_of(code).value_or(0));
+  }
+  return policy;
+}
+
+void resolve_processes(const Json& spec, Job& job) {
+  std::optional<int> gpus = int_of(member(spec, "gpusPerNode"));
+  if (const Json& limit = gpu_limit(spec); !gpus && !limit.is_null()) {
+    const std::string text = limit.is_string() ? limit.as<std::string>() : limit.dump();
+    const char* const end = text.data() + text.size();
+    gpus = -1;
+    if (std::from_chars(text.data(), end, *gpus).ptr != end || *gpus < 0 || *gpus > kMaxGpusPerNode) {
+      job.problems.push_back({"spec.template.spec.containers",
+                              strformat("the limit of {} must be a whole number up to {}, not {:.40}",
+                                        job.spec.gpu_resource, kMaxGpusPerNode, text)});
+      gpus = 0;
+    }
+  }
+  job.spec.gpus_per_node = gpus.value_or(0);
+  job.spec.processes_per_node =
+      int_of(member(spec, "processesPerNode")).value_or(std::max(job.spec.gpus_per_node, 1));
+}
+
+void resolve_topology(const Json& spec, Job& job) {
+  const std::int64_t ranks = std::int64_t{job.spec.nodes} * job.spec.processes_per_node;
+  const std::int64_t replica = replica_size(spec);
+  if (ranks % replica != 0 && job.problems.empty()) {
+    job.problems.push_back(
+        {"spec.parallelism",
+         strformat("tensor x pipeline x context x sharding is {}, which does not divide the {} ranks",
+                   replica, ranks)});
+  }
+  for (const std::string& axis : axis_order(spec)) {
+    job.spec.topology += strformat("{}{}={}", job.spec.topology.empty() ? "" : ",", axis,
+                                   axis == "data" ? ranks / replica : axis_size(spec, axis));
+  }
+}
+
+void resolve_automatic_launch(const Json& container, Job& job) {
+  std::vector<std::string> line = strings_of(member(container, "command"));
+  const bool has_command = !line.empty();
+  std::ranges::move(strings_of(member(container, "args")), std::back_inserter(line));
+  const std::optional<Launch> detected = has_command ? detect_launch(line) : std::nullopt;
+  Spec& spec = job.spec;
+  spec.launch = detected.value_or(has_command ? Launch::ranks : Launch::direct);
+
+  if (!detected && spec.processes_per_node > 1) {
+    job.problems.push_back(
+        {"spec.launch",
+         strformat("must be set, because a pod has {} processes and {} may or may not start them "
+                   "itself. Ranks runs the command once for each rank, Node once in each pod, and "
+                   "Direct without the agent",
+                   spec.processes_per_node,
+                   has_command ? strformat("\"{:.80}\"", line[0]) : "the image's entry point")});
+  } else if (spec.launch != Launch::ranks && !spec.restart.preload.empty()) {
+    job.problems.push_back({"spec.restart.preload", strformat("needs launch Ranks, and Auto chose {}",
+                                                              name_of(spec.launch))});
+  } else if (!spec.has_agent() && spec.restart.hang_timeout_seconds) {
+    job.problems.push_back({"spec.restart.hangTimeoutSeconds",
+                            "needs the agent, which needs a command on the training container"});
+  }
+}
+
+void resolve_ports(const Json& container, Spec& spec) {
+  const auto port = [&](const char* name) {
+    return port_of(find_item(member(container, "env"), "name", name));
+  };
+  spec.master_port = port(protocol::kMasterPort).value_or(protocol::kDefaultMasterPort);
+  spec.agent_port =
+      port(protocol::kAgentPort).value_or(protocol::default_agent_port(spec.master_port));
+}
+
+/// FNV-1a of resolved values, so that a new default in the CRD restarts no job. Hashes are stored:
+/// what goes in must stay the same from release to release.
+std::string hash_of(const Spec& spec) {
+  const Json inputs = Json::List{spec.pod_template,
+                                 spec.nodes,
+                                 spec.gpus_per_node,
+                                 spec.gpu_resource,
+                                 spec.processes_per_node,
+                                 spec.container_name,
+                                 name_of(spec.launch),
+                                 spec.backend,
+                                 spec.topology,
+                                 spec.seed.value_or(-1),
+                                 spec.restart.in_place,
+                                 spec.restart.fatal_exit_codes,
+                                 spec.restart.hang_timeout_seconds.value_or(0),
+                                 spec.restart.preload,
+                                 spec.gang,
+                                 spec.volcano_queue};
+  std::uint64_t hash = 0xcbf29ce484222325;
+  for (const unsigned char byte : inputs.dump()) hash = (hash ^ byte) * 0x100000001b3;
+  return strformat("{:016x}", hash);
+}
+
+Spec parse_plain_fields(const Json& spec) {
+  const std::string backend = text_at(spec, "backend");
+  return {.pod_template = member(spec, "template").dump(),
+          .nodes = int_of(member(spec, "nodes")).value_or(1),
+          .gpu_resource = gpu_resource(spec),
+          .container_name = text_at(training_container(spec), "name"),
+          .backend = backend == "NCCL" ? "nccl" : (backend == "Gloo" ? "gloo" : "auto"),
+          .seed = long_of(member(spec, "seed")),
+          .restart = parse_restart(member(spec, "restart")),
+          .gang = text_at(spec, "scheduling", "gang"),
+          .volcano_queue = text_at(spec, "scheduling", "queue"),
+          .suspend = is_true(member(spec, "suspend")),
+          .active_deadline = seconds_of(member(spec, "activeDeadlineSeconds")),
+          .ttl_after_finished = seconds_of(member(spec, "ttlSecondsAfterFinished"))};
+}
+
+}  // namespace
+
+Job parse_job(const Json& object) {
+  const Json& metadata = member(object, "metadata");
+  const Json& spec = member(object, "spec");
+  Job job{.name = text_at(metadata, "name"),
+          .ns = text_at(metadata, "namespace"),
+          .uid = text_at(metadata, "uid"),
+          .resource_version = text_at(metadata, "resourceVersion"),
+          .generation = long_of(member(metadata, "generation")).value_or(0),
+          .deleting = !member(metadata, "deletionTimestamp").is_null(),
+          .kueue_labels = kueue_entries(member(metadata, "labels")),
+          .kueue_annotations = kueue_entries(member(metadata, "annotations")),
+          .kueue_queue = text_at(metadata, "labels", kKueueQueueLabel),
+          .spec = parse_plain_fields(spec),
+          .problems = validate(object),
+          .status = parse_status(member(object, "status"))};
+  if (job.kueue_queue.empty()) {
+    job.kueue_queue = text_at(spec, "template", "metadata", "labels", kKueueQueueLabel);
+  }
+
+  resolve_processes(spec, job);
+  resolve_topology(spec, job);
+  resolve_ports(training_container(spec), job.spec);
+  if (const std::optional<Launch> launch = parse_launch(text_at(spec, "launch"))) {
+    job.spec.launch = *launch;
+  } else {
+    resolve_automatic_launch(training_container(spec), job);
+  }
+  job.spec.hash = hash_of(job.spec);
+  return job;
+}
+
+}  // namespace rankwise::job

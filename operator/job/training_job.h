@@ -1,0 +1,80 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "job/json.h"
+#include "job/launch.h"
+#include "job/status.h"
+#include "job/validate.h"
+
+namespace rankwise::job {
+
+struct RestartPolicy {
+  int limit = 3;
+  bool in_place = true;
+  std::vector<int> fatal_exit_codes;
+  std::optional<int> hang_timeout_seconds;
+  std::vector<std::string> preload;
+};
+
+/// A spec with every default and every `Auto` worked out.
+struct Spec {
+  /// As JSON text, which takes a tenth of a tree's memory.
+  std::string pod_template;
+  /// Of everything whose change needs new pods.
+  std::string hash;
+
+  int nodes = 1;
+  int gpus_per_node = 0;
+  std::string gpu_resource;
+  int processes_per_node = 1;
+  std::string container_name;
+  Launch launch = Launch::ranks;
+  int master_port = 0;
+  int agent_port = 0;
+  /// As RANKWISE_BACKEND and RANKWISE_TOPOLOGY take them.
+  std::string backend;
+  std::string topology;
+  std::optional<std::int64_t> seed;
+
+  RestartPolicy restart;
+  /// Volcano, Coscheduling or empty.
+  std::string gang;
+  std::string volcano_queue;
+  bool suspend = false;
+  std::optional<std::chrono::seconds> active_deadline;
+  std::optional<std::chrono::seconds> ttl_after_finished;
+
+  bool has_agent() const { return launch != Launch::direct; }
+  bool pod_is_one_rank() const { return processes_per_node == 1 && launch != Launch::node; }
+};
+
+struct Job {
+  std::string name;
+  std::string ns;
+  std::string uid;
+  std::string resource_version;
+  std::int64_t generation = 0;
+  bool deleting = false;
+
+  /// The job's kueue.x-k8s.io/* metadata, which passes to its pods.
+  StringMap kueue_labels;
+  StringMap kueue_annotations;
+  /// From the job's label or the template's; empty without Kueue.
+  std::string kueue_queue;
+
+  Spec spec;
+  /// Why no pods can be made from the spec, if so.
+  std::vector<Problem> problems;
+  Status status;
+};
+
+/// Takes a manifest or the server's object, with or without defaults. Never throws: what is wrong
+/// is in `problems`.
+Job parse_job(const Json& job);
+
+}  // namespace rankwise::job

@@ -1,0 +1,124 @@
+#include "job/validate.h"
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "base/strformat.h"
+#include "job/manifest.h"
+
+namespace rankwise::job {
+namespace {
+
+using Problems = std::vector<Problem>;
+
+constexpr std::array<std::string_view, 20> kReservedVariables{
+    "MASTER_ADDR",       "NODE_RANK",        "NNODES",           "NPROC_PER_NODE",
+    "PET_MASTER_ADDR",   "PET_MASTER_PORT",  "PET_NODE_RANK",    "PET_NNODES",
+    "PET_NPROC_PER_NODE", "WORLD_SIZE",      "RANK",             "LOCAL_RANK",
+    "LOCAL_WORLD_SIZE",  "GROUP_RANK",       "GROUP_WORLD_SIZE", "RANKWISE_SEED",
+    "RANKWISE_TOPOLOGY", "RANKWISE_BACKEND", "RANKWISE_ATTEMPT", "RANKWISE_TOKEN"};
+
+void check_name(const Json& metadata, Problems& problems) {
+  std::string name = text_at(metadata, "name");
+  if (name.empty() && !text_at(metadata, "generateName").empty()) {
+    name = text_at(metadata, "generateName") + "xxxxx";
+  }
+  if (name.size() > 57) {
+    problems.push_back({"metadata.name",
+                        "may have at most 57 characters, because host names add the node rank to it"});
+  }
+  if (name.empty() || name.front() < 'a' || name.back() == '-' ||
+      name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") != std::string::npos) {
+    problems.push_back({"metadata.name",
+                        "must start with a letter, end with a letter or digit, and hold only a-z, "
+                        "0-9 and '-', because it also names a Service"});
+  }
+}
+
+void check_variables(const Json& container, Problems& problems) {
+  const char* const field = "spec.template.spec.containers";
+  for (const Json& variable : items_at(container, "env")) {
+    const std::string name = text_at(variable, "name");
+    if (std::ranges::find(kReservedVariables, name) != kReservedVariables.end()) {
+      problems.push_back(
+          {field, strformat("the training container may not set {}, because Rankwise sets it", name)});
+    } else if (is_port_variable(name) && !port_of(variable)) {
+      problems.push_back(
+          {field, "MASTER_PORT and RANKWISE_AGENT_PORT need a literal value from 2 to 65534"});
+    }
+  }
+}
+
+void check_pod(const Json& pod, Problems& problems) {
+  if (!member(pod, "restartPolicy").is_null() && text_at(pod, "restartPolicy") != "Never") {
+    problems.push_back({"spec.template.spec.restartPolicy",
+                        "must be Never or unset; spec.restart says what happens after a failure"});
+  }
+  for (const char* field : {"hostname", "subdomain"}) {
+    if (member(pod, field).is_null()) continue;
+    problems.push_back(
+        {strformat("spec.template.spec.{}", field),
+         "must be unset, because ranks find each other by the names that Rankwise gives"});
+  }
+}
+
+void check_launch(const Json& spec, Problems& problems) {
+  const Json& container = training_container(spec);
+  const std::string launch = text_at(spec, "launch");
+  if (container.is_null() && !member(spec, "containerName").is_null()) {
+    problems.push_back({"spec.containerName", "must name one of the template's containers"});
+  }
+  if ((launch == "Ranks" || launch == "Node") && !container.is_null() &&
+      items_at(container, "command").empty()) {
+    problems.push_back({"spec.launch",
+                        "Ranks and Node need a command on the training container, because the "
+                        "agent cannot see an image's entry point"});
+  }
+  if (launch == "Direct" && !member(spec, "restart", "hangTimeoutSeconds").is_null()) {
+    problems.push_back(
+        {"spec.restart.hangTimeoutSeconds", "needs the agent, which launch Direct leaves out"});
+  }
+  if ((launch == "Direct" || launch == "Node") && !items_at(spec, "restart", "preload").empty()) {
+    problems.push_back({"spec.restart.preload",
+                        "needs launch Ranks, because the agent must start the ranks itself"});
+  }
+}
+
+void check_parallelism(const Json& spec, Problems& problems) {
+  const std::vector<std::string> order = axis_order(spec);
+  if (std::set(order.begin(), order.end()).size() != order.size()) {
+    problems.push_back({"spec.parallelism.order", "must name each axis once"});
+  }
+  const std::optional<int> processes = int_of(member(spec, "processesPerNode"));
+  const std::optional<int> gpus = int_of(member(spec, "gpusPerNode"));
+  if (!processes && !gpus && !gpu_limit(spec).is_null()) return;  // CEL cannot read a quantity
+  const std::int64_t nodes = int_of(member(spec, "nodes")).value_or(1);
+  if (nodes * processes.value_or(std::max(gpus.value_or(0), 1)) % replica_size(spec) != 0) {
+    problems.push_back({"spec.parallelism",
+                        "tensor x pipeline x context x sharding must divide nodes x processesPerNode"});
+  }
+}
+
+void check_scheduling(const Json& scheduling, Problems& problems) {
+  if (!member(scheduling, "queue").is_null() && text_at(scheduling, "gang") != "Volcano") {
+    problems.push_back({"spec.scheduling.queue",
+                        "needs gang Volcano; for Kueue, label the job with kueue.x-k8s.io/queue-name"});
+  }
+}
+
+}  // namespace
+
+std::vector<Problem> validate(const Json& job) {
+  const Json& spec = member(job, "spec");
+  Problems problems;
+  check_name(member(job, "metadata"), problems);
+  check_launch(spec, problems);
+  check_variables(training_container(spec), problems);
+  check_pod(member(spec, "template", "spec"), problems);
+  check_parallelism(spec, problems);
+  check_scheduling(member(spec, "scheduling"), problems);
+  return problems;
+}
+
+}  // namespace rankwise::job
