@@ -13,6 +13,9 @@ namespace rankwise::launcher {
 
 using Seconds = std::chrono::duration<double>;
 
+inline constexpr int kMaxProcessesPerNode = 1024;
+inline constexpr int kMaxNodes = 65536;
+
 struct RestartPolicy {
   int limit = 0;
   /// Charged before this launch began.
@@ -32,7 +35,7 @@ struct StreamRoute {
 struct OutputOptions {
   /// Starts each line with "[rank N] ".
   bool prefix = false;
-  /// Files are <log_dir>/<run id>/attempt_<N>/<local rank>/{stdout,stderr}.log.
+  /// Files are <log_dir>/<run id>/attempt_<N>/rank_<rank>/{stdout,stderr}.log.
   std::string log_dir;
   /// By local rank; ranks past the end go to the console only.
   std::vector<StreamRoute> stdout_routes;
@@ -72,6 +75,8 @@ struct LaunchOptions {
   Seconds peer_timeout{20};
   /// From a stop until nothing is left.
   Seconds grace_period{30};
+  /// The read end of a pipe. When its writer closes, the ranks are killed and the launch ends.
+  int parent_fd = -1;
 
   OutputOptions output;
   /// torchrun's ROLE_NAME, and the start of TORCHELASTIC_RUN_ID, whose end is random.
@@ -83,6 +88,7 @@ struct LaunchOptions {
   /// As in protocol::AgentSettings.
   bool once_per_node = false;
   std::string report_file;
+  std::size_t report_bytes = protocol::kTerminationMessageBytes;
   std::string master_ip_file;
 };
 
@@ -97,14 +103,14 @@ struct LaunchResult {
   protocol::Report report;
 };
 
-/// Sets the token, the agent port and the peer timeout from their RANKWISE_ variables.
+/// Sets the token, the agent port, the first attempt and the peer timeout from their variables.
 void read_launch_variables(LaunchOptions& options);
 
 /// Throws a ConfigError that names the first option that cannot be used. Safe anywhere.
 void check_options(const LaunchOptions& options);
 
 /// Runs this node's ranks to the end, restarts included, and leaves no descendant behind, even if
-/// this process is killed. Throws Error only before any rank has started.
+/// this process is killed. Throws Error if the launcher itself cannot work.
 ///
 /// It needs a process of its own, freshly executed and with one thread: it forks, takes over
 /// signals, reaps every child and becomes their subreaper. SIGTERM to that process stops the job.

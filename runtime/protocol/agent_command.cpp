@@ -18,6 +18,7 @@ std::vector<std::string> agent_arguments(const AgentSettings& settings) {
   for (const std::string& module : settings.preload) add("preload", module);
   add("grace-period", settings.grace_period_seconds);
   if (!settings.report_file.empty()) add("report-file", settings.report_file);
+  add("report-bytes", settings.report_bytes);
   if (!settings.master_ip_file.empty()) add("master-ip-file", settings.master_ip_file);
   arguments.emplace_back("--");
   return arguments;

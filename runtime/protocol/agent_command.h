@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <optional>
 #include <string>
 #include <vector>
@@ -21,6 +22,8 @@ struct AgentSettings {
   int grace_period_seconds = 30;
   /// Where the agent writes its Report: the container's terminationMessagePath.
   std::string report_file;
+  /// How much of that file the kubelet keeps, which depends on the number of containers.
+  std::size_t report_bytes = 4096;
   /// A downward API file that comes to hold node 0's IP, for clusters that cache "no such name".
   std::string master_ip_file;
 };

@@ -12,7 +12,6 @@ namespace rankwise::protocol {
 /// Raised when an agent of the previous version could not follow. Queries work across versions.
 inline constexpr int kAgentProtocolVersion = 1;
 
-inline constexpr std::size_t kMaxTokenBytes = 256;
 inline constexpr std::size_t kMaxGreetingBytes = 4096;
 inline constexpr std::size_t kMaxLiveReportBytes = 16384;
 

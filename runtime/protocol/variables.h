@@ -36,6 +36,8 @@ inline constexpr const char* kRunId = "TORCHELASTIC_RUN_ID";
 
 // Set by users.
 inline constexpr const char* kAgentPort = "RANKWISE_AGENT_PORT";
+/// Seconds of silence after which an agent counts as lost.
+inline constexpr const char* kPeerTimeout = "RANKWISE_PEER_TIMEOUT";
 inline constexpr const char* kStorePort = "RANKWISE_STORE_PORT";
 
 }  // namespace rankwise::protocol

@@ -1,0 +1,63 @@
+#include "agent/machine.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cctype>
+#include <filesystem>
+#include <sstream>
+
+#include "agent/flags.h"
+#include "base/environment.h"
+
+namespace rankwise::agent {
+namespace {
+
+bool is_on_path(const std::string& program) {
+  std::istringstream folders(get_variable("PATH").value_or("/bin:/usr/bin"));
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    if (::access(folder.append("/").append(program).c_str(), X_OK) == 0) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+std::string python_program() {
+  const std::string chosen = get_variable("PYTHON_EXEC").value_or("");
+  if (!chosen.empty()) return chosen;
+  return is_on_path("python") ? "python" : "python3";
+}
+
+std::vector<std::string> with_python_for_script(std::vector<std::string> command) {
+  if (command.empty() || !command[0].ends_with(".py")) return command;
+  const bool is_installed = ::access(command[0].c_str(), F_OK) != 0 && is_on_path(command[0]);
+  if (!is_installed) command.insert(command.begin(), python_program());
+  return command;
+}
+
+int cpu_count() {
+  cpu_set_t allowed;
+  if (::sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
+  return static_cast<int>(::sysconf(_SC_NPROCESSORS_ONLN));
+}
+
+int gpu_count() {
+  if (const auto visible = get_variable("CUDA_VISIBLE_DEVICES")) {
+    // CUDA ignores the list from its first invalid entry on.
+    const std::vector<std::string> entries = split_at_commas(*visible);
+    const auto invalid = std::ranges::find_if(
+        entries, [](const std::string& entry) { return entry.empty() || entry[0] == '-'; });
+    return static_cast<int>(invalid - entries.begin());
+  }
+  int count = 0;
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator("/dev", ignored)) {
+    const std::string name = entry.path().filename();
+    if (name.starts_with("nvidia") && std::isdigit(name[6]) != 0) ++count;
+  }
+  return count;
+}
+
+}  // namespace rankwise::agent

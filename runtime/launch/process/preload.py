@@ -1,0 +1,267 @@
+"""The interpreter that warm ranks fork from: `python -c ... MODULES TARGET ARGUMENTS...`.
+
+It imports MODULES, says "ready" or "refused WHY" on descriptor 3, and then forks a rank for each
+request, in the packets that keeper.h describes. It runs in the user's image, so it needs only the
+standard library of Python 3.8.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+# The working directory comes first under -c, and a user's random.py there must not shadow ours.
+HAS_SCRIPT_PATH = sys.path[:1] == [""]
+if HAS_SCRIPT_PATH:
+    del sys.path[0]
+
+import array
+import builtins
+import contextlib
+import gc
+import importlib
+import importlib.machinery
+import pkgutil
+import runpy
+import select
+import signal
+import socket
+import threading
+import time
+import types
+from typing import Any, Iterator
+
+MAX_PACKET_BYTES = 65536
+STORE_PATIENCE_SECONDS = 5
+# What a training step imports on first use. Releases differ, so any of these may be missing.
+LAZY_IMPORTS = {
+    "torch": [
+        "torch._dynamo",
+        "torch.distributed",
+        "torch.profiler._cupti_monitor",
+        "numpy.random",
+    ],
+}
+
+
+class Target:
+    """What the user's command runs: a script, `-m MODULE` or `-c CODE`."""
+
+    def __init__(self, words: list[str]) -> None:
+        self.flag = words[0] if words[0] in ("-m", "-c") else None
+        self.name, *arguments = words[1:] if self.flag else words
+        self.argv = [self.flag or self.name, *arguments]
+        self.is_package = not self.flag and pkgutil.get_importer(self.name) is not None
+
+    def adopt_arguments_and_path(self) -> None:
+        if hasattr(sys, "orig_argv"):
+            words = sys.argv[2:]
+            sys.orig_argv[-len(sys.argv) - 1 :] = words
+        sys.argv[:] = self.argv
+        if self.is_package:
+            sys.path.insert(0, os.path.abspath(self.name))
+        elif HAS_SCRIPT_PATH:
+            folder = os.path.dirname(os.path.realpath(self.name))
+            sys.path.insert(0, {"-m": os.getcwd(), "-c": "", None: folder}[self.flag])
+
+    def run(self) -> None:
+        main = types.ModuleType("__main__")
+        vars(main).update(__builtins__=builtins, __annotations__={})
+        sys.modules["__main__"] = main
+        # What the interpreter itself calls. The public run_module would put the old __main__ back.
+        run_module = vars(runpy)["_run_module_as_main"]
+        if self.flag == "-m":
+            run_module(self.name)
+        elif self.is_package:
+            run_module("__main__", alter_argv=False)
+        elif self.flag == "-c":
+            exec(compile(self.name, "<string>", "exec", dont_inherit=True), vars(main))
+        else:
+            path = os.path.abspath(self.name)
+            loader = importlib.machinery.SourceFileLoader("__main__", path)
+            vars(main).update(__file__=path, __cached__=None, __loader__=loader)
+            exec(compile(read_script(path), path, "exec", dont_inherit=True), vars(main))
+
+
+def read_script(path: str) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            return file.read()
+    except OSError as error:
+        print(f"{sys.executable}: can't open file {path!r}: {error.strerror}", file=sys.stderr)
+        sys.exit(2)
+
+
+@contextlib.contextmanager
+def fork_safe_gpu_checks() -> Iterator[None]:
+    """Makes torch.cuda.is_available(), which libraries call on import, leave CUDA unstarted."""
+    name = "PYTORCH_NVML_BASED_CUDA_CHECK"
+    was_set = name in os.environ
+    os.environ.setdefault(name, "1")
+    yield
+    if not was_set:
+        os.environ.pop(name, None)
+
+
+def cuda_has_started() -> bool:
+    cuda = sys.modules.get("torch.cuda")
+    if cuda and cuda.is_initialized():
+        return True
+    try:
+        import ctypes
+
+        driver = ctypes.CDLL("libcuda.so.1", mode=os.RTLD_NOLOAD)
+    except (ImportError, OSError):
+        return False
+    return bool(driver.cuDeviceGetCount(ctypes.byref(ctypes.c_int())) == 0)
+
+
+def preload(modules: list[str]) -> str | None:
+    """Imports the modules. Returns why ranks cannot fork from this process, if they cannot."""
+    with fork_safe_gpu_checks():
+        for name in modules:
+            try:
+                importlib.import_module(name)
+            except BaseException as error:
+                return f"importing {name} raised {type(error).__name__}: {error}"
+        for package, lazy_modules in LAZY_IMPORTS.items():
+            for name in lazy_modules if package in sys.modules else []:
+                with contextlib.suppress(Exception):
+                    importlib.import_module(name)
+    if cuda_has_started():
+        return "a preloaded module started CUDA, which does not survive a fork"
+    if threading.active_count() > 1:
+        return "a preloaded module started a thread, which does not survive a fork"
+    return None
+
+
+def receive(agent: socket.socket) -> tuple[list[bytes], list[int]]:
+    descriptors = array.array("i")
+    space = socket.CMSG_SPACE(2 * descriptors.itemsize)
+    packet, controls, _, _ = agent.recvmsg(MAX_PACKET_BYTES, space)
+    if not packet:
+        os._exit(0)
+    descriptors.frombytes(controls[0][2])
+    return packet.split(b"\0")[1:-1], list(descriptors)
+
+
+def report_exits(agent: socket.socket) -> None:
+    with contextlib.suppress(ChildProcessError):
+        while (reaped := os.waitpid(-1, os.WNOHANG))[0]:
+            agent.send(b"exited %d %d" % reaped)
+
+
+@contextlib.contextmanager
+def child_signals() -> Iterator[socket.socket]:
+    """A socket that becomes readable on SIGCHLD. Leaving puts the signal back as it was."""
+    reader, writer = socket.socketpair()
+    with reader, writer:
+        writer.setblocking(False)
+        handler = signal.signal(signal.SIGCHLD, lambda *_: None)
+        wakeup = signal.set_wakeup_fd(writer.fileno(), warn_on_full_buffer=False)
+        yield reader
+        signal.set_wakeup_fd(wakeup)
+        signal.signal(signal.SIGCHLD, handler or signal.SIG_DFL)
+
+
+def serve(agent: socket.socket) -> None:
+    """Forks ranks for ever. It returns only in a rank."""
+    with child_signals() as signals:
+        while True:
+            ready = select.select([agent, signals], [], [])[0]
+            if signals in ready:
+                signals.recv(MAX_PACKET_BYTES)
+                report_exits(agent)
+            if agent in ready and fork_rank(agent):
+                return
+
+
+def fork_rank(agent: socket.socket) -> bool:
+    (request, *variables), outputs = receive(agent)
+    is_rank = False
+    try:
+        is_rank = os.fork() == 0
+    except OSError as error:
+        agent.send(b"failed %s %d" % (request, error.errno or 0))
+    if is_rank:
+        os.setpgid(0, 0)
+        # Said by the rank, so that none can exist unannounced if its parent dies.
+        agent.send(b"started %s %d" % (request, os.getpid()))
+        os.dup2(outputs[0], 1)
+        os.dup2(outputs[1], 2)
+        for variable in variables:
+            name, _, value = variable.partition(b"=")
+            os.environb[name] = value
+    for descriptor in outputs:
+        os.close(descriptor)
+    return is_rank
+
+
+def reseed() -> None:
+    """A fork copies the generators. Python's own reseeds itself."""
+    if numpy_random := sys.modules.get("numpy.random"):
+        numpy_random.seed()
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.seed()
+
+
+def wait_for_port(host: str, port: int) -> None:
+    deadline = time.monotonic() + STORE_PATIENCE_SECONDS
+    delay = 0.002
+    while time.monotonic() < deadline:
+        with contextlib.suppress(OSError), socket.create_connection((host, port), timeout=1):
+            return
+        time.sleep(delay)
+        delay = min(delay * 1.1, 0.1)
+
+
+def hold_until_store_listens() -> None:
+    """A rank that reaches torch's store a moment before rank 0 would sleep for half a second."""
+    module: Any = sys.modules.get("torch.distributed.rendezvous")
+    create_store = getattr(module, "_create_c10d_store", None)
+    if create_store is None:
+        return
+
+    def create_store_when_it_listens(host: str, port: int, rank: int, *more: Any, **named: Any) -> Any:
+        module._create_c10d_store = create_store
+        if rank != 0:
+            wait_for_port(host, port)
+        return create_store(host, port, rank, *more, **named)
+
+    module._create_c10d_store = create_store_when_it_listens
+
+
+def run_as_the_interpreter_would(target: Target) -> None:
+    try:
+        target.run()
+    except Exception as error:
+        frames = error.__traceback__
+        while frames and frames.tb_frame.f_globals is globals():
+            frames = frames.tb_next
+        sys.excepthook(type(error), error.with_traceback(frames), frames)
+        sys.exit(1)
+
+
+def main() -> None:
+    modules, target = sys.argv[1].split(","), Target(sys.argv[2:])
+    target.adopt_arguments_and_path()
+    with socket.socket(fileno=3) as agent:
+        agent.set_inheritable(False)
+        problem = preload(modules)
+        sys.stdout.flush()
+        sys.stderr.flush()
+        if problem:
+            agent.send(f"refused {problem[:1000]}".encode(errors="replace"))
+            os._exit(0)
+        # Otherwise each rank's first collection would write to, and so copy, every page.
+        gc.freeze()
+        agent.send(b"ready")
+        serve(agent)
+    reseed()
+    hold_until_store_listens()
+    run_as_the_interpreter_would(target)
+
+
+# Replacing __main__ must not free the module that this code runs in.
+THIS_MODULE = sys.modules[__name__]
+main()

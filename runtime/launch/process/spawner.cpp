@@ -1,0 +1,172 @@
+#include "launch/process/spawner.h"
+
+#include <sys/wait.h>
+
+#include <csignal>
+#include <sstream>
+
+#include "base/descriptor_passing.h"
+#include "base/errors.h"
+#include "base/strformat.h"
+#include "launch/process/preload.h"
+#include "launch/process/process_tree.h"
+#include "launch/system.h"
+#include "protocol/text.h"
+
+namespace rankwise::launcher {
+namespace {
+
+template <class... Fds>
+std::vector<Fd> list_of(Fds... descriptors) {
+  std::vector<Fd> list;
+  (list.push_back(std::move(descriptors)), ...);
+  return list;
+}
+
+}  // namespace
+
+Spawner::Spawner(Reactor& reactor, Console& console, Keeper keeper)
+    : reactor_(reactor), console_(console), keeper_(std::move(keeper)) {
+  keeper_watch_.emplace(reactor_, keeper_.socket.get(), [this] {
+    if (!read_answers(keeper_.socket)) throw KeeperLost("the ranks' parent process was killed");
+  });
+}
+
+Spawner::~Spawner() {
+  keeper_watch_.reset();
+  keeper_.socket.reset();
+  // Quicker than killing it, when it has nothing else to wait for.
+  if (descendants_of(keeper_.pid).empty() && !is_stopped(keeper_.pid)) {
+    ::waitpid(keeper_.pid, nullptr, 0);
+  }
+  kill_all_descendants();
+}
+
+void Spawner::start_preloading() {
+  auto [ours, theirs] = packet_socket_pair();
+  set_nonblocking(ours);
+  interpreter_ = std::make_unique<Interpreter>();
+  Interpreter& interpreter = *interpreter_;
+  interpreter.output = std::make_unique<ProcessOutput>(reactor_, console_, OutputPlan{});
+  auto [out, err] = interpreter.output->take_writers();
+  Request request = make_request(kPreloadRequest, {},
+                                 list_of(std::move(out), std::move(err), std::move(theirs),
+                                         memory_file("rankwise-preload", preload_script())));
+  interpreter.child = request.child;
+  interpreter.socket = std::move(ours);
+  interpreter.watch.emplace(reactor_, interpreter.socket.get(), [this] {
+    if (!read_answers(interpreter_->socket) || refusal_) {
+      go_cold(refusal_.value_or("the preload interpreter ended"));
+    }
+  });
+  send(keeper_.socket, request);
+}
+
+void Spawner::abandon_slow_preload() {
+  if (interpreter_ && !interpreter_->is_ready) go_cold("preloading outlasted the hang timeout");
+}
+
+std::shared_ptr<const Child> Spawner::start(const Environment& variables, Fd out, Fd err) {
+  waiting_.push_back(
+      make_request(kRankRequest, variables, list_of(std::move(out), std::move(err))));
+  std::shared_ptr<const Child> child = waiting_.back().child;
+  send_waiting();
+  return child;
+}
+
+void Spawner::cancel_waiting() {
+  for (const Request& request : waiting_) {
+    *request.child = {.ended_at = Clock::now(), .wait_status = SIGKILL};
+  }
+  waiting_.clear();
+}
+
+std::vector<pid_t> Spawner::rank_processes() const {
+  std::vector<pid_t> processes = descendants_of(keeper_.pid);
+  if (!interpreter_) return processes;
+  // Until it is ready, whatever runs is the interpreter or something that an import started.
+  if (!interpreter_->is_ready) return {};
+  std::erase(processes, interpreter_->child->pid);
+  return processes;
+}
+
+Deadline Spawner::advance(Time now) {
+  return interpreter_ ? interpreter_->output->advance(now) : kNoDeadline;
+}
+
+Spawner::Request Spawner::make_request(const char* kind, const Environment& variables,
+                                       std::vector<Fd> descriptors) {
+  Request request{next_id_++, "", std::move(descriptors), std::make_shared<Child>()};
+  const auto add = [&](const std::string& field) { request.packet += field + '\0'; };
+  add(kind);
+  add(std::to_string(request.id));
+  for (const auto& [name, value] : variables) add(strformat("{}={}", name, value));
+  return request;
+}
+
+bool Spawner::send(const Fd& socket, Request& request) {
+  std::vector<int> numbers;
+  numbers.reserve(request.descriptors.size());
+  for (const Fd& descriptor : request.descriptors) numbers.push_back(descriptor.get());
+  try {
+    if (!send_parcel(socket, request.packet, numbers)) return false;
+  } catch (const SystemError& error) {
+    if (error.code() != EPIPE && error.code() != ECONNRESET) throw;
+    return false;  // reading the socket deals with its end
+  }
+  const long id = request.id;
+  unanswered_[id] = std::move(request);
+  return true;
+}
+
+void Spawner::send_waiting() {
+  if (interpreter_ && !interpreter_->is_ready) return;
+  const Fd& socket = interpreter_ ? interpreter_->socket : keeper_.socket;
+  while (!waiting_.empty() && send(socket, waiting_.front())) waiting_.pop_front();
+}
+
+bool Spawner::read_answers(const Fd& socket) {
+  while (const std::optional<Parcel> answer = receive_parcel(socket, kMaxPacketBytes)) {
+    if (answer->bytes.empty()) return false;
+    handle(answer->bytes);
+  }
+  send_waiting();
+  return true;
+}
+
+void Spawner::handle(const std::string& answer) {
+  std::istringstream words(answer);
+  std::string kind;
+  long subject = 0;
+  int value = 0;
+  words >> kind >> subject >> value;
+  if (kind == "ready") {
+    read_answers(keeper_.socket);  // which has the interpreter's pid
+    interpreter_->is_ready = true;
+  } else if (kind == "refused") {
+    refusal_ = protocol::harmless_tail(answer.substr(kind.size() + 1), kMaxPacketBytes);
+  } else if (kind == "exited") {
+    const auto entry = running_.extract(static_cast<pid_t>(subject));
+    if (entry) *entry.mapped() = {entry.key(), Clock::now(), value};
+  } else if (const auto entry = unanswered_.extract(subject)) {
+    const std::shared_ptr<Child>& child = entry.mapped().child;
+    *child = kind == "started" ? Child{.pid = value}
+                               : Child{.ended_at = Clock::now(), .start_error = value};
+    if (child->pid != 0) running_[child->pid] = child;
+  }
+}
+
+void Spawner::go_cold(const std::string& reason) {
+  interpreter_->output->drain();
+  console_.say(LogLevel::warning, strformat("ranks start cold: {}", reason));
+  const Child& child = *interpreter_->child;
+  if (child.pid != 0 && !child.ended_at) ::kill(-child.pid, SIGKILL);
+  if (interpreter_->is_ready) {
+    for (auto& [id, request] : unanswered_) waiting_.push_back(std::move(request));
+    unanswered_.clear();
+  }
+  interpreter_.reset();
+  send_waiting();
+}
+
+}  // namespace rankwise::launcher

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "base/environment.h"
+#include "launch/node/console.h"
+#include "launch/node/process_output.h"
+#include "launch/process/keeper.h"
+#include "launch/reactor.h"
+#include "launch/timing.h"
+#include "rankwise/error.h"
+
+namespace rankwise::launcher {
+
+/// Thrown out of Reactor::wait.
+class KeeperLost : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A process that was asked for. The Spawner fills it in as news arrives.
+struct Child {
+  /// 0 until it has started. It leads its own process group.
+  pid_t pid = 0;
+  std::optional<Time> ended_at;
+  int wait_status = 0;
+  /// The errno that kept it from starting.
+  int start_error = 0;
+};
+
+/// Starts ranks: cold through the keeper, or warm through the preload interpreter.
+class Spawner {
+ public:
+  Spawner(Reactor& reactor, Console& console, Keeper keeper);
+  Spawner(const Spawner&) = delete;
+  Spawner& operator=(const Spawner&) = delete;
+  /// Leaves no descendant.
+  ~Spawner();
+
+  /// From now on, ranks wait for the interpreter and fork from it.
+  void start_preloading();
+  /// Ends an interpreter that is still importing, and says why ranks start cold.
+  void abandon_slow_preload();
+
+  std::shared_ptr<const Child> start(const Environment& variables, Fd out, Fd err);
+  /// Ranks that nobody has been asked for yet end as if killed.
+  void cancel_waiting();
+
+  /// Ranks and all that they started, wherever those went, until each has been reaped.
+  std::vector<pid_t> rank_processes() const;
+
+  /// Returns when to call it next.
+  Deadline advance(Time now);
+
+ private:
+  struct Request {
+    long id = 0;
+    std::string packet;
+    std::vector<Fd> descriptors;
+    std::shared_ptr<Child> child;
+  };
+  struct Interpreter {
+    std::shared_ptr<Child> child;
+    std::unique_ptr<ProcessOutput> output;
+    Fd socket;
+    std::optional<Watch> watch;
+    bool is_ready = false;
+  };
+
+  Request make_request(const char* kind, const Environment& variables, std::vector<Fd> descriptors);
+  bool send(const Fd& socket, Request& request);
+  void send_waiting();
+  /// False when the other end has closed.
+  bool read_answers(const Fd& socket);
+  void handle(const std::string& answer);
+  void go_cold(const std::string& reason);
+
+  Reactor& reactor_;
+  Console& console_;
+  Keeper keeper_;
+  std::optional<Watch> keeper_watch_;
+  std::unique_ptr<Interpreter> interpreter_;
+  std::optional<std::string> refusal_;
+
+  long next_id_ = 0;
+  std::deque<Request> waiting_;
+  /// Kept until answered, so that they can go to the keeper if the interpreter dies.
+  std::map<long, Request> unanswered_;
+  std::map<pid_t, std::shared_ptr<Child>> running_;
+};
+
+}  // namespace rankwise::launcher
