@@ -1,6 +1,6 @@
 .DEFAULT_GOAL := help
 .PHONY: help setup configure build test test-cpp test-python test-cluster lint format bench demo \
-        cluster-up cluster-down clean
+        test-images chaos cluster-up cluster-down clean
 
 RUN := scripts/env
 JOBS ?= $(shell nproc)
@@ -30,6 +30,12 @@ test-python: build ## Run the Python tests
 
 test-cluster: build ## Run the tests that need a real cluster (root)
 	$(RUN) pytest tests/cluster
+
+test-images: build ## Build the Dockerfiles with buildah and run them in a cluster (root; slow)
+	RANKWISE_TEST_IMAGES=1 $(RUN) pytest tests/cluster/images
+
+chaos: build ## Inject 200 seeded faults into running jobs (FAULTS=N SEED=N; root)
+	CHAOS_FAULTS=$(or $(FAULTS),200) CHAOS_SEED=$(or $(SEED),1) $(RUN) pytest -s tests/cluster/recovery/test_chaos.py
 
 lint: build ## Run the linters and the type checker
 	@$(RUN) scripts/lint

@@ -108,6 +108,7 @@ clusterDNS: [$api]
 clusterDomain: cluster.local
 resolvConf: ""
 volumePluginDir: $dir/volume-plugins
+nodeLeaseDurationSeconds: 12 # renewed every 3 s, so that tests can notice a dead node quickly
 failSwapOn: false
 oomScoreAdj: 0
 imageGCHighThresholdPercent: 100
