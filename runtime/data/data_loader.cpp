@@ -13,7 +13,10 @@ namespace {
 constexpr const char* kWorkerRole = "loader-worker";
 
 [[maybe_unused]] const bool kRegistered =
-    register_child_role(kWorkerRole, []() -> int { data::serve_batches(nullptr); });
+    register_child_role(kWorkerRole, []() -> int {
+      data::become_worker();
+      data::serve_batches(nullptr);
+    });
 
 std::shared_ptr<data::Pool> start_workers(int count) {
   SpawnOptions command{.arguments = program_arguments("a loader with workers"),
@@ -61,7 +64,7 @@ DataLoader::DataLoader(const Dataset& dataset, const LoaderOptions& options) {
   if (options.workers || options.num_workers > 0) {
     parts_->pool = options.workers ? options.workers->pool_ : start_workers(options.num_workers);
     parts_->pipeline =
-        data::worker_pipeline(parts_->pool, data::native_recipe(dataset, options.collate),
+        data::worker_pipeline(parts_->pool, data::native_recipe(dataset, size, options.collate),
                               {options.prefetch_factor, options.timeout});
   } else {
     parts_->pipeline = data::inline_pipeline(data::native_producer(

@@ -16,6 +16,7 @@ class InlinePipeline final : public Pipeline {
   void submit(Task task, std::optional<int> /*worker*/) override {
     tasks_.push_back(std::move(task));
   }
+  std::optional<Batch> peek() override { return std::nullopt; }
   void cancel() override { tasks_.clear(); }
 
   Batch take() override {

@@ -130,6 +130,12 @@ void Lane::recover() {
   flush();
 }
 
+std::optional<Batch> Lane::peek() {
+  const Pending& first = pending_.front();
+  if (!first.slot->done() || first.slot->failed()) return std::nullopt;
+  return first.slot->read(first.task, false);
+}
+
 Batch Lane::pop() {
   const bool copy = slots_in_use() >= pending_.size() + kMaxLeases;
   Pending first = std::move(pending_.front());

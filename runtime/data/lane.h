@@ -37,6 +37,8 @@ class Lane {
   const Slot& front_slot() const { return *pending_.front().slot; }
   /// After `wait`: removes the first task, and returns its batch or throws its DataError.
   Batch pop();
+  /// The first task's batch, if it is made.
+  std::optional<Batch> peek();
 
  private:
   struct Pending {

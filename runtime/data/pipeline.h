@@ -25,6 +25,8 @@ class Pipeline {
   virtual void submit(Task task, std::optional<int> worker) = 0;
   /// The first task's batch. The task is removed unless something other than DataError is thrown.
   virtual Batch take() = 0;
+  /// What `take` will return, if that is already made.
+  virtual std::optional<Batch> peek() = 0;
   /// Forgets every task. Workers skip those that they have not begun.
   virtual void cancel() = 0;
 };

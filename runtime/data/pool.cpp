@@ -1,6 +1,7 @@
 #include "data/pool.h"
 
 #include "data/limits.h"
+#include "data/worker.h"
 
 namespace rankwise::data {
 namespace {
@@ -15,6 +16,11 @@ void hide_gpus(Environment& environment) {
 
 Pool::Pool(int size, SpawnOptions command) : command_(std::move(command)) {
   require_between("num_workers", size, 1, kMaxWorkers);
+  if (is_worker()) {
+    throw ConfigError(
+        "a loader's worker cannot start workers: neither a dataset nor the import of its module "
+        "may iterate a loader that has some");
+  }
   hide_gpus(command_.environment);
   // The workers are the parallelism. A thread pool in each would only fight the trainer for cores.
   command_.environment.emplace("OMP_NUM_THREADS", "1");

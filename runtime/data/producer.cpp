@@ -24,7 +24,7 @@ class NativeProducer final : public Producer {
   }
 
  private:
-  // A sampler may give any index, and a file may have shrunk since the consumer measured it.
+  // A sampler may give any index.
   void require_in_range(const BatchRequest& request) const {
     for (const std::uint64_t index : request.indices) {
       if (index >= size_) {
@@ -63,15 +63,19 @@ auto open(const Config& config) {
 
 }  // namespace
 
-Recipe native_recipe(const Dataset& dataset, const std::optional<Collate>& collate) {
-  Config recipe{{"dataset", to_config(dataset)}};
+Recipe native_recipe(const Dataset& dataset, std::uint64_t size, const std::optional<Collate>& collate) {
+  Config recipe{{"dataset", to_config(dataset)}, {"size", size}};
   if (collate) recipe.set("collate", to_config(*collate));
   return {.native = recipe.dump()};
 }
 
 std::unique_ptr<Producer> open_native(const Recipe& recipe) {
   const Config parts = Config::parse(recipe.native);
-  return native_producer(open<Dataset>(parts["dataset"]),
+  std::unique_ptr<DatasetReader> reader = open<Dataset>(parts["dataset"]);
+  if (const auto size = parts.get<std::uint64_t>("size"); reader->size() != size) {
+    throw DataError(strformat("it has {} samples here, but {} in the trainer", reader->size(), size));
+  }
+  return native_producer(std::move(reader),
                          parts.contains("collate") ? open<Collate>(parts["collate"]) : nullptr);
 }
 

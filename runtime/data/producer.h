@@ -27,7 +27,9 @@ struct Recipe {
   Fd foreign;
 };
 
-Recipe native_recipe(const Dataset& dataset, const std::optional<Collate>& collate);
+/// A worker in which the dataset has another `size` refuses it.
+Recipe native_recipe(const Dataset& dataset, std::uint64_t size,
+                     const std::optional<Collate>& collate);
 std::unique_ptr<Producer> open_native(const Recipe& recipe);
 std::unique_ptr<Producer> native_producer(std::shared_ptr<const DatasetReader> reader,
                                           CollateFunction collate);

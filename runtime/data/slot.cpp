@@ -44,7 +44,7 @@ Batch Slot::read(Task task, bool copy) {
   const std::size_t end_of_arrays = header().manifest_offset;
   const std::string_view manifest(reinterpret_cast<const char*>(mapping_.data()) + end_of_arrays,
                                   used_bytes() - end_of_arrays);
-  if (header().failed) throw DataError(std::string(manifest));
+  if (failed()) throw DataError(std::string(manifest));
   std::shared_ptr<std::byte> storage =
       copy ? copy_of({mapping_.data(), end_of_arrays})
            : std::shared_ptr<std::byte>(shared_from_this(), mapping_.data());

@@ -22,6 +22,7 @@ class Slot : public std::enable_shared_from_this<Slot> {
 
   std::uint64_t current_sample() const { return header().current_sample; }
   // These need the task to be done.
+  bool failed() const { return header().failed; }
   std::size_t used_bytes() const { return header().used_bytes; }
   std::chrono::nanoseconds work_time() const { return header().work_time; }
   /// The batch keeps the slot, unless it is a copy. Throws the worker's error as a DataError.

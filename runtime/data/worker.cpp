@@ -22,6 +22,8 @@
 namespace rankwise::data {
 namespace {
 
+bool this_is_a_worker = false;
+
 /// What a worker holds for one loader.
 struct Client {
   int worker_index = 0;
@@ -144,13 +146,19 @@ void yield_to_trainer() {
 
 }  // namespace
 
-void serve_batches(const ForeignOpener& open_foreign) {
+void become_worker() {
+  this_is_a_worker = true;
   outlast_stop_signals();
   end_with_parent();
   yield_to_trainer();
   mark_as_helper_process();
   set_interrupt_check(nullptr);  // it would wake an idle worker
   for (const int fd : {kCommandsFd, kDescriptorsFd, kParentFd}) ::fcntl(fd, F_SETFD, FD_CLOEXEC);
+}
+
+bool is_worker() { return this_is_a_worker; }
+
+void serve_batches(const ForeignOpener& open_foreign) {
   Server server(open_foreign);
   try {
     server.run();

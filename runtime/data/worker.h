@@ -11,7 +11,11 @@ namespace rankwise::data {
 using ForeignOpener =
     std::function<std::unique_ptr<Producer>(const Fd& memory, int index, int count)>;
 
-/// The life of a worker process: it serves its parent's loaders, and ends when the parent does.
+/// A worker's first act. From here on it outlasts SIGTERM and SIGINT, and ends with its parent.
+void become_worker();
+bool is_worker();
+
+/// The rest of a worker's life: it makes batches for its parent's loaders.
 [[noreturn]] void serve_batches(const ForeignOpener& open_foreign);
 
 }  // namespace rankwise::data

@@ -62,6 +62,10 @@ class WorkerPipeline final : public Pipeline {
     return lane.pop();
   }
 
+  std::optional<Batch> peek() override {
+    return order_.empty() ? std::nullopt : order_.front()->peek();
+  }
+
   void cancel() override {
     pool_->require_owner();
     for (Lane& lane : lanes_) lane.cancel();

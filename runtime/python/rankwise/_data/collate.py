@@ -1,0 +1,79 @@
+"""The form of a loader's batches, and the default collation into NumPy arrays."""
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+Allocate = Callable[[int], memoryview]
+_NUMBERS = (int, float, complex, np.number, np.bool_)
+
+
+class NumpyBatches:
+    """What differs between rankwise.DataLoader and rankwise.torch.DataLoader."""
+
+    def collate(self, samples: list[Any], allocate: Allocate | None) -> Any:
+        """`allocate` gives memory that reaches the consumer without another copy."""
+        return _collate(samples, allocate)
+
+    def convert(self, sample: Any) -> Any:
+        """For a sample that is delivered alone."""
+        return sample
+
+    def from_native(self, batch: Any) -> Any:
+        """For a native source's batch, which holds NumPy arrays."""
+        return batch
+
+
+def stack(arrays: Sequence[Any], allocate: Allocate | None) -> Any:
+    """One array with a new first axis, or a list if the shapes differ."""
+    if len({array.shape for array in arrays}) > 1:
+        return list(arrays)
+    dtype = np.result_type(*{array.dtype for array in arrays})
+    if allocate is None or dtype.kind not in "biufc":
+        return np.stack(arrays)
+    first = arrays[0]
+    memory = allocate(len(arrays) * first.size * dtype.itemsize)
+    stacked = np.frombuffer(memory, dtype).reshape(len(arrays), *first.shape)
+    for row, array in enumerate(arrays):
+        stacked[row] = array
+    return stacked
+
+
+def _collate(values: Sequence[Any], allocate: Allocate | None) -> Any:
+    first = values[0]
+    if _is_array(first):
+        return stack([np.asarray(value) for value in values], allocate)
+    if isinstance(first, _NUMBERS):
+        return np.array(values)
+    if isinstance(first, Mapping):
+        return {key: _collate([v[key] for v in values], allocate) for key in _same_keys(values)}
+    if isinstance(first, tuple):
+        columns = [_collate(column, allocate) for column in zip(*values, strict=True)]
+        return type(first)(*columns) if hasattr(first, "_fields") else tuple(columns)
+    if isinstance(first, list) and _are_lists_of_numbers(values):
+        return stack([np.array(value) for value in values], allocate)
+    if isinstance(first, list) and first and _are_equally_long(values):
+        return [_collate(column, allocate) for column in zip(*values, strict=True)]
+    return list(values)
+
+
+def _is_array(value: object) -> bool:
+    return isinstance(value, (np.ndarray, getattr(sys.modules.get("torch"), "Tensor", ())))
+
+
+def _are_lists_of_numbers(lists: Sequence[list[Any]]) -> bool:
+    return all(isinstance(items[0], _NUMBERS) for items in lists if items)
+
+
+def _are_equally_long(lists: Sequence[list[Any]]) -> bool:
+    return len({len(items) for items in lists}) == 1
+
+
+def _same_keys(mappings: Sequence[Mapping[Any, Any]]) -> list[Any]:
+    keys = mappings[0].keys()
+    for mapping in mappings:
+        if mapping.keys() != keys:
+            raise ValueError(f"one sample has the keys {list(keys)}, another {list(mapping)}")
+    return list(keys)

@@ -1,0 +1,122 @@
+"""Takes a dataset to the workers, in one block of shared memory that they all map.
+
+The block holds the large buffers, the pickle, a table of their places, and the table's length.
+"""
+
+import io
+import mmap
+import os
+import pickle
+import sys
+import types
+import weakref
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from rankwise import _core
+from rankwise._core import ConfigError
+from rankwise._data.mapped_arrays import reduce_mapped
+from rankwise._data.tensors import reduce_tensor
+
+_SHARED_BYTES = 1024
+_ALIGNMENT = 64
+
+# The trainer's classes that travelled as code, so that a batch can bring back their instances.
+_shipped_classes: weakref.WeakValueDictionary[int, type] = weakref.WeakValueDictionary()
+
+
+def shipped_class(token: int) -> type:
+    return _shipped_classes[token]
+
+
+def _can_import(module: types.ModuleType) -> bool:
+    """False for one that was loaded from a path, as pytest and some config systems do."""
+    if not str(getattr(module, "__file__", "")).endswith(".py"):
+        return True
+    package = module.__name__.partition(".")[0]
+    return any(finder.find_spec(package, None) for finder in sys.meta_path)
+
+
+class _DatasetPickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, file: io.BytesIO) -> None:
+        self.buffers: list[pickle.PickleBuffer] = []
+        self.classes: list[tuple[type, int]] = []
+        self.by_value: list[types.ModuleType] = []
+        self._seen = {"__main__", *cloudpickle.list_registry_pickle_by_value()}
+        buffers = self.buffers
+
+        def keep_in_band(buffer: pickle.PickleBuffer) -> bool:
+            if memoryview(buffer).nbytes < _SHARED_BYTES:
+                return True
+            buffers.append(buffer)
+            return False
+
+        super().__init__(file, protocol=5, buffer_callback=keep_in_band)
+
+    def reducer_override(self, value: Any) -> Any:
+        if type(value) in (np.ndarray, np.memmap):
+            return self._reduce_array(value)
+        if not isinstance(value, type | types.FunctionType):
+            return reduce_tensor(value)
+        self._check_module(value.__module__)
+        reduced = super().reducer_override(value)
+        if reduced is not NotImplemented and isinstance(value, type):
+            _shipped_classes[id(value)] = value
+            self.classes.append((value, id(value)))
+        return reduced
+
+    def _reduce_array(self, array: Any) -> Any:
+        if (reduced := reduce_mapped(array)) is not NotImplemented:
+            return reduced
+        # NumPy hands out the buffers of plain, contiguous arrays only.
+        return (np.asarray(array) if array.flags.forc else np.array(array)).__reduce_ex__(5)
+
+    def _check_module(self, name: str) -> None:
+        if name not in self._seen:
+            self._seen.add(name)
+            if (module := sys.modules.get(name)) and not _can_import(module):
+                cloudpickle.register_pickle_by_value(module)
+                self.by_value.append(module)
+
+
+def _pickle(value: object) -> list[memoryview]:
+    stream = io.BytesIO()
+    pickler = _DatasetPickler(stream)
+    try:
+        pickler.dump((value, pickler.classes))  # the list fills as the value is pickled
+    except Exception as error:
+        raise ConfigError(
+            f"cannot send the dataset, collate_fn or worker_init_fn to the workers: {error}. "
+            "Open files and connections on first use, or set num_workers=0."
+        ) from error
+    finally:
+        for module in pickler.by_value:
+            cloudpickle.unregister_pickle_by_value(module)
+    return [*(buffer.raw() for buffer in pickler.buffers), stream.getbuffer()]
+
+
+def pack(value: object) -> int:
+    """A descriptor of the block, for the caller to close."""
+    parts, places = _pickle(value), []
+    with open(_core.make_shared_memory(), "wb") as block:
+        for part in parts:
+            block.write(bytes(-block.tell() % _ALIGNMENT))
+            places.append(slice(block.tell(), block.tell() + part.nbytes))
+            block.write(part)
+        table = pickle.dumps((places, sys.path, sys.argv, os.getcwd()))
+        block.write(table + len(table).to_bytes(8, "little"))
+        return os.dup(block.fileno())
+
+
+def unpack(descriptor: int) -> tuple[Any, dict[type, int]]:
+    """The value, and the token of each class that travelled as code."""
+    # Private, as after a fork: a worker that writes to an array gets its own copy of the page.
+    block = memoryview(mmap.mmap(descriptor, 0, access=mmap.ACCESS_COPY))
+    table = block[-8 - int.from_bytes(block[-8:], "little") : -8]
+    places, sys.path[:], sys.argv[:], folder = pickle.loads(table)
+    os.chdir(folder)
+    *buffers, stream = (block[place] for place in places)
+    value, classes = pickle.loads(stream, buffers=buffers)
+    return value, dict(classes)

@@ -1,0 +1,43 @@
+"""Copies batches into page-locked memory, one batch ahead of the trainer."""
+
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import torch
+from torch.utils.data._utils.pin_memory import pin_memory
+
+from rankwise._data.lines import Line
+
+
+def _address(arrays: Any) -> int:
+    """Tells slots apart. A slot is not used again while its arrays are held."""
+    last = arrays[-1] if isinstance(arrays, list) else next(iter(arrays.values()))
+    return int(last.__array_interface__["data"][0])
+
+
+def _read_and_pin(line: Line, arrays: Any) -> Any:
+    return pin_memory(line.read(arrays))  # type: ignore[no-untyped-call]
+
+
+class Pinner:
+    """Pinned memory comes from torch's allocator, which knows when a GPU has finished reading it.
+
+    Pinning the slots would save this copy, but a worker could then overwrite a batch during a
+    non-blocking transfer.
+    """
+
+    def __init__(self) -> None:
+        # A thread on the default device would open a context on another rank's GPU.
+        device = torch.cuda.current_device()
+        self._thread = ThreadPoolExecutor(1, "rankwise-pin", torch.cuda.set_device, (device,))
+        self._ahead: tuple[Any, Future[Any]] | None = None
+
+    def read(self, line: Line, arrays: Any) -> Any:
+        ahead, self._ahead = self._ahead, None
+        if ahead and _address(ahead[0]) == _address(arrays):
+            batch = ahead[1].result()
+        else:
+            batch = _read_and_pin(line, arrays)
+        if upcoming := line.pipeline.peek():
+            self._ahead = (upcoming, self._thread.submit(_read_and_pin, line, upcoming))
+        return batch

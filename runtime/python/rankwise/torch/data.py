@@ -1,0 +1,111 @@
+"""torch's DataLoader, on Rankwise's engine."""
+
+import time
+import warnings
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+
+from rankwise import _core, _data
+from rankwise._data import WorkerPool, get_worker_info
+from rankwise._data.arguments import is_iterable_dataset
+from rankwise._data.lines import Line
+from rankwise.torch._collate import TorchBatches
+from rankwise.torch._pinning import Pinner
+
+__all__ = ["DataLoader", "get_worker_info"]
+
+
+class _TorchPool(WorkerPool):
+    # While the trainer builds its model, rather than when it wants its first batch.
+    _preload = ("torch",)
+
+
+class DataLoader(_data.DataLoader):
+    """rankwise.DataLoader with the arguments of torch.utils.data.DataLoader, giving tensors.
+
+    `multiprocessing_context`, `pin_memory_device` and `in_order` have no effect: workers are always
+    new interpreters, memory is pinned for the current GPU, and batches always come in order.
+    """
+
+    _batches = TorchBatches()
+
+    def __init__(
+        self,
+        dataset: Any,
+        batch_size: int | None = 1,
+        shuffle: bool | None = None,
+        sampler: Iterable[Any] | None = None,
+        batch_sampler: Iterable[Iterable[Any]] | None = None,
+        num_workers: int = 0,
+        collate_fn: Callable[[Any], Any] | None = None,
+        pin_memory: bool = False,
+        drop_last: bool = False,
+        timeout: float = 0,
+        worker_init_fn: Callable[[int], object] | None = None,
+        multiprocessing_context: object = None,
+        generator: torch.Generator | None = None,
+        *,
+        prefetch_factor: int | None = None,
+        persistent_workers: bool | None = None,
+        pin_memory_device: str = "",
+        in_order: bool = True,
+        workers: WorkerPool | None = None,
+        seed: int | None = None,
+        shard: bool | None = None,
+    ) -> None:
+        if seed is None and generator is not None:
+            own_order = sampler is None and batch_sampler is None
+            shards = shard is not False and own_order and not is_iterable_dataset(dataset)
+            seed = _seed_of(generator, shards)
+        if collate_fn is torch.utils.data.default_collate and batch_size is not None:
+            collate_fn = None
+        super().__init__(
+            dataset,
+            batch_size,
+            shuffle,
+            num_workers=num_workers,
+            workers=workers,
+            collate_fn=collate_fn,
+            drop_last=drop_last,
+            seed=seed,
+            shard=shard,
+            sampler=sampler,
+            batch_sampler=batch_sampler,
+            worker_init_fn=worker_init_fn,
+            prefetch_factor=prefetch_factor,
+            timeout=timeout,
+            persistent_workers=persistent_workers,
+        )
+        self.pin_memory = bool(pin_memory) and _can_pin()
+        self._pinner: Pinner | None = None
+
+    def _start_pool(self, count: int, native: bool) -> WorkerPool:
+        return WorkerPool(count) if native else _TorchPool(count)
+
+    def _read(self, line: Line, arrays: Any) -> Any:
+        if not self.pin_memory:
+            return line.read(arrays)
+        start = time.perf_counter_ns()
+        self._pinner = self._pinner or Pinner()
+        batch = self._pinner.read(line, arrays)
+        self._cursor.count_wait(time.perf_counter_ns() - start, False)
+        return batch
+
+
+def _seed_of(generator: torch.Generator, shards: bool) -> int | None:
+    if not shards or _core.loader_shard()[1] == 1:
+        return generator.initial_seed()
+    warnings.warn(
+        "generator is not used, because ranks whose generators differ would read overlapping "
+        "shards; pass seed instead",
+        stacklevel=3,
+    )
+    return None
+
+
+def _can_pin() -> bool:
+    if not torch.cuda.is_available():
+        warnings.warn("pin_memory is set, but there is no GPU: nothing is pinned", stacklevel=3)
+    return torch.cuda.is_available()
