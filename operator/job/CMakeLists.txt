@@ -1,4 +1,4 @@
-# What a TrainingJob means, as pure functions. Of kube/ it uses only the JSON helpers.
+# What a TrainingJob means, as pure functions. Of kube/ it uses only the JSON and time helpers.
 rankwise_sources(sources .)
 add_library(rankwise_job STATIC ${sources})
 target_include_directories(rankwise_job PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/..)

@@ -4,6 +4,7 @@
 #include <ctime>
 
 #include "base/strformat.h"
+#include "kube/timestamp.h"
 
 namespace rankwise::job {
 
@@ -17,11 +18,8 @@ std::string format_timestamp(Timestamp time) {
 
 std::optional<Timestamp> timestamp_of(const Json& value) {
   if (!value.is_string()) return std::nullopt;
-  std::tm parts{};
-  if (strptime(value.as<std::string>().c_str(), "%Y-%m-%dT%H:%M:%S", &parts) == nullptr) {
-    return std::nullopt;
-  }
-  return Timestamp(std::chrono::seconds(timegm(&parts)));
+  const std::optional<kube::WallTime> time = kube::parse_time(value.as<std::string>());
+  return time ? std::optional(std::chrono::floor<std::chrono::seconds>(*time)) : std::nullopt;
 }
 
 std::string format_duration(std::chrono::seconds duration) {

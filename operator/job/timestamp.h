@@ -14,7 +14,7 @@ using Timestamp = std::chrono::sys_seconds;
 
 /// Such as "2026-01-31T09:30:00Z".
 std::string format_timestamp(Timestamp time);
-/// Empty unless `value` is a time in UTC, as the server writes them.
+/// Empty unless `value` is a time.
 std::optional<Timestamp> timestamp_of(const Json& value);
 
 /// Such as "45s", "12m5s" or "3d4h".

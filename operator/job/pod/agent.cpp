@@ -16,6 +16,8 @@ constexpr const char* kAgentInPod = "/.rankwise/bin/rankwise";
 constexpr const char* kMasterVolume = "rankwise-master";
 constexpr const char* kMasterFolder = "/.rankwise/master";
 constexpr int kImageUser = 65532;
+/// The kubelet divides this evenly among the termination messages of a pod's containers.
+constexpr std::size_t kPodMessageBytes = std::size_t{12} * 1024;
 
 /// An init container may use what the trainer will at no cost to the pod, and the same figures keep
 /// the pod's QoS class and satisfy the same LimitRange.
@@ -76,6 +78,8 @@ std::string mount_master_ip(PodDraft& pod) {
 
 protocol::AgentSettings settings_for(const PodDraft& pod, const Spec& spec, const SetRecord& set) {
   const std::string report_file = text_at(pod.trainer, "terminationMessagePath");
+  const std::size_t containers =
+      items_at(pod.spec, "containers").size() + items_at(pod.spec, "initContainers").size();
   protocol::AgentSettings settings;
   settings.once_per_node = spec.launch == Launch::node;
   settings.restart_in_place = spec.restart.in_place;
@@ -87,6 +91,9 @@ protocol::AgentSettings settings_for(const PodDraft& pod, const Spec& spec, cons
   settings.grace_period_seconds = int_of(member(pod.spec, "terminationGracePeriodSeconds"))
                                       .value_or(settings.grace_period_seconds);
   settings.report_file = report_file.empty() ? "/dev/termination-log" : report_file;
+  // One share is left for a container that a webhook may inject.
+  settings.report_bytes = std::clamp<std::size_t>(kPodMessageBytes / (containers + 1), 256,
+                                                  protocol::kTerminationMessageBytes);
   return settings;
 }
 

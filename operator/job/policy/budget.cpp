@@ -37,7 +37,9 @@ void charge(Pass& pass, bool fatal, const std::string& cause) {
 }  // namespace
 
 void charge_failure(Pass& pass, const Failure& failure) {
-  if (record_failure(pass.status, failure)) pass.warn("RankFailed", describe(failure));
+  // The agents may have charged this attempt just before they were lost.
+  if (!record_failure(pass.status, failure)) return restart(pass, describe(failure));
+  pass.warn("RankFailed", describe(failure));
   charge(pass, is_fatal(pass, failure), describe(failure));
 }
 

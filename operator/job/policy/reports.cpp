@@ -12,7 +12,7 @@ namespace {
 // Pods are not trusted, and their numbers must leave room for arithmetic.
 constexpr int kMaxCount = 1'000'000'000;
 constexpr double kMaxSeconds = 1e9;
-constexpr std::int64_t kLatestTime = 32'503'680'000;  // the year 3000
+constexpr std::int64_t kLatestTime = 7'258'118'400;  // the year 2200
 
 double bounded(double value, double max) { return std::isnan(value) ? 0 : std::clamp(value, 0.0, max); }
 

@@ -63,9 +63,13 @@ bool judge_disruption(Pass& pass) {
   return false;
 }
 
-/// An agent that left a report exited because of something else.
+/// An agent that gave one of these outcomes only followed something else. One that was killed
+/// leaves the report from when it last ran.
 bool is_to_blame(const PodView& pod) {
-  return pod.exit && !pod.exit->is_success() && (!pod.exit->report || !pod.exit->of_trainer);
+  if (!pod.exit || pod.exit->is_success()) return false;
+  const Report* report = pod.report();
+  return report == nullptr || !pod.exit->of_trainer ||
+         (report->outcome != Outcome::stopped && report->outcome != Outcome::peer_lost);
 }
 
 const PodView* first_to_fail(const Pass& pass) {

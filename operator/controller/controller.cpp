@@ -1,0 +1,127 @@
+#include "controller/controller.h"
+
+#include <algorithm>
+
+#include "base/strformat.h"
+#include "controller/executor.h"
+#include "controller/json_log.h"
+
+namespace rankwise::controller {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr kube::Backoff kAfterError{.first = 50ms, .longest = 15s};
+/// A pass costs in proportion to a job's size, and a job has as many pod events. Gathering them
+/// for a time in proportion too keeps the cost per pod flat.
+constexpr auto kGatheringPerRank = 100us;
+/// Timers run on the steady clock and decisions on the wall clock, which may be set meanwhile.
+constexpr std::chrono::milliseconds kLongestSleep = 10min;
+
+job::Time wall_clock() {
+  return std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now());
+}
+
+}  // namespace
+
+Controller::Controller(const kube::Client& client, const Options& options, Metrics& metrics)
+    : options_(options),
+      metrics_(metrics),
+      client_(client.with_stop(stop_.get_token())),
+      caches_(client, options.namespaces,
+              {.job_changed = [this](const std::string& key) { queue_.add(key); },
+               .pod_changed = [this](const job::PodView& pod) { on_pod(pod); }}),
+      poller_(
+          options.report_interval, metrics,
+          [this](const std::string& key, job::SetReport report) {
+            if (memory_.hear_live(key, std::move(report))) queue_.add(key);
+          },
+          stop_.get_token()) {
+  for (int i = 0; i < options.workers; ++i) workers_.emplace_back([this] { work(); });
+}
+
+Controller::~Controller() { stop_.request_stop(); }
+
+Snapshot Controller::snapshot() const {
+  return {true, queue_.depth(), caches_.pods.size(), caches_.jobs.all()};
+}
+
+void Controller::on_pod(const job::PodView& pod) {
+  if (pod.deletion_time && pod.report() != nullptr) {
+    memory_.hear_parting(pod.owner, {pod.set, *pod.report()});
+  }
+  queue_.add_after(pod.owner, kGatheringPerRank * memory_.notes(pod.owner).pods);
+}
+
+void Controller::work() {
+  while (!caches_.wait_until_synced(Clock::now() + 100ms)) {
+    if (stop_.stop_requested()) return;
+  }
+  while (const std::optional<std::string> key = queue_.take(stop_.get_token())) {
+    process(*key);
+    queue_.done(*key);
+  }
+}
+
+void Controller::process(const std::string& key) {
+  const std::shared_ptr<const job::Job> job = caches_.find_job(key);
+  if (!job) {
+    poller_.drop(key);
+    memory_.forget(key);
+    return;
+  }
+  const Deadline start = Clock::now();
+  Notes notes = memory_.notes(key);
+  try {
+    reconcile(*job, notes);
+    notes.failed_passes = 0;
+  } catch (const kube::Stopped&) {
+    return;
+  } catch (const std::exception& error) {
+    const auto* refusal = dynamic_cast<const kube::ApiError*>(&error);
+    const Clock::duration asked = refusal != nullptr ? refusal->retry_after() : 0s;
+    log_job(LogLevel::warning, *job, strformat("will try again: {}", error.what()));
+    metrics_.count(Count::reconcile_errors);
+    queue_.add_after(key, std::max(asked, kAfterError.delay(notes.failed_passes++)));
+  }
+  memory_.keep(key, std::move(notes));
+  metrics_.observe_reconcile(Clock::now() - start);
+}
+
+void Controller::reconcile(const job::Job& job, Notes& notes) {
+  const std::string key = key_of(job);
+  const job::Observed observed = observe(job, notes);
+  notes.pods = static_cast<int>(observed.pods.size());
+  const job::Decision decision = job::reconcile(job, observed, wall_clock(), options_.timing);
+
+  if (decision.look_again) {
+    queue_.add_after(key, std::min(*decision.look_again - wall_clock(), kLongestSleep));
+  }
+  if (decision.coordinator.empty()) {
+    poller_.drop(key);
+  } else {
+    const int set = decision.status.set->number;
+    poller_.follow(key, {set, decision.coordinator, job.spec.agent_port, job::set_token(job, set)});
+  }
+  if (job.status.is_finished()) memory_.forget_reports(key);
+
+  Executor executor({client_, caches_, metrics_, options_}, job, decision, notes);
+  executor.run();
+  if (executor.has_advanced()) queue_.add(key);
+  if (notes.next_creation > Clock::now()) queue_.add_after(key, notes.next_creation - Clock::now());
+}
+
+job::Observed Controller::observe(const job::Job& job, const Notes& notes) const {
+  const std::string key = key_of(job);
+  job::Observed observed{.pods = caches_.pods.in_group(key),
+                         .reports = memory_.reports(key),
+                         .creation = notes.creation,
+                         .released_set = notes.released_set,
+                         .last_status_write = notes.last_status_write};
+  for (const auto& service : caches_.services.in_group(key)) {
+    if (service->name == job.name) observed.service_set = service->set;
+  }
+  return observed;
+}
+
+}  // namespace rankwise::controller

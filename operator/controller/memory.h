@@ -1,0 +1,50 @@
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <string>
+#include <unordered_map>
+
+#include "base/wait.h"
+#include "job/reconcile.h"
+
+namespace rankwise::controller {
+
+/// What one pass over a job leaves for the next. None of it is needed to be right.
+struct Notes {
+  std::optional<job::Creation> creation;
+  /// After a refusal, nothing is created before this, however often the job is looked at.
+  Deadline next_creation;
+  /// The last set whose PodGroup and NetworkPolicy are known to exist.
+  std::optional<int> prepared_set;
+  std::optional<int> released_set;
+  std::optional<job::Time> last_status_write;
+  /// How many the job had.
+  int pods = 0;
+  int refusals = 0;
+  int failed_passes = 0;
+};
+
+/// What is remembered of each job beyond the caches. Thread-safe.
+class Memory {
+ public:
+  Notes notes(const std::string& key) const;
+  void keep(const std::string& key, Notes notes);
+
+  std::vector<job::SetReport> reports(const std::string& key) const;
+  /// False if it is the same as the last.
+  bool hear_live(const std::string& key, job::SetReport report);
+  /// A deleted pod's report may be in the cache only for an instant. The furthest is kept.
+  void hear_parting(const std::string& key, job::SetReport report);
+  void forget_reports(const std::string& key);
+
+  void forget(const std::string& key);
+
+ private:
+  mutable std::mutex mutex_;
+  std::unordered_map<std::string, Notes> notes_;
+  std::unordered_map<std::string, job::SetReport> live_;
+  std::unordered_map<std::string, job::SetReport> parting_;
+};
+
+}  // namespace rankwise::controller

@@ -1,0 +1,35 @@
+#include "controller/executor.h"
+#include "controller/json_log.h"
+#include "controller/resources.h"
+
+namespace rankwise::controller {
+
+void Executor::remove_pods() {
+  for_each_pod(actions_.delete_pods, [&](const job::PodView& pod) {
+    kube::Json answer = context_.client.remove(target(kube::kPods, pod.name), {.uid = pod.uid});
+    if (!answer.is_null()) context_.metrics.count(Count::pods_deleted);
+    return answer;
+  });
+}
+
+void Executor::release_groups() {
+  if (!actions_.release) return;
+  const int set = decision_.status.set->number;
+  // The name holds part of the job's UID, which stands in for a precondition.
+  const auto remove = [&](const kube::Resource& resource) {
+    return !context_.client.remove(target(resource, job::group_name(job_, set)), {}).is_null();
+  };
+  if (!actions_.release->gang.empty()) remove(pod_groups_of(actions_.release->gang));
+  if (actions_.release->kueue_workload && !remove(kWorkloads)) remove(kOlderWorkloads);
+  if (notes_.released_set != set) has_advanced_ = true;
+  notes_.released_set = set;
+}
+
+void Executor::delete_job() {
+  if (!actions_.delete_job) return;
+  const kube::Json answer = context_.client.remove(target(kTrainingJobs, job_.name), {.uid = job_.uid});
+  context_.caches.jobs.record_write(answer);
+  if (!answer.is_null()) log_job(LogLevel::info, job_, "deleted after ttlSecondsAfterFinished");
+}
+
+}  // namespace rankwise::controller
