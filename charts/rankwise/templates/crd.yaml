@@ -1,0 +1,7 @@
+{{- /* A template, because Helm never upgrades a crds/ folder. Kept, because deleting it deletes every job. */}}
+{{- if .Values.crd.install }}
+{{- $crd := .Files.Get "files/rankwise.dev_trainingjobs.yaml" | fromYaml }}
+{{- $_ := set $crd.metadata "annotations" (dict "helm.sh/resource-policy" "keep") }}
+{{- $_ := set $crd.metadata "labels" (include "rankwise.labels" . | fromYaml) }}
+{{ toYaml $crd }}
+{{- end }}

@@ -1,0 +1,69 @@
+# docs/operations.md describes these values, and values.schema.json checks them.
+
+image:
+  repository: rankwise
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+# For the operator's pods, as {name: ...}.
+imagePullSecrets: []
+
+# The image from which each training pod copies the agent. Empty values follow `image`.
+agent:
+  image:
+    repository: ""
+    tag: ""
+    pullPolicy: ""
+  # As {name: ...}. They are added to training pods, so they must exist in each job's namespace.
+  imagePullSecrets: []
+
+# One replica leads, and the others stand by.
+replicas: 1
+# Empty means the whole cluster. Otherwise the operator gets rights in these namespaces only.
+watchNamespaces: []
+
+crd:
+  # Turn off for a second release in one cluster, or where the CRD is installed by other means.
+  install: true
+rbac:
+  # Lets the built-in view role read TrainingJobs, and edit and admin write them.
+  aggregate: true
+# The schedulers whose objects the operator may write.
+queues:
+  kueue: true
+  volcano: true
+  coscheduling: true
+networkPolicy:
+  # Gives each job a NetworkPolicy that admits only its own pods and the operator.
+  enabled: false
+
+log:
+  level: info
+  format: json
+metrics:
+  port: 8080
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+podDisruptionBudget:
+  enabled: false
+  maxUnavailable: 1
+
+resources:
+  requests: {cpu: 50m, memory: 64Mi}
+  limits: {memory: 512Mi}
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+podAnnotations: {}
+podLabels: {}
+nodeSelector: {}
+tolerations: []
+# Empty spreads the replicas over nodes where it can.
+affinity: {}
+priorityClassName: ""
+# More flags for rankwise-operator, such as --workers=16.
+extraArgs: []
