@@ -64,7 +64,8 @@ void add_matches(const std::string& pattern, std::vector<std::string>& files) {
   if (status == GLOB_NOMATCH) throw DataError(pattern + ": no file matches");
   if (status != 0) throw DataError(pattern + ": a folder on the way cannot be read");
   const std::span matches(found.gl_pathv, found.gl_pathc);
-  std::sort(files.insert(files.end(), matches.begin(), matches.end()), files.end());
+  const auto first = files.insert(files.end(), matches.begin(), matches.end());
+  std::sort(first, files.end());
 }
 
 void expand(const std::string& path, std::vector<std::string>& files) {
