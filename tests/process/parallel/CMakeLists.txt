@@ -1,0 +1,1 @@
+rankwise_test(parallel_test SOURCES parallel_test.cpp LIBRARIES rankwise::runtime)
