@@ -1,11 +1,14 @@
 cmake_minimum_required(VERSION 3.25)
 file(STRINGS VERSION version LIMIT_COUNT 1)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS VERSION)
 project(rankwise VERSION ${version} LANGUAGES CXX)
 
 # As a subproject (FetchContent), only the runtime is built.
+option(RANKWISE_AGENT "Build rankwise, the launcher and agent" ${PROJECT_IS_TOP_LEVEL})
 option(RANKWISE_OPERATOR "Build rankwise-operator and kubectl-rankwise" ${PROJECT_IS_TOP_LEVEL})
 option(RANKWISE_COMM "Build rankwise::comm, which needs Gloo" ${PROJECT_IS_TOP_LEVEL})
 option(RANKWISE_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(RANKWISE_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
 option(RANKWISE_PYTHON "Build the Python package" OFF)
 option(RANKWISE_TESTS "Build the tests and benchmarks" OFF)
 
@@ -22,4 +25,7 @@ endif()
 if(RANKWISE_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+if(RANKWISE_INSTALL)
+  include(cmake/Install.cmake)
 endif()

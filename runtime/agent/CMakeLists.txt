@@ -1,3 +1,7 @@
+if(NOT RANKWISE_AGENT)
+  return()
+endif()
+
 rankwise_sources(sources .)
 add_executable(rankwise ${sources})
 target_link_libraries(rankwise PRIVATE rankwise::runtime)

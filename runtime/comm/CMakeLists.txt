@@ -9,7 +9,8 @@ find_library(GLOO_LIBRARY gloo REQUIRED)
 add_library(rankwise_comm STATIC call.cpp communicator.cpp gloo.cpp reduction.cpp)
 add_library(rankwise::comm ALIAS rankwise_comm)
 target_include_directories(rankwise_comm SYSTEM PRIVATE ${GLOO_INCLUDE_DIR})
-target_link_libraries(rankwise_comm PUBLIC rankwise_runtime PRIVATE ${GLOO_LIBRARY} ${CMAKE_DL_LIBS})
+target_link_libraries(rankwise_comm PUBLIC rankwise_runtime
+  PRIVATE $<BUILD_INTERFACE:${GLOO_LIBRARY}> ${CMAKE_DL_LIBS})
 set_source_files_properties(reduction.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
 if(RANKWISE_HAS_CUDA)

@@ -26,3 +26,10 @@ endforeach()
 
 nanobind_add_stub(rankwise_python_stub MODULE rankwise._core OUTPUT ${package}/_core.pyi
                   PYTHON_PATH ${PROJECT_BINARY_DIR}/python DEPENDS rankwise_python)
+
+# What a wheel holds beside the Python sources. `python -m rankwise` executes bin/rankwise.
+set(wheel COMPONENT wheel EXCLUDE_FROM_ALL)
+install(TARGETS rankwise_python LIBRARY DESTINATION rankwise ${wheel})
+install(FILES ${package}/_core.pyi DESTINATION rankwise ${wheel})
+install(PROGRAMS ${PROJECT_BINARY_DIR}/bin/rankwise DESTINATION rankwise/bin ${wheel})
+file(CREATE_LINK ${PROJECT_BINARY_DIR}/bin ${package}/bin SYMBOLIC)
