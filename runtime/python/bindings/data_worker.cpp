@@ -83,7 +83,6 @@ class PythonProducer final : public data::Producer {
     if (!owned_) return;
     const nb::gil_scoped_acquire gil;
     owned_.reset();
-    PyGC_Collect();  // an idle worker would never get round to freeing the dataset
   }
 
  private:

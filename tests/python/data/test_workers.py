@@ -9,6 +9,7 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 from harness.datasets import Made, epochs, first_time, noisy
 from harness.waiting import wait_until
@@ -114,7 +115,9 @@ def test_idle_workers_never_wake_and_closed_loaders_leave_nothing():
     wait_until(is_idle)
     theirs = descriptors(pid)
     for _ in range(10):
-        list(DataLoader(range(3), workers=pool))
+        cyclic = Made(3, int)
+        cyclic.holds = (cyclic, np.zeros(10_000))
+        list(DataLoader(cyclic, workers=pool))
     wait_until(lambda: descriptors(pid) <= theirs)
     del loader, pool
     assert not is_running(pid)

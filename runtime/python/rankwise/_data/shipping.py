@@ -110,10 +110,14 @@ def pack(value: object) -> int:
         return os.dup(block.fileno())
 
 
-def unpack(descriptor: int) -> tuple[Any, dict[type, int]]:
-    """The value, and the token of each class that travelled as code."""
+def map_block(descriptor: int) -> mmap.mmap:
     # Private, as after a fork: a worker that writes to an array gets its own copy of the page.
-    block = memoryview(mmap.mmap(descriptor, 0, access=mmap.ACCESS_COPY))
+    return mmap.mmap(descriptor, 0, access=mmap.ACCESS_COPY)
+
+
+def unpack(mapping: mmap.mmap) -> tuple[Any, dict[type, int]]:
+    """The value, and the token of each class that travelled as code."""
+    block = memoryview(mapping)
     table = block[-8 - int.from_bytes(block[-8:], "little") : -8]
     places, sys.path[:], sys.argv[:], folder = pickle.loads(table)
     os.chdir(folder)

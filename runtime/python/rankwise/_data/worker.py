@@ -1,7 +1,10 @@
 """A Python dataset's life in a worker."""
 
+import gc
 import importlib
+import mmap
 import sys
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -9,22 +12,26 @@ from rankwise import _core
 from rankwise._data.fetch import Work, failure
 from rankwise._data.results import write_batch
 from rankwise._data.seeding import make_seeder, torch_generator
-from rankwise._data.shipping import unpack
-from rankwise._data.worker_info import WorkerInfo, get_worker_info, set_worker_info
+from rankwise._data.shipping import map_block, unpack
+from rankwise._data.worker_info import WorkerInfo, set_worker_info
 
 
 def open_producer(descriptor: int, index: int, count: int) -> Callable[[_core.LoaderJob], None]:
     try:
-        (work, modules), classes = unpack(descriptor)
+        block = map_block(descriptor)
+        (work, modules), classes = unpack(block)
         for module in modules:
             importlib.import_module(module)
     except (Exception, SystemExit) as error:
         raise failure("unpickling") from error
-    return _Producer(work, classes, index, count).produce
+    return _Producer(work, classes, block, index, count).produce
 
 
 class _Producer:
-    def __init__(self, work: Work, classes: dict[type, int], index: int, count: int) -> None:
+    def __init__(
+        self, work: Work, classes: dict[type, int], block: mmap.mmap, index: int, count: int
+    ) -> None:
+        self._block = weakref.ref(block)
         self._work = work
         self._classes = classes
         self._index = index
@@ -34,9 +41,10 @@ class _Producer:
         self._initialised = work.worker_init_fn is None
 
     def __del__(self) -> None:
-        info = get_worker_info()
-        if info and info.dataset is self._work.dataset:
-            set_worker_info(None)
+        set_worker_info(None)
+        del self._work, self._fetch
+        if self._block() is not None:
+            gc.collect()  # a cycle holds the arrays, and an idle worker would never find it
 
     def produce(self, job: _core.LoaderJob) -> None:
         self._enter(job.epoch)
