@@ -4,6 +4,8 @@ Each rank is a thread with its own loopback TCP connection to the real store, so
 the work of all ranks and of the store. A figure is the median of back-to-back barriers as rank 0
 sees them. The peer is the barrier of `torch.distributed.elastic.utils.store`. Its ranks are Python
 threads and ours are C++ threads, so part of the ratio is the interpreter.
+
+It runs in a private network namespace, because TCPStore asks DNS about every connection.
 """
 
 import itertools
@@ -11,12 +13,10 @@ import os
 import resource
 import statistics
 import subprocess
+import sys
 import threading
 import time
 from pathlib import Path
-
-from torch.distributed import TCPStore
-from torch.distributed.elastic.utils.store import barrier
 
 BUILD = Path(os.environ.get("RANKWISE_BUILD_DIR", Path(__file__).parents[3] / "build"))
 SIZES = (128, 256, 512, 1024)
@@ -29,6 +29,9 @@ def ours(ranks, rounds=60):
 
 
 def peer(ranks, rounds=10):
+    from torch.distributed import TCPStore
+    from torch.distributed.elastic.utils.store import barrier
+
     host = TCPStore("127.0.0.1", 0, is_master=True, wait_for_workers=False)
 
     def meet(store):
@@ -46,6 +49,11 @@ def peer(ranks, rounds=10):
     return statistics.median(after - before for before, after in itertools.pairwise(moments))
 
 
+if sys.argv[1:] != ["--isolated"]:
+    os.environ["TORCH_CPP_LOG_LEVEL"] = "ERROR"
+    unshare = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
+    again = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh", sys.executable, __file__]
+    os.execvp("unshare", [*unshare, *again, "--isolated"])
 _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
 resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 print("| Ranks | Rankwise | Growth from 128 | TCPStore | Times faster | Target |")
