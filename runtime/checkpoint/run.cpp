@@ -185,7 +185,7 @@ std::int64_t Run::prepare(std::int64_t step) {
   return number_;
 }
 
-void Run::commit(const Found& saved, const FileSizes& files) const {
+void Run::commit(const Found& saved, const FileSizes& files) {
   const Path folder = directory_.folder(saved.key);
   for (int rank = 0; rank < saved.world_size; ++rank) {
     if (files.contains(rank_state_path("", rank))) continue;
@@ -195,6 +195,8 @@ void Run::commit(const Found& saved, const FileSizes& files) const {
                   rank, folder.native()));
   }
   write_manifest(folder, {saved.world_size, saved.topology, files});
+  // Even if the ranks never hear of it, a retry must not take this one for a failed save.
+  latest_ = saved;
   try {
     directory_.prune(saved.key, keep_);
   } catch (const std::exception& error) {

@@ -47,7 +47,7 @@ class Run {
 
  private:
   std::int64_t prepare(std::int64_t step);
-  void commit(const Found& saved, const FileSizes& files) const;
+  void commit(const Found& saved, const FileSizes& files);
   std::string phase(std::string_view name) const;
 
   Directory directory_;

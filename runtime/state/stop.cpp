@@ -13,9 +13,14 @@ std::atomic<bool> stop_requested = false;
 std::atomic<bool> has_signal = false;
 struct sigaction previous_action;
 
+void request_stop(int /*signal*/) { stop_requested = true; }
+
 // Python's multiprocessing, for one, ends its forked children with SIGTERM.
 void give_back_sigterm() {
-  if (has_signal.exchange(false)) ::sigaction(SIGTERM, &previous_action, nullptr);
+  struct sigaction current{};
+  ::sigaction(SIGTERM, nullptr, &current);
+  if (current.sa_handler == request_stop) ::sigaction(SIGTERM, &previous_action, nullptr);
+  has_signal = false;
   stop_requested = false;
 }
 
@@ -23,7 +28,7 @@ void take_over_sigterm() {
   [[maybe_unused]] static const int hook = ::pthread_atfork(nullptr, nullptr, give_back_sigterm);
   if (has_signal.exchange(true)) return;
   struct sigaction action{};
-  action.sa_handler = [](int) { stop_requested = true; };
+  action.sa_handler = request_stop;
   action.sa_flags = SA_RESTART;
   ::sigaction(SIGTERM, &action, &previous_action);
 }

@@ -12,7 +12,7 @@ namespace {
 using namespace std::chrono_literals;
 
 // How long a store that is alive may take to answer at once.
-constexpr auto kTimeToAnswer = 10s;
+constexpr auto kTimeToAnswer = 5s;
 
 [[noreturn]] void throw_peer_error(const std::string& message) {
   protocol::send_peer_failed();

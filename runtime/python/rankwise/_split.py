@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Mapping
+from types import ModuleType
 from typing import Any, Generic, TypeVar
 
 from rankwise._core import ConfigError
@@ -29,7 +30,7 @@ def _length(items: Any) -> int:
         if len(set(lengths.values())) > 1:
             raise ConfigError(f"the values of a dict to split must be equally long, got {lengths}")
         return next(iter(lengths.values()), 0)
-    if isinstance(items, list | tuple | range) or (_is_array(items) and items.ndim > 0):
+    if isinstance(items, list | tuple | range) or (_array_library(items) and items.ndim > 0):
         return len(items)
     raise TypeError(
         "split_between_processes takes a list, tuple, range, array, tensor or dict of them, "
@@ -37,20 +38,23 @@ def _length(items: Any) -> int:
     )
 
 
-def _is_array(items: Any) -> bool:
-    # A value cannot be of a library that is not imported.
-    return any(
-        isinstance(items, getattr(sys.modules.get(module), name, ()))
-        for module, name in (("numpy", "ndarray"), ("torch", "Tensor"))
-    )
+def _array_library(items: Any) -> ModuleType | None:
+    for name, array_type in (("numpy", "ndarray"), ("torch", "Tensor")):
+        # A value cannot be of a library that is not imported.
+        library = sys.modules.get(name)
+        if isinstance(items, getattr(library, array_type, ())):
+            return library
+    return None
 
 
 def _take(items: Any, begin: int, size: int, padding: int) -> Any:
     if isinstance(items, Mapping):
         return {key: _take(value, begin, size, padding) for key, value in items.items()}
-    if _is_array(items):
-        # Indexing by a list copies, so writing to the piece leaves the input alone.
-        return items[[*range(begin, begin + size), *[len(items) - 1] * padding]]
+    if library := _array_library(items):
+        # Indexing by an array copies, so writing to the piece leaves the input alone.
+        indices = library.arange(begin, begin + size + padding)
+        indices[size:] = len(items) - 1
+        return items[indices]
     piece = items[begin : begin + size]
     if isinstance(items, range):
         return [*piece, *[items[-1]] * padding] if padding else piece

@@ -71,6 +71,9 @@ TEST_F(Together, ValuesCrossUnchanged) {
   EXPECT_THAT(state_.all_gather(rank_), ElementsAre(0, 1, 2, 3));
   EXPECT_THAT(state_.all_gather_bytes(std::string(rank_, 'x')), ElementsAre("", "x", "xx", "xxx"));
   EXPECT_THROW(state_.broadcast(1, 4), ConfigError);
+  Config deep;
+  for (int depth = 0; depth < 65; ++depth) deep = Config{{"in", deep}};
+  EXPECT_THAT(error_of<ConfigError>([&] { state_.all_gather(deep); }), HasSubstr("64 deep"));
 }
 
 TEST_F(Together, GroupsExchangeTheirAddresses) {

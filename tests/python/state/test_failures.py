@@ -43,18 +43,21 @@ def test_waiters_outwait_the_timeout_while_the_first_rank_works(tmp_path):
     assert run_ranks(rank, tmp_path, 4, nodes=2) == [True] * 4
 
 
-def test_a_first_rank_that_freezes_is_named(tmp_path):
-    def rank(state, folder):
+@pytest.mark.parametrize(("frozen", "message"), [(0, "does not answer"), (1, "did not arrive")])
+def test_a_first_rank_that_freezes_is_named(tmp_path, frozen, message):
+    def rank(state, folder, frozen, message):
         state.wait_for_everyone()
-        if state.rank == 1:
+        if state.rank == frozen:
             with state.local_main_process_first():
+                (folder / "freezing").touch()
                 os.kill(os.getpid(), signal.SIGSTOP)
+        await_file(folder / "freezing")
         state.set_timeout(0.5)
-        with raises(TimeoutError, "rank 1 did not arrive"), state.local_main_process_first():
+        with raises(TimeoutError, f"rank {frozen} {message}"), state.local_main_process_first():
             pass
 
-    with Ranks(script_of(rank, tmp_path), tmp_path, 2, nodes=2) as ranks:
-        assert ranks.processes[0].wait(90) == 0, ranks.outputs()
+    with Ranks(script_of(rank, tmp_path, frozen, message), tmp_path, 2, nodes=2) as ranks:
+        assert ranks.processes[1 - frozen].wait(90) == 0, ranks.outputs()
 
 
 def test_timeouts_and_mismatches_are_named_and_the_ranks_stay_in_step(tmp_path):

@@ -19,6 +19,8 @@ def use_torch(state, folder):
     for _ in range(2):
         rankwise.torch.init_process_group("gloo")
         rankwise.torch.init_process_group()
+        with raises(rankwise.ConfigError, "already runs on gloo"):
+            rankwise.torch.init_process_group("nccl")
         total = torch.tensor([state.rank + 1])
         dist.all_reduce(total)
         assert (dist.get_rank(), dist.get_world_size()) == (state.rank, state.world_size)

@@ -84,6 +84,18 @@ TEST_F(Saves, ResumeRestoresGeneratorsAndWhatIsTracked) {
   EXPECT_THAT(error_of<ConfigError>([&] { second.resume(); }), HasSubstr("no state for \"new\""));
 }
 
+// Users hold checkpoints like this one: never change the sample to make the test pass.
+TEST_F(Saves, ACheckpointOfFormat1StillResumes) {
+  fs::create_directories(root_);
+  fs::copy(FORMAT_1_SAMPLE, root_, fs::copy_options::recursive);
+  Counter counter;
+  Checkpoints checkpoints(root_);
+  checkpoints.track(counter, "counter");
+  EXPECT_EQ(checkpoints.resume().value().step, 10);
+  EXPECT_EQ(counter.value, 3);
+  EXPECT_EQ(generator().next64(), 10345075520137122190U);
+}
+
 TEST_F(Saves, TheLastWholeOnesAreKeptAcrossRuns) {
   Checkpoints first(root_, {.keep = 2});
   for (const int step : {8, 9, 10}) save(first, step);
@@ -148,7 +160,9 @@ TEST_F(Saves, DamageIsPassedOverButNeverTakenForAFreshStart) {
   for (const int step : {1, 2, 3}) save(checkpoints, step);
   fs::resize_file(root_ / "0/3/shards/model", 2);
   EXPECT_EQ(latest(), "0/2");
-  std::ofstream(root_ / "0/2/_rankwise/manifest.json") << "{\"form";
+  fs::resize_file(root_ / "0/2/_rankwise/manifest.json", 20);
+  EXPECT_EQ(latest(), "0/1");
+  fs::resize_file(root_ / "0/2/_rankwise/manifest.json", (256 << 20) + 1);
   EXPECT_EQ(latest(), "0/1");
   fs::remove(root_ / "0/1/_rankwise/rank-0.json");
   EXPECT_THAT(error_of([&] { return Checkpoints(root_); }), HasSubstr("every checkpoint in"));

@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <random>
@@ -78,8 +79,16 @@ TEST(Rounds, ImpossibleRequestsAreRefused) {
   EXPECT_THROW(table.rounds.handle(0, {Verb::pick}), PeerError);
 }
 
+TEST(Rounds, UnfinishedRoundsAreLimited) {
+  Rounds rounds(2, [](int, const Message&) {});
+  std::uint64_t sequence = 0;
+  while (sequence < Rounds::kMaxOpenRounds) rounds.handle(0, {Verb::pick, {{}, sequence++}});
+  EXPECT_THAT(error_of<PeerError>([&] { rounds.handle(0, {Verb::pick, {{}, sequence}}); }),
+              HasSubstr("more than 65536 collectives"));
+}
+
 TEST(Rounds, EveryArrivalIsAnsweredOnceWhateverHappens) {
-  std::mt19937 random(1);  // NOLINT(cert-msc51-cpp): a failure must be repeatable
+  std::mt19937 random(1);
   for (int trial = 0; trial < 300; ++trial) {
     const int size = 2 + static_cast<int>(random() % 5);
     Table table(size);
@@ -195,6 +204,16 @@ TEST_F(Store, ARankThatLeftFailsTheOthersAndCannotReturn) {
   EXPECT_THAT(error_of<PeerError>([&] { host_->pick({.name = "barrier", .timeout = kLong}); }),
               HasSubstr("barrier cannot finish: rank 2 has exited"));
   EXPECT_THROW(join(credentials(2), 100ms), TimeoutError);
+}
+
+TEST_F(Store, AValueOverTheLimitIsRefusedUnread) {
+  constexpr std::size_t kSize = kMaxValueBytes + 1;
+  void* unreadable = ::mmap(nullptr, kSize, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  const Call call{"broadcast", {static_cast<const char*>(unreadable), kSize}};
+  EXPECT_THAT(error_of<ConfigError>([&] { host_->pick(call); }),
+              HasSubstr("broadcast takes at most 1073741824 bytes"));
+  ::munmap(unreadable, kSize);
+  expect_all_meet();
 }
 
 TEST_F(Store, APortInUseSaysHowToChooseAnother) {

@@ -23,7 +23,7 @@ def init_process_group(
     """
     state = ProcessState()
     if dist.is_initialized():
-        _check_existing_group(state)
+        _check_existing_group(state, backend)
         return
     if backend is not None:
         _core.choose_backend(backend)
@@ -49,7 +49,11 @@ def init_process_group(
     )
 
 
-def _check_existing_group(state: ProcessState) -> None:
+def _check_existing_group(state: ProcessState, backend: str | None) -> None:
+    if backend not in (None, "auto") and str(backend) not in dist.get_backend_config():
+        raise _core.ConfigError(
+            f"torch.distributed already runs on {dist.get_backend()}, and not on {backend}"
+        )
     if (dist.get_rank(), dist.get_world_size()) != (state.rank, state.world_size):
         raise _core.ConfigError(
             f"torch.distributed is already rank {dist.get_rank()} of {dist.get_world_size()}, "
