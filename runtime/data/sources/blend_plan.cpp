@@ -55,21 +55,27 @@ std::vector<std::uint64_t> apportion(std::span<const double> weights, std::uint6
   return counts;
 }
 
-}  // namespace
-
-BlendPlan::BlendPlan(std::vector<std::uint64_t> source_sizes, std::span<const double> weights,
-                     std::optional<std::int64_t> size)
-    : source_sizes_(std::move(source_sizes)) {
-  check_weights(source_sizes_, weights);
+std::vector<std::uint64_t> counts_of(std::span<const std::uint64_t> sizes,
+                                     std::span<const double> weights,
+                                     std::optional<std::int64_t> size) {
+  check_weights(sizes, weights);
   if (size && *size < 1) throw ConfigError(strformat("size must be at least 1, not {}", *size));
-  const Wide total =
-      size ? *size : std::accumulate(source_sizes_.begin(), source_sizes_.end(), Wide{0});
+  const Wide total = size ? *size : std::accumulate(sizes.begin(), sizes.end(), Wide{0});
   if (total > std::numeric_limits<std::int64_t>::max()) {
     throw ConfigError("the sources have 2^63 samples or more together, so the blend needs a size");
   }
-  for (const std::uint64_t count : apportion(weights, total)) {
-    starts_.push_back(starts_.back() + count);
-  }
+  return apportion(weights, total);
+}
+
+}  // namespace
+
+BlendPlan::BlendPlan(const std::vector<std::uint64_t>& source_sizes,
+                     std::span<const double> weights, std::optional<std::int64_t> size)
+    : BlendPlan(source_sizes, counts_of(source_sizes, weights, size)) {}
+
+BlendPlan::BlendPlan(std::vector<std::uint64_t> source_sizes, std::vector<std::uint64_t> counts)
+    : source_sizes_(std::move(source_sizes)), counts_(std::move(counts)) {
+  std::partial_sum(counts_.begin(), counts_.end(), std::back_inserter(starts_));
 }
 
 Place BlendPlan::locate(std::uint64_t index) const {
@@ -96,8 +102,8 @@ Place BlendPlan::locate(std::uint64_t index) const {
 // a source with a small weight is not reduced to its first files.
 std::uint64_t BlendPlan::sample_for_draw(std::size_t source, std::uint64_t draw) const {
   const std::uint64_t size = source_sizes_[source];
-  const std::uint64_t partial = count(source) % size;
-  const std::uint64_t whole = count(source) - partial;
+  const std::uint64_t partial = counts_[source] % size;
+  const std::uint64_t whole = counts_[source] - partial;
   return draw < whole ? draw % size : scaled(draw - whole, size, partial);
 }
 

@@ -19,18 +19,22 @@ inline constexpr std::size_t kMaxBlendedSources = 4096;
 class BlendPlan {
  public:
   /// `size` defaults to the sum of the sources' sizes. Throws ConfigError.
-  BlendPlan(std::vector<std::uint64_t> source_sizes, std::span<const double> weights,
+  BlendPlan(const std::vector<std::uint64_t>& source_sizes, std::span<const double> weights,
             std::optional<std::int64_t> size);
+  /// The plan whose `source_sizes()` and `counts()` these are.
+  BlendPlan(std::vector<std::uint64_t> source_sizes, std::vector<std::uint64_t> counts);
 
   std::uint64_t size() const { return starts_.back(); }
-  /// How many of the blend's samples come from a source.
-  std::uint64_t count(std::size_t source) const { return starts_[source + 1] - starts_[source]; }
+  const std::vector<std::uint64_t>& source_sizes() const { return source_sizes_; }
+  /// How many of the blend's samples come from each source.
+  const std::vector<std::uint64_t>& counts() const { return counts_; }
   Place locate(std::uint64_t index) const;
 
  private:
   std::uint64_t sample_for_draw(std::size_t source, std::uint64_t draw) const;
 
   std::vector<std::uint64_t> source_sizes_;
+  std::vector<std::uint64_t> counts_;
   std::vector<std::uint64_t> starts_{0};  // running totals of the counts
 };
 

@@ -32,7 +32,7 @@ BlendedDataset::BlendedDataset(const Config& config) {
   }
   std::optional<std::int64_t> size;
   if (config.contains("size")) size = config.get<std::int64_t>("size");
-  sources::BlendPlan plan(std::move(sizes), config.get<std::vector<double>>("weights"), size);
+  sources::BlendPlan plan(sizes, config.get<std::vector<double>>("weights"), size);
   parts_ = std::make_shared<Parts>(Parts{std::move(readers), std::move(plan)});
 }
 

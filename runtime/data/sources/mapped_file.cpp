@@ -93,11 +93,10 @@ void MappedFile::on_bus_error(int signal, siginfo_t* info, void* context) {
     const bool ours = info->si_code > 0
                           ? address >= file->data_ && address < file->data_ + file->size_
                           : info->si_pid == ::getpid();
-    if (ours && !file->faulted_.exchange(true)) {
+    if (ours) {
+      file->faulted_ = true;
       const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE;
       if (::mmap(file->data_, file->size_, PROT_READ, flags, -1, 0) != MAP_FAILED) return;
-    } else if (ours && info->si_code > 0) {
-      return;  // another thread is putting the zeros there
     }
   }
   pass_on(signal, info, context);

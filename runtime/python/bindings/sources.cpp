@@ -13,6 +13,7 @@ namespace rankwise::python {
 namespace {
 
 using sources::BlendPlan;
+using Counts = std::vector<std::uint64_t>;
 
 template <class T>
 Dataset describe(nb::handle config) {
@@ -22,6 +23,11 @@ Dataset describe(nb::handle config) {
 std::vector<std::string> expand_paths(const std::vector<std::string>& paths) {
   const nb::gil_scoped_release release;
   return sources::expand_paths(paths);
+}
+
+std::pair<std::size_t, std::uint64_t> locate(const BlendPlan& plan, std::uint64_t index) {
+  const sources::Place place = plan.locate(index);
+  return {place.part, place.index};
 }
 
 }  // namespace
@@ -35,13 +41,15 @@ void bind_sources(nb::module_& module) {
   module.def("blended_dataset", BlendedDataset::of, "sources"_a, "weights"_a, "size"_a.none());
 
   nb::class_<BlendPlan>(module, "BlendPlan")
-      .def(nb::init<std::vector<std::uint64_t>, std::vector<double>, std::optional<std::int64_t>>(),
-           "sizes"_a, "weights"_a, "size"_a.none())
+      .def(nb::init<Counts, std::vector<double>, std::optional<std::int64_t>>(), "sizes"_a,
+           "weights"_a, "size"_a.none())
       .def("size", &BlendPlan::size)
-      .def("count", &BlendPlan::count, "source"_a)
-      .def("locate", [](const BlendPlan& plan, std::uint64_t index) {
-        const sources::Place place = plan.locate(index);
-        return std::pair(place.part, place.index);
+      .def("counts", &BlendPlan::counts)
+      .def("locate", locate, "index"_a)
+      .def("__getstate__",
+           [](const BlendPlan& plan) { return std::pair(plan.source_sizes(), plan.counts()); })
+      .def("__setstate__", [](BlendPlan* plan, const std::pair<Counts, Counts>& state) {
+        new (plan) BlendPlan(state.first, state.second);
       });
 }
 

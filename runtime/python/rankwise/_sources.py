@@ -141,13 +141,12 @@ class BlendedDataset:
         self, sources: Sequence[Any], weights: Iterable[float], size: int | None = None
     ) -> None:
         self._sources = list(sources)
-        self._weights = [float(weight) for weight in weights]
-        sizes = [len(source) for source in self._sources]
-        self._plan = _core.BlendPlan(sizes, self._weights, size)
-        self.counts = [self._plan.count(i) for i in range(len(sizes))]
+        shares = [float(weight) for weight in weights]
+        self._plan = _core.BlendPlan([len(source) for source in self._sources], shares, size)
+        self.counts = self._plan.counts()
         if all(_stacks_natively(source) for source in self._sources):
             natives = [source._native for source in self._sources]
-            self._native = _core.blended_dataset(natives, self._weights, len(self))
+            self._native = _core.blended_dataset(natives, shares, len(self))
 
     def __len__(self) -> int:
         return self._plan.size()
@@ -155,14 +154,6 @@ class BlendedDataset:
     def __getitem__(self, index: int) -> Any:
         source, position = self._plan.locate(_position(index, len(self)))
         return self._sources[source][position]
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_plan": len(self)}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
-        sizes = [len(source) for source in self._sources]
-        self._plan = _core.BlendPlan(sizes, self._weights, state["_plan"])
 
     def _finish_batch(self, arrays: Arrays) -> Any:
         return self._sources[0]._finish_batch(arrays)

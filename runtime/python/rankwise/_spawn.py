@@ -39,12 +39,10 @@ class _TaskPickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.from_script: dict[str, object] = {}
 
     def reducer_override(self, value: object) -> Any:
-        if (
-            isinstance(value, type | types.FunctionType)
-            and value.__module__ == "__main__"
-            and value.__qualname__.isidentifier()
-        ):
-            self.from_script[value.__qualname__] = value
+        if isinstance(value, type | types.FunctionType):
+            name = value.__qualname__
+            if getattr(sys.modules["__main__"], name, None) is value:
+                self.from_script[name] = value
         return super().reducer_override(value)
 
 

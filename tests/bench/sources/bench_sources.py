@@ -51,8 +51,12 @@ def tokens(folder):
     mapped = np.asarray(np.memmap(folder / "tokens.bin", np.uint16, "r"))
     windows = np.lib.stride_tricks.sliding_window_view(mapped, 2049)[::2048]
     dataset = rankwise.TokenDataset(folder / "tokens.bin", 2048, "uint16")
-    blend = rankwise.BlendedDataset([dataset] * 16, range(1, 17), size=len(dataset))
-    for work, ours in [("Token windows, 8 x 2,049", dataset), ("A blend of 16 of those", blend)]:
+    parts = []
+    for number, part in enumerate(np.split(mapped, 16)):
+        part.tofile(folder / f"{number}.bin")
+        parts.append(rankwise.TokenDataset(folder / f"{number}.bin", 2048, "uint16"))
+    blend = rankwise.BlendedDataset(parts, range(1, 17))
+    for work, ours in [("Token windows, 8 x 2,049", dataset), ("The same from a blend of 16 files", blend)]:
         compare(work, ours, 8, 8 * 2049 * 8, "NumPy", lambda rows: windows[rows].astype(np.int64))
 
 

@@ -1,4 +1,6 @@
+import contextlib
 import os
+import random
 import socket
 import subprocess
 import sys
@@ -44,14 +46,10 @@ def start(tmp_path):
 @pytest.fixture
 def master_port():
     """A free port with free neighbours, which the coordinator and the store take."""
-    for _ in range(100):
-        with socket.socket() as master, socket.socket() as below, socket.socket() as above:
-            master.bind(("127.0.0.1", 0))
-            port = master.getsockname()[1]
-            try:
-                below.bind(("127.0.0.1", port - 1))
-                above.bind(("127.0.0.1", port + 1))
-            except OSError:
-                continue
-        return port
+    # Below the ports that clients are given, so that none takes one meanwhile.
+    for port in random.SystemRandom().sample(range(20000, 29000), 100):
+        with contextlib.ExitStack() as sockets, contextlib.suppress(OSError):
+            for offset in (-1, 0, 1):
+                sockets.enter_context(socket.socket()).bind(("127.0.0.1", port + offset))
+            return port
     pytest.fail("no three ports in a row are free")

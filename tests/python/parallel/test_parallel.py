@@ -226,3 +226,23 @@ def test_torch_gets_its_process_group(start):
         """)
     )
     assert records == [["gloo", 1, 1], ["gloo", 2, 3], ["gloo", 2, 3]]
+
+
+@pytest.mark.gpu
+def test_nccl_ranks_are_spawned_without_starting_cuda(start):
+    records, _ = finish(
+        start("""
+            record("caller", rankwise.available_backends())
+            parallel = Parallel("nccl", 1)
+            assert "libcuda" not in open("/proc/self/maps").read()
+            import torch, torch.distributed as dist
+
+            def train(local_rank):
+                total = torch.ones(1, device=ProcessState().device)
+                dist.all_reduce(total)
+                record("rank", dist.get_backend(), str(total.device), total.item())
+
+            parallel.run(train)
+        """)
+    )
+    assert records == [["caller", ["gloo", "nccl"]], ["rank", "nccl", "cuda:0", 1.0]]

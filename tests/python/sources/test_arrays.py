@@ -134,6 +134,7 @@ GZIPPED = gzip.compress(idx_bytes(random_array("uint8")))
         (npy_bytes(HEADER % str((1,) * 33), bytes(4)), "has over 32 dimensions"),
         (npy_bytes("{'descr': '<f4', 'shape': (0,)}"), 'has no "fortran_order"'),
         (b"\x93NUMPY\4\0\0\0\0\0", "has .npy version 4"),
+        (b"\x93NUMPY\2\0\1\0\x10\0", "has a header of 1048577 bytes; the limit is"),
         (b"PK\3\4", "is a zip archive"),
         (b"label,pixel1", "is neither a .npy file nor an IDX file"),
         (b"\0\0\x0a\1\0\0\0\0", "has the unknown IDX element type 0x0a"),

@@ -67,6 +67,7 @@ def test_a_blend_too_large_for_any_table():
     ("sizes", "weights", "size", "message"),
     [
         ([], [], None, "needs 1 to 4096 sources, not 0"),
+        ([1] * 4097, [1] * 4097, None, "needs 1 to 4096 sources, not 4097"),
         ([1, 1], [1], None, "2 sources has 1 weights"),
         ([1, 1], [1, -1], None, "weight 1 is -1"),
         ([1, 1], [math.nan, 1], None, "weight 0 is nan"),

@@ -91,6 +91,7 @@ def test_what_makes_a_sample(tmp_path):
     [
         ([("a.txt", b""), ("a.TXT", b"")], 'has "txt" twice in the sample "a"'),
         ([special("a.txt", tarfile.SYMTYPE)], 'holds "a.txt", which is a link'),
+        ([("n" * 2**20 + ".txt", b"")], "has an extension header of over 1048576 bytes"),
         ([("README", b"")], "holds no sample"),
         ([(f"a.{n}", b"") for n in range(1025)], "has over 1024 members"),
     ],

@@ -160,6 +160,7 @@ def test_damaged_header(tmp_path, name, offset, data, cause):
         ("{raw,missing}.bin", {}, DataError, "missing.bin: cannot be opened"),
         ("{0..99999}.bin", {}, ConfigError, "at most 32768 files"),
         ("{a{1,2},b}.bin", {}, ConfigError, "braces cannot be nested"),
+        pytest.param("n" * 4096, {}, ConfigError, "must have 1 to 4096 bytes", id="long path"),
         ("empty.bin", {}, DataError, "empty.bin: is empty"),
         ("pipe", {}, DataError, "pipe: is not a regular file"),
         (".", {}, DataError, "is not a regular file"),
