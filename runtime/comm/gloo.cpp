@@ -68,7 +68,8 @@ std::shared_ptr<gloo::transport::Device> open_device() {
 
 // Gloo hands milliseconds to poll as an int, and takes 0 for "no timeout".
 std::chrono::milliseconds gloo_timeout(Seconds timeout) {
-  return std::chrono::ceil<std::chrono::milliseconds>(std::clamp(timeout, Seconds(0.001), Seconds(2e6)));
+  return std::chrono::ceil<std::chrono::milliseconds>(
+      std::clamp(timeout, Seconds(0.001), Seconds(2e6)));
 }
 
 template <class T>
@@ -84,13 +85,15 @@ class GlooBackend final : public Backend {
       context->setTimeout(gloo_timeout(timeout));
       connect(*context, std::make_shared<GatheringStore>(group_, timeout), open_device());
       context_ = context;
+      // Gloo fails a member that is still connecting if another is already done and closes.
+      barrier();
     });
   }
 
   void set_timeout(Seconds timeout) override {
- timeout_ = timeout;
- context_->setTimeout(gloo_timeout(timeout));
-}
+    timeout_ = timeout;
+    context_->setTimeout(gloo_timeout(timeout));
+  }
 
   void run(const Call& call) override {
     const std::string description = describe(call);

@@ -1,14 +1,11 @@
 // One suite for both back ends. test_collectives.py runs it on every rank.
 #include <gmock/gmock.h>
 
-#include <csignal>
 #include <filesystem>
 #include <fstream>
-#include <iostream>
 #include <numeric>
 #include <thread>
 
-#include "cuda/driver.h"
 #include "placed.h"
 #include "rankwise/generator.h"
 #include "support/errors.h"
@@ -75,7 +72,8 @@ class Collectives : public testing::TestWithParam<bool> {
     auto all = place(values_of<T>(me, whole.size()));
     auto mine = place(std::vector<T>(part));
     comm.reduce_scatter(all.span(), mine.span(), reduce);
-    EXPECT_TRUE(std::ranges::equal(mine.read(), std::span(whole).subspan(comm.rank() * part, part)));
+    EXPECT_TRUE(
+        std::ranges::equal(mine.read(), std::span(whole).subspan(comm.rank() * part, part)));
     EXPECT_TRUE(all.read() == values_of<T>(me, whole.size()));
   }
 
@@ -104,8 +102,8 @@ TEST_P(Collectives, ReduceEveryTypeAndSize) {
 
 TEST_P(Collectives, ReduceHalfPrecisionAndBool) {
   // The bits of 1.0 and 4.0, for a world of one rank or four.
-  for (const auto& [type, one, four] : {std::tuple{DType::float16, 0x3c00, 0x4400},
-                                        std::tuple{DType::bfloat16, 0x3f80, 0x4080}}) {
+  for (const auto& [type, one, four] :
+       {std::tuple{DType::float16, 0x3c00, 0x4400}, std::tuple{DType::bfloat16, 0x3f80, 0x4080}}) {
     auto values = place(std::vector<std::uint16_t>(9, one));
     world.all_reduce({values.span().data(), 9, type});
     EXPECT_THAT(values.read(), testing::Each(world.size() == 4 ? four : one));
@@ -207,62 +205,12 @@ TEST_P(Collectives, BadArgumentsSendNothing) {
                                  ints.first(2 * world.size()));
               }),
               HasSubstr("overlap"));
+  EXPECT_THAT(refusal([&] { world.all_reduce({ints.data(), 2, DType::boolean}); }),
+              HasSubstr("only min and max"));
   if (std::vector<int> host(world.size()); GetParam()) {
     EXPECT_THAT(refusal([&] { world.all_gather(part, host); }), HasSubstr("on a GPU"));
   }
   check_reductions<int>(world, Reduce::sum, 4);
-}
-
-// VICTIM gets `signal` between two calls. The others print what they caught.
-void survive(int signal, Seconds timeout) {
-  const ProcessState state;
-  Communicator world(state);
-  Placed<float> values(std::vector<float>(kLarge), state.device().is_cuda());
-  const auto step = [&] {
-    world.all_reduce(values.span());
-    values.read();  // blocks in CUDA, where only the watching thread can end the wait
-    world.synchronize();
-  };
-  step();
-  world.barrier();
-  state.wait_for_everyone();
-  if (std::to_string(state.rank()) == std::getenv("VICTIM")) std::raise(signal);
-  state.set_timeout(timeout);
-  try {
-    step();
-    ADD_FAILURE() << "the call succeeded";
-  } catch (const PeerError& error) {
-    std::cout << "caught PeerError: " << error.what() << std::endl;
-    EXPECT_EQ(error_of<PeerError>([&] { world.barrier(); }), error.what());
-  } catch (const TimeoutError& error) {
-    std::cout << "caught TimeoutError: " << error.what() << std::endl;
-    EXPECT_EQ(error_of<TimeoutError>([&] { world.barrier(); }), error.what());
-  }
-}
-
-TEST(Faults, DeadPeer) { survive(SIGKILL, Seconds(40)); }
-
-TEST(Faults, FrozenPeer) { survive(SIGSTOP, Seconds(1.5)); }
-
-TEST(Faults, UnequalCalls) {
-  const ProcessState state;
-  Communicator world(state);
-  std::vector<float> values(state.rank() < 2 ? 10 : 20);
-  std::cout << error_of([&] { world.all_reduce(values); }) << std::endl;
-  EXPECT_THROW(world.barrier(), Error);
-}
-
-TEST(Faults, NcclWithoutGpu) {
-  EXPECT_THAT(error_of<ConfigError>([] { Communicator world{ProcessState()}; }),
-              HasSubstr("nccl, which needs a GPU: CUDA_VISIBLE_DEVICES is ''"));
-}
-
-TEST(Faults, GpuMemoryOnGloo) {
-  Communicator world{ProcessState()};
-  cuda::bind_device(0);
-  Placed<float> values({1}, true);
-  EXPECT_THAT(error_of<ConfigError>([&] { world.all_reduce(values.span()); }),
-              HasSubstr("only host memory"));
 }
 
 }  // namespace

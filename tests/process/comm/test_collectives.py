@@ -1,10 +1,11 @@
-"""Runs the suite in collectives_rank.cpp on real ranks, on each back end."""
+"""Runs collectives_rank.cpp and faults_rank.cpp on real ranks, on each back end."""
 
 import re
 
 import pytest
 from harness.bare_ranks import bare_ranks
 from harness.paths import BUILD
+from harness.waiting import wait_until
 
 BACKENDS = ["gloo", pytest.param("nccl", marks=pytest.mark.gpu)]
 
@@ -36,14 +37,31 @@ def test_ranks_on_several_nodes_find_each_other():
 
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_a_dead_peer_is_noticed_before_the_timeout(backend):
-    with bare_ranks(suite("Faults.DeadPeer"), 4, backend, env={"VICTIM": 1}) as ranks:
-        for rank in (ranks[0], *ranks[2:]):
+    with bare_ranks(suite("Faults.DeadPeer"), 3, backend) as ranks:
+        for rank in (ranks[0], ranks[2]):
             assert "caught PeerError" in passed(rank)
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("victim", [0, 2])
+def test_a_peer_killed_in_mid_call_fails_the_others(backend, victim):
+    with bare_ranks(suite("Faults.KilledInMidCall"), 4, backend) as ranks:
+        wait_until(lambda: all("connected" in rank.output for rank in ranks))
+        ranks.pop(victim).end()
+        # Gloo forgets a message that was half sent, so a rank may hear only at the timeout.
+        for rank in ranks:
+            assert re.search("caught (Peer|Timeout)Error", passed(rank))
+
+
+def test_a_rank_may_close_as_soon_as_its_call_returns():
+    with bare_ranks(suite("Closing.*"), 4, "gloo") as ranks:
+        for rank in ranks:
+            passed(rank)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
 def test_a_frozen_peer_times_out(backend):
-    with bare_ranks(suite("Faults.FrozenPeer"), 3, backend, env={"VICTIM": 1}) as ranks:
+    with bare_ranks(suite("Faults.FrozenPeer"), 3, backend) as ranks:
         # The first to give up closes its connections, which the other may see first.
         outputs = passed(ranks[0]) + passed(ranks[2])
     assert re.search(r"caught TimeoutError: .*all_reduce.* timed out after 1.5 s", outputs)
@@ -63,6 +81,9 @@ def test_nccl_without_a_gpu_is_a_clear_error():
 
 
 @pytest.mark.gpu
-def test_gloo_refuses_gpu_memory():
-    with bare_ranks(suite("Faults.GpuMemoryOnGloo"), 1, "gloo") as ranks:
+@pytest.mark.parametrize(
+    ("backend", "case"), [("gloo", "GpuMemoryOnGloo"), ("nccl", "GraphCapture")]
+)
+def test_what_a_back_end_cannot_do_is_refused(backend, case):
+    with bare_ranks(suite(f"Faults.{case}"), 1, backend) as ranks:
         passed(ranks[0])
