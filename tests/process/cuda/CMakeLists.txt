@@ -1,8 +1,10 @@
-rankwise_test(cuda_test SOURCES cuda_test.cpp LIBRARIES rankwise::runtime)
-
 if(RANKWISE_HAS_CUDA)
-  target_sources(cuda_test PRIVATE kernels.cu)
-  target_include_directories(cuda_test SYSTEM PRIVATE ${RANDOM123_INCLUDE_DIR})
+  add_library(test_kernels STATIC kernels.cu)
+  target_include_directories(test_kernels SYSTEM PRIVATE ${RANDOM123_INCLUDE_DIR})
 else()
-  target_sources(cuda_test PRIVATE no_kernels.cpp)
+  add_library(test_kernels STATIC no_kernels.cpp)
 endif()
+target_include_directories(test_kernels PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(test_kernels PUBLIC rankwise::runtime)
+
+rankwise_test(cuda_test SOURCES cuda_test.cpp LIBRARIES test_kernels)

@@ -34,7 +34,8 @@ struct Rows {
 };
 
 DataLoader rows(const Config& config, int workers = 0) {
-  return DataLoader(dataset<Rows>(config), {.batch_size = 4, .shuffle = true, .num_workers = workers});
+  return DataLoader(dataset<Rows>(config),
+                    {.batch_size = 4, .shuffle = true, .num_workers = workers});
 }
 
 template <class T>

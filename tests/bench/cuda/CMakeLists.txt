@@ -1,0 +1,2 @@
+add_executable(device_loader_bench device_loader_bench.cpp)
+target_link_libraries(device_loader_bench PRIVATE test_kernels)
