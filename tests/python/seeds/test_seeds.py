@@ -6,8 +6,9 @@ import sys
 
 import numpy as np
 import pytest
-import rankwise
 import torch
+
+import rankwise
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 TOPOLOGY = rankwise.Topology(world_size=8, tensor=2, pipeline=2)
@@ -138,6 +139,21 @@ def test_saved_state_resumes_in_a_process_that_imports_late(device, tmp_path):
     with pytest.raises(rankwise.ConfigError, match="cannot be used"):
         rankwise.load_rng_state_dict(damaged)
     assert step() == expected
+
+
+def test_a_state_of_version_1_is_still_read():
+    mersenne = list(range(624))
+    numpy = {"bit_generator": "MT19937", "state": {"key": mersenne, "pos": 0}}
+    place = {
+        "random": json.dumps([3, [*mersenne, 0], 0.5]),
+        "numpy": json.dumps({**numpy, "has_gauss": 1, "gauss": 0.25}),
+        "torch": 7,
+        "torch.cuda": None,
+    }
+    stored = {"version": 1, "default": {"seed": 0, "stream": 0, "position": 0}, "streams": {}}
+    from_torch = draws_from(0, 7)[0][2]
+    rankwise.load_rng_state_dict({**stored, "python": {"": place}})
+    assert draw() == (0.5, 0.25, from_torch)
 
 
 def test_a_library_imported_after_set_seed_is_seeded(monkeypatch):

@@ -46,7 +46,8 @@ TEST(Generator, ResumesAndSkipsToAnyPosition) {
 TEST(Generator, SplitsIgnoreThePositionAndNeverRepeat) {
   EXPECT_TRUE(Generator(1, 2, 99).split(3) == Generator(1, 2).split(3));
   std::set<std::uint64_t> firsts;
-  for (int i = 0; i < 8000; ++i) firsts.insert(Generator(i % 20, i / 20 % 20).split(i / 400).next64());
+  for (int i = 0; i < 8000; ++i)
+    firsts.insert(Generator(i % 20, i / 20 % 20).split(i / 400).next64());
   EXPECT_EQ(firsts.size(), 8000U);
 }
 

@@ -66,6 +66,7 @@ TEST(Topology, NamesWhatDoesNotFit) {
   EXPECT_THAT(parsing("tensor=2,"), HasSubstr("AXIS=SIZE"));
   EXPECT_THAT(parsing("tensor=65536,context=65536"), HasSubstr("not a multiple"));
   EXPECT_THAT(refusal([] { Topology({.world_size = 0}); }), HasSubstr("world_size"));
+  EXPECT_THAT(refusal([] { Topology({.world_size = (1 << 24) + 1}); }), HasSubstr("16777216"));
   EXPECT_THAT(refusal([] { Topology().coordinates(1); }), HasSubstr("from 0 to 0, got 1"));
 }
 
@@ -127,9 +128,12 @@ TEST(Seeds, OfNeighbouringBaseSeedsAreUnrelated) {
 
 // Saved runs depend on these numbers, so they must never change.
 TEST(Seeds, KeepTheirGoldenValues) {
-  const Topology topology({.world_size = 48, .tensor = 2, .pipeline = 3, .context = 2, .sharding = 2});
-  EXPECT_TRUE((derive_seeds(42, Topology(), 0) == Seeds{2400142502, 1756270093, 3077524279, 1422145554, 4051813773}));
-  EXPECT_TRUE((derive_seeds(42, topology, 43) == Seeds{3363126087, 549420112, 3516669426, 764217995, 3025048199}));
+  const Topology topology(
+      {.world_size = 48, .tensor = 2, .pipeline = 3, .context = 2, .sharding = 2});
+  EXPECT_TRUE((derive_seeds(42, Topology(), 0) ==
+               Seeds{2400142502, 1756270093, 3077524279, 1422145554, 4051813773}));
+  EXPECT_TRUE((derive_seeds(42, topology, 43) ==
+               Seeds{3363126087, 549420112, 3516669426, 764217995, 3025048199}));
 }
 
 TEST(Seeds, FollowPaddleAndMegatronNumberForNumber) {
@@ -139,7 +143,8 @@ TEST(Seeds, FollowPaddleAndMegatronNumberForNumber) {
     EXPECT_EQ(derive_seeds(42, paddle, rank, "paddle").local_seed, 50U + rank);
   }
   const Topology all({.world_size = 72, .tensor = 2, .pipeline = 3, .context = 2, .sharding = 2});
-  const int rank = all.rank_at({.pipeline = 2, .data = 1, .sharding = 1, .context = 1, .tensor = 1});
+  const int rank =
+      all.rank_at({.pipeline = 2, .data = 1, .sharding = 1, .context = 1, .tensor = 1});
   // The offset is 2 * (1 + 2 * (2 + 3 * (1 + 3 * 1))) = 58.
   EXPECT_TRUE((derive_seeds(42, all, rank, "paddle") == Seeds{100, 173, 100, 242, 173}));
   EXPECT_TRUE((derive_seeds(42, all, rank, "megatron") == Seeds{242, 2961, 242, 242, 2961}));
@@ -204,6 +209,20 @@ TEST(Tracker, StateRestoresEveryStreamOrNone) {
   EXPECT_THAT(refusal([&] { load_rng_state_dict(bad.set("seeds", 1)); }), HasSubstr("map"));
   EXPECT_THAT(refusal([&] { load_rng_state_dict(bad.set("version", 2)); }), HasSubstr("version 2"));
   EXPECT_EQ(draw(), expected);
+}
+
+// As version 1 wrote it. Every later release must read it.
+TEST(Tracker, ReadsAStoredState) {
+  load_rng_state_dict(Config::parse(R"({
+    "version": 1, "seed": 42, "scheme": "hash", "per_rank": false,
+    "seeds": {"init_seed": 1, "shard_seed": 2, "global_seed": 3, "random_seed": 4, "local_seed": 5},
+    "default": {"seed": 1, "stream": 0, "position": 7},
+    "streams": {"local_seed": {"seed": 5, "stream": 0, "position": 18446744073709551615}}})"));
+  EXPECT_TRUE(generator() == Generator(1, 0, 7));
+  seed_per_rank();
+  EXPECT_TRUE(generator() == Generator(3));
+  const auto scope = rng_state();
+  EXPECT_TRUE(generator() == Generator(5, 0, ~std::uint64_t{0}));
 }
 
 TEST(Tracker, AResizeGivesEachRankAndStepFreshNumbers) {
