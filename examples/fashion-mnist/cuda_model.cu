@@ -82,7 +82,8 @@ __global__ void descend(float* weights, float* velocity, const float* gradient, 
 }
 
 void check(cudaError_t status) {
-  if (status != cudaSuccess) throw rankwise::Error(std::string("CUDA: ") + cudaGetErrorString(status));
+  if (status != cudaSuccess)
+    throw rankwise::Error(std::string("CUDA: ") + cudaGetErrorString(status));
 }
 
 template <class T>

@@ -19,9 +19,9 @@ inline constexpr float kDropout = 0.1F;
 inline constexpr float kMomentum = 0.9F;
 
 // All parameters lie in one array, so that one all-reduce covers them. These are the offsets.
-inline constexpr int kHiddenWeights = 0;                                 // [pixel][unit]
-inline constexpr int kHiddenBiases = kHiddenWeights + kPixels * kHidden;  // [unit]
-inline constexpr int kOutputWeights = kHiddenBiases + kHidden;           // [unit][class]
+inline constexpr int kHiddenWeights = 0;                                   // [pixel][unit]
+inline constexpr int kHiddenBiases = kHiddenWeights + kPixels * kHidden;   // [unit]
+inline constexpr int kOutputWeights = kHiddenBiases + kHidden;             // [unit][class]
 inline constexpr int kOutputBiases = kOutputWeights + kHidden * kClasses;  // [class]
 inline constexpr int kParameters = kOutputBiases + kClasses;
 

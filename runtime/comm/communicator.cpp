@@ -47,13 +47,14 @@ struct Communicator::Parts {
     if (call.input.count > 0) {
       call.on_device = cuda::is_device_memory(call.input.data);
       if (call.on_device != cuda::is_device_memory(call.output.data)) {
-        throw ConfigError(strformat("{}: one buffer is on a GPU and the other is not",
-                                    comm::describe(call)));
+        throw ConfigError(
+            strformat("{}: one buffer is on a GPU and the other is not", comm::describe(call)));
       }
     }
     attempt([&] {
- backend->set_timeout(ProcessState().timeout());
- backend->run(call); });
+      backend->set_timeout(ProcessState().timeout());
+      backend->run(call);
+    });
   }
 };
 
@@ -69,8 +70,8 @@ Communicator::Communicator(const ProcessState& state, const std::vector<Axis>& a
   parts_->backend_name = state.backend();
   const Device device = state.device();
   parts_->attempt([&] {
-    parts_->backend =
-        device.is_cuda() ? comm::connect_nccl(group, *device.index, state.timeout()) : comm::connect_gloo(group, state.timeout());
+    parts_->backend = device.is_cuda() ? comm::connect_nccl(group, *device.index, state.timeout())
+                                       : comm::connect_gloo(group, state.timeout());
   });
 }
 

@@ -20,7 +20,8 @@ int choose_device(const DeviceLoaderOptions& options) {
     throw ConfigError(strformat("DeviceLoader needs a GPU: {}", cuda::why_no_device()));
   }
   const std::optional<int> device = options.device ? options.device : ProcessState().device().index;
-  if (!device) throw ConfigError("DeviceLoader needs the nccl back end, or a device in its options");
+  if (!device)
+    throw ConfigError("DeviceLoader needs the nccl back end, or a device in its options");
   cuda::bind_device(*device);
   return *device;
 }

@@ -25,7 +25,7 @@ Uploader::Upload Uploader::start(const Batch& host) {
   std::vector<Array> arrays = host.arrays();
   std::size_t offset = 0;
   for (Array& array : arrays) {
-    std::ranges::copy(array.bytes, slot->pinned.data() + offset);
+    std::copy(array.bytes.begin(), array.bytes.end(), slot->pinned.data() + offset);
     array.bytes = {slot->device.data() + offset, array.bytes.size()};
     offset += padded(array.bytes.size());
   }
@@ -54,8 +54,9 @@ std::shared_ptr<Uploader::Slot> Uploader::lease(std::size_t bytes) {
   if (bytes > slot->device.capacity()) slot->consumed.wait_on_host();
   slot->pinned.reserve(bytes);
   slot->device.reserve(bytes);
-  return {slot.release(),
-          [self = shared_from_this()](Slot* done) { self->take_back(std::unique_ptr<Slot>(done)); }};
+  return {slot.release(), [self = shared_from_this()](Slot* done) {
+            self->take_back(std::unique_ptr<Slot>(done));
+          }};
 }
 
 void Uploader::take_back(std::unique_ptr<Slot> slot) noexcept {

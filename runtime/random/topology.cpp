@@ -15,8 +15,8 @@ constexpr std::array kMembers = {&Coordinates::pipeline, &Coordinates::data, &Co
 
 void check_size(std::string_view name, int size) {
   if (size < 1 || size > Topology::kMaxWorldSize) {
-    throw ConfigError(
-        strformat("topology: {} must be from 1 to {}, got {}", name, Topology::kMaxWorldSize, size));
+    throw ConfigError(strformat("topology: {} must be from 1 to {}, got {}", name,
+                                Topology::kMaxWorldSize, size));
   }
 }
 

@@ -154,7 +154,8 @@ bool Tracker::reseed(const Config& state, std::uint64_t step) {
 }
 
 void Tracker::check_outside_scope(std::string_view action) const {
-  if (!scopes_.empty()) throw ConfigError(strformat("{} cannot be called inside rng_state", action));
+  if (!scopes_.empty())
+    throw ConfigError(strformat("{} cannot be called inside rng_state", action));
 }
 
 Generator& Tracker::resting_place() { return scopes_.empty() ? default_ : *scopes_.back(); }

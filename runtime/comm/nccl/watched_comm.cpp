@@ -48,13 +48,13 @@ WatchedComm::~WatchedComm() {
 }
 
 void WatchedComm::set_timeout(Seconds timeout) {
- const std::lock_guard lock(mutex_);
- timeout_ = timeout;
+  const std::lock_guard lock(mutex_);
+  timeout_ = timeout;
 }
 
 void WatchedComm::enqueue(const char* what, CudaStream stream,
                           const std::function<ncclResult_t(ncclComm_t)>& start) {
-  drain(kMaxQueued);
+  drain(kMaxQueued - 1);
   cuda::Event done;
   call_and_settle(what, [&] { return start(comm_); });
   done.record(stream);

@@ -25,14 +25,15 @@ struct DeviceLoaderOptions {
 /// buffer to the GPU on a stream of its own.
 ///
 ///     DeviceLoader batches(DataLoader(dataset, options), {.stream = stream});
-///     for (const Batch& batch : batches) kernel<<<n, m, 0, stream>>>(batch.get<float>("x").data());
+///     for (const Batch& batch : batches) kernel<<<n, m, 0,
+///     stream>>>(batch.get<float>("x").data());
 ///
 /// The arrays of a batch point into GPU memory, and are ready for work queued in `stream`. Their
 /// memory is used again only after the last copy of the batch is gone and the work queued in
 /// `stream` until then is done, so nothing needs to wait on the host.
 ///
-/// It needs the NVIDIA driver to run, but no toolkit to build. Without a GPU, the constructor throws
-/// ConfigError. Order, state, errors and thread safety are those of DataLoader.
+/// It needs the NVIDIA driver to run, but no toolkit to build. Without a GPU, the constructor
+/// throws ConfigError. Order, state, errors and thread safety are those of DataLoader.
 class DeviceLoader {
  public:
   class Iterator;

@@ -36,7 +36,8 @@ class _Finder:
             return None
         self._searching.add(name)
         try:
-            specs = (finder.find_spec(name, path, target) for finder in sys.meta_path)
+            finders = [finder for finder in sys.meta_path if hasattr(finder, "find_spec")]
+            specs = (finder.find_spec(name, path, target) for finder in finders)
             spec = next(filter(None, specs), None)
         finally:
             self._searching.discard(name)
