@@ -16,6 +16,12 @@ namespace {
 using Length = std::uint32_t;
 static_assert(std::endian::native == std::endian::little);
 
+// One huge message must not pin its memory for good.
+void release_if_drained(std::string& buffer) {
+  constexpr std::size_t kKeptBytes = 4 << 20;
+  if (buffer.empty() && buffer.capacity() > kKeptBytes) buffer.shrink_to_fit();
+}
+
 [[noreturn]] void throw_lost(int code) {
   throw PeerError(SystemError("the connection was lost", code).what());
 }
@@ -57,6 +63,7 @@ bool Channel::flush() {
     if (count > 0) sent_ += count;
   }
   outgoing_.clear();
+  release_if_drained(outgoing_);
   sent_ = 0;
   return true;
 }
@@ -84,6 +91,7 @@ std::optional<std::string> Channel::take_message() {
   if (incoming_.size() - sizeof length < length) return std::nullopt;
   std::string message = incoming_.substr(sizeof length, length);
   incoming_.erase(0, sizeof length + length);
+  release_if_drained(incoming_);
   return message;
 }
 
