@@ -1,4 +1,4 @@
-# A stock PyTorch script in an image that holds nothing of Rankwise. See the Dockerfile beside it.
+# A stock PyTorch script. Its image needs only PyTorch, train.py and the data: nothing of Rankwise.
 apiVersion: rankwise.dev/v1alpha1
 kind: TrainingJob
 metadata:

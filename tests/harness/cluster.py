@@ -96,6 +96,18 @@ class Namespace:
         selector = f"rankwise.dev/job={job}"
         return self.kubectl("logs", "-l", selector, "--tail=-1", check=False).stdout
 
+    def live_pod(self, job, node_rank):
+        """The newest pod of that node rank."""
+        labels = f"rankwise.dev/job={job},rankwise.dev/node-rank={node_rank}"
+        return self.get("pods", "-l", labels, "--sort-by=.metadata.creationTimestamp")["items"][-1]
+
+    def evict(self, pod, check=True):
+        """As `kubectl drain` does."""
+        name = pod["metadata"]["name"]
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
+        path = f"/api/v1/namespaces/{self.name}/pods/{name}/eviction"
+        self.kubectl("create", "--raw", path, "-f", "-", input=json.dumps(eviction), check=check)
+
     def await_end(self, job, timeout=150):
         """The job's status once it has succeeded or failed."""
         return wait_until(
