@@ -49,8 +49,8 @@ std::vector<std::uint64_t> apportion(std::span<const double> weights, std::uint6
   for (const Wide unit : units) left -= counts.emplace_back(unit * total / sum);
   std::vector<std::size_t> order(units.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(),
-                           [&](std::size_t i) { return units[i] * total % sum; });
+  std::ranges::sort(order, {},
+                    [&](std::size_t i) { return std::pair(sum - units[i] * total % sum, i); });
   for (std::size_t i = 0; i < left; ++i) ++counts[order[i]];
   return counts;
 }

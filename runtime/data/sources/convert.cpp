@@ -17,13 +17,13 @@ namespace rankwise::sources {
 namespace {
 
 template <class T, bool BigEndian>
-[[gnu::always_inline]] inline T load_token(const char* stored) {
+[[gnu::always_inline]] inline std::int64_t load_token(const char* stored) {
   T value;
   std::memcpy(&value, stored, sizeof(T));
-  if constexpr (BigEndian && sizeof(T) == 2) return static_cast<T>(__builtin_bswap16(value));
-  if constexpr (BigEndian && sizeof(T) == 4) return static_cast<T>(__builtin_bswap32(value));
-  if constexpr (BigEndian && sizeof(T) == 8) return static_cast<T>(__builtin_bswap64(value));
-  return value;
+  if constexpr (BigEndian && sizeof(T) == 2) value = static_cast<T>(__builtin_bswap16(value));
+  if constexpr (BigEndian && sizeof(T) == 4) value = static_cast<T>(__builtin_bswap32(value));
+  if constexpr (BigEndian && sizeof(T) == 8) value = static_cast<T>(__builtin_bswap64(value));
+  return static_cast<std::int64_t>(value);
 }
 
 template <class T, bool BigEndian>
@@ -33,11 +33,11 @@ RANKWISE_VECTORISED void widen_tokens(const char* __restrict stored, std::int64_
   constexpr std::size_t kBlock = 32;
   for (; count >= kBlock; count -= kBlock, out += kBlock, stored += kBlock * sizeof(T)) {
     for (std::size_t i = 0; i < kBlock; ++i) {
-      out[i] = std::int64_t(load_token<T, BigEndian>(stored + i * sizeof(T)));
+      out[i] = load_token<T, BigEndian>(stored + i * sizeof(T));
     }
   }
   for (std::size_t i = 0; i < count; ++i) {
-    out[i] = std::int64_t(load_token<T, BigEndian>(stored + i * sizeof(T)));
+    out[i] = load_token<T, BigEndian>(stored + i * sizeof(T));
   }
 }
 

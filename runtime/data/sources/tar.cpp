@@ -28,9 +28,8 @@ bool all_zero(std::string_view bytes) {
 
 std::optional<std::uint64_t> parse_number(std::string_view digits, int base) {
   std::uint64_t value = 0;
-  const char* end = digits.data() + digits.size();
-  const auto result = std::from_chars(digits.data(), end, value, base);
-  if (result.ec != std::errc() || result.ptr != end) return std::nullopt;
+  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value, base);
+  if (error != std::errc() || end != digits.end()) return std::nullopt;
   return value;
 }
 

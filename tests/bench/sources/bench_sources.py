@@ -56,7 +56,10 @@ def tokens(folder):
         part.tofile(folder / f"{number}.bin")
         parts.append(rankwise.TokenDataset(folder / f"{number}.bin", 2048, "uint16"))
     blend = rankwise.BlendedDataset(parts, range(1, 17))
-    for work, ours in [("Token windows, 8 x 2,049", dataset), ("The same from a blend of 16 files", blend)]:
+    for work, ours in [
+        ("Token windows, 8 x 2,049", dataset),
+        ("The same from a blend of 16 files", blend),
+    ]:
         compare(work, ours, 8, 8 * 2049 * 8, "NumPy", lambda rows: windows[rows].astype(np.int64))
 
 

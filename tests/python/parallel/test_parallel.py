@@ -97,7 +97,8 @@ def test_the_first_failure_reaches_the_caller(start):
                 Parallel("gloo", 1, nnodes=3, node_rank=0, master_addr="127.0.0.1").run(print)
 
             parallel = Parallel("gloo", 3)
-            for n, fail in enumerate([raises, lambda: sys.exit(7), lambda: os.kill(os.getpid(), 9), nests]):
+            faults = [raises, lambda: sys.exit(7), lambda: os.kill(os.getpid(), 9), nests]
+            for n, fail in enumerate(faults):
                 try:
                     parallel.run(train, fail)
                 except rankwise.PeerError as error:
