@@ -25,7 +25,7 @@ foreach(entry IN LISTS entries)
 endforeach()
 
 nanobind_add_stub(rankwise_python_stub MODULE rankwise._core OUTPUT ${package}/_core.pyi
-                  PYTHON_PATH ${PROJECT_BINARY_DIR}/python DEPENDS rankwise_python)
+                  PYTHON_PATH ${PROJECT_BINARY_DIR}/python DEPENDS rankwise_python INCLUDE_PRIVATE)
 
 # What a wheel holds beside the Python sources. `python -m rankwise` executes bin/rankwise.
 set(wheel COMPONENT wheel EXCLUDE_FROM_ALL)

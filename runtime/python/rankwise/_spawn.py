@@ -103,7 +103,7 @@ def _fail(rank: _core.SpawnedRank, exit_code: int) -> NoReturn:
         sys.stderr.write(text)
         _flush_output()
     finally:
-        # An orderly shutdown is slow, and would let the ranks that fail for want of this one end first.
+        # An orderly shutdown is slow: ranks that fail for want of this one could end first.
         os._exit(exit_code % 256 or 1)
 
 

@@ -1,8 +1,9 @@
 """The native sources on one core, beside the Python that users would write for the same files.
 
-Ours go through a shuffling loader with no workers, so its cost for each batch is included. The files
-are in the page cache and larger than the processor's caches. The copy limit is NumPy copying as many
-bytes as a batch holds between two buffers that it reuses. Each figure is the best of five rounds.
+Ours go through a shuffling loader with no workers, so its cost for each batch is included. The
+files are in the page cache and larger than the processor's caches. The copy limit is NumPy copying
+as many bytes as a batch holds between two buffers that stay in those caches, so no shuffled read
+can reach it. Each figure is the best of five rounds.
 """
 
 import io

@@ -19,7 +19,7 @@ def record(*values):
 
 @pytest.fixture
 def start(tmp_path):
-    """Starts a script with no main guard, in a session of its own and away from this process's torch."""
+    """Starts a script with no main guard, in its own session and without this process's torch."""
     started = []
 
     def start(source, *arguments, launcher=(sys.executable,), **variables):

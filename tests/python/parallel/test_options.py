@@ -76,7 +76,7 @@ def test_hidden_gpus_leave_only_gloo(monkeypatch):
 
 
 def test_what_cannot_be_sent_is_refused_before_anything_starts():
-    with pytest.raises(ConfigError, match="cannot be sent to the ranks.*generator"):
+    with pytest.raises(ConfigError, match=r"cannot be sent to the ranks.*generator"):
         Parallel(**SPAWN).run(print, (n for n in range(3)))
     with pytest.raises(TypeError, match="needs a function"):
         Parallel(**SPAWN).run(None)

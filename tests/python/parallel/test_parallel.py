@@ -63,8 +63,8 @@ def test_spawned_ranks_get_the_function_but_do_not_run_the_script(start, tmp_pat
             def train(local_rank, settings, scale):
                 state = ProcessState()
                 assert state.broadcast(settings) == settings and "torch" not in sys.modules
-                record("rank", state.all_gather(scale(local_rank)), len(settings.blob), state.backend,
-                       os.environ["SECRET"], sys.argv[1:])
+                record("rank", state.all_gather(scale(local_rank)), len(settings.blob),
+                       state.backend, os.environ["SECRET"], sys.argv[1:])
 
             with Parallel("gloo", 3, env={"SECRET": "hunter2"}) as parallel:
                 parallel.run(train, Settings(bytes(5_000_000)), scale=lambda x: sibling.double(x))
