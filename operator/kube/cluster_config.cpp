@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
 
 #include "base/strformat.h"
 #include "kube/files.h"
 #include "kube/kubeconfig.h"
+#include "kube/kubeconfig_entry.h"
 #include "rankwise/error.h"
 
 namespace rankwise::kube {
@@ -37,28 +39,45 @@ std::vector<std::string> existing_files(std::string_view list) {
   return files;
 }
 
+bool is_in_pod(const Environment& environment) {
+  return !variable(environment, "KUBERNETES_SERVICE_HOST").empty();
+}
+
+std::vector<std::string> kubeconfig_files(const ConfigOptions& options,
+                                          const Environment& environment) {
+  if (!options.kubeconfig.empty()) return {options.kubeconfig};
+  if (const std::string list = variable(environment, "KUBECONFIG"); !list.empty()) {
+    std::vector<std::string> files = existing_files(list);
+    if (files.empty()) throw ConfigError("KUBECONFIG names no file that exists: " + list);
+    return files;
+  }
+  const std::string home = variable(environment, "HOME");
+  const std::string path = home + "/.kube/config";
+  // A pod's user often may not even look into HOME.
+  const bool found = is_in_pod(environment) ? ::access(path.c_str(), R_OK) == 0 : exists(path);
+  return found && !home.empty() ? std::vector{path} : std::vector<std::string>();
+}
+
 }  // namespace
 
 ClusterConfig load_cluster_config(const ConfigOptions& options, const Environment& environment) {
-  if (!options.kubeconfig.empty()) {
-    return read_kubeconfig({options.kubeconfig}, options.context, environment);
+  const std::vector<std::string> files = kubeconfig_files(options, environment);
+  if (!files.empty()) return read_kubeconfig(files, options.context, environment);
+  if (is_in_pod(environment) && options.context.empty()) {
+    return in_cluster_config(kServiceAccount, environment);
   }
-  if (const std::string list = variable(environment, "KUBECONFIG"); !list.empty()) {
-    const auto files = existing_files(list);
-    if (files.empty())
-      throw ConfigError(strformat("KUBECONFIG names no file that exists: {}", list));
-    return read_kubeconfig(files, options.context, environment);
-  }
-  const std::string home = variable(environment, "HOME");
-  const bool in_pod = !variable(environment, "KUBERNETES_SERVICE_HOST").empty();
-  // A pod's user often may not even look into HOME.
-  if (const std::string path = home + "/.kube/config";
-      !home.empty() && (in_pod ? ::access(path.c_str(), R_OK) == 0 : exists(path))) {
-    return read_kubeconfig({path}, options.context, environment);
-  }
-  if (in_pod && options.context.empty()) return in_cluster_config(kServiceAccount, environment);
   throw ConfigError(
       "no cluster is configured: pass --kubeconfig, set KUBECONFIG, or write ~/.kube/config");
+}
+
+std::vector<std::string> context_names(const ConfigOptions& options,
+                                       const Environment& environment) {
+  std::set<std::string> names;
+  for (const std::string& file : kubeconfig_files(options, environment)) {
+    for (const auto& context : KubeconfigEntry::read(file).children("contexts"))
+      names.insert(context.text("name"));
+  }
+  return {names.begin(), names.end()};
 }
 
 ClusterConfig in_cluster_config(const std::string& folder, const Environment& environment) {

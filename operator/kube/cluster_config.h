@@ -47,6 +47,10 @@ struct ConfigOptions {
 ClusterConfig load_cluster_config(const ConfigOptions& options = {},
                                   const Environment& environment = current_environment());
 
+/// The contexts of those kubeconfig files.
+std::vector<std::string> context_names(const ConfigOptions& options,
+                                       const Environment& environment = current_environment());
+
 /// From a service account's folder and the KUBERNETES_SERVICE_* variables.
 ClusterConfig in_cluster_config(const std::string& folder, const Environment& environment);
 

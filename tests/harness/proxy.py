@@ -6,7 +6,7 @@
         assert fault.hits == 1 and len(proxy.matching("DELETE", "/pods/")) == 2
 
 Methods and paths are regular expressions; a path is searched with its query. A watch has the
-method WATCH. `times=None` means always, until `fault.end()`.
+method WATCH, and a followed log can be cut like one. `times=None` means always, until `fault.end()`.
 """
 
 import base64
@@ -102,7 +102,7 @@ class Proxy:
 
     def open_watches(self, path=""):
         with self._lock:
-            return [inbox for inbox, r in self._watches.items() if r.matches("WATCH", path)]
+            return [inbox for inbox, r in self._watches.items() if r.matches(".*", path)]
 
     def matching(self, method, path=""):
         return [request for request in list(self.requests) if request.matches(method, path)]

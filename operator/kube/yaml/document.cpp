@@ -100,7 +100,8 @@ std::string json_as_yaml(std::string_view json) {
     if (!was_in_string) string_begin = text.size();
     text += c == '\t' ? ' ' : c;
     if (was_in_string && !nesting.in_string() && text.find("\\u", string_begin) != text.npos) {
-      text.replace(string_begin, text.npos, Json::parse(text.substr(string_begin)).dump());
+      text.replace(string_begin, text.npos,
+                   to_escaped_json(Json::parse(text.substr(string_begin))));
     }
   }
   return text + '\n';

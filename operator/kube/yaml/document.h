@@ -40,5 +40,7 @@ std::vector<Document> read_documents(std::string_view bytes, const std::string& 
 
 /// Block-style YAML that reads back as `value`.
 std::string to_yaml(const Json& value);
+/// Compact JSON that is also YAML, with every character escaped that could steer a terminal.
+std::string to_escaped_json(const Json& value);
 
 }  // namespace rankwise::kube::yaml

@@ -40,7 +40,11 @@ def test_a_leader_that_is_cut_off_stops_before_another_starts(connect, namespace
 
 def test_expiry_ignores_the_holders_clock(connect, namespace):
     stale = {"holderIdentity": "other", "leaseDurationSeconds": 2}
-    lease = {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "leader"}}
+    lease = {
+        "apiVersion": "coordination.k8s.io/v1",
+        "kind": "Lease",
+        "metadata": {"name": "leader"},
+    }
     namespace.apply({**lease, "spec": {**stale, "renewTime": "2001-01-01T00:00:00.000000Z"}})
     candidate, started = connect(), time.monotonic()
     candidate.campaign(ns=namespace.name, identity="me", **LONG)

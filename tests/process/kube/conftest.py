@@ -18,7 +18,9 @@ def pki(tmp_path_factory):
     def issue(name, *flags):
         command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 2"
         files = ["-subj", f"/CN={name}", "-keyout", f"{name}.key", "-out", f"{name}.crt"]
-        subprocess.run([*command.split(), *files, *flags], cwd=folder, check=True, capture_output=True)
+        subprocess.run(
+            [*command.split(), *files, *flags], cwd=folder, check=True, capture_output=True
+        )
 
     signed = ["-CA", "ca.crt", "-CAkey", "ca.key"]
     issue("ca")
@@ -95,7 +97,9 @@ def server(pki):
     tls.load_cert_chain(pki / "server.crt", pki / "server.key")
     tls.verify_mode = ssl.CERT_OPTIONAL
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.socket = tls.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
+        server.socket = tls.wrap_socket(
+            server.socket, server_side=True, do_handshake_on_connect=False
+        )
         server.seen, server.script, server.hung_up = [], [], threading.Event()
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server

@@ -32,7 +32,10 @@ def test_a_service_accounts_token_is_read_again_after_a_401(transport, server, p
     (tmp_path / "ca.crt").write_text((pki / "ca.crt").read_text())
     (tmp_path / "namespace").write_text("team")
     (tmp_path / "token").write_text("first\n")
-    pod = {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": str(server.server_port)}
+    pod = {
+        "KUBERNETES_SERVICE_HOST": "127.0.0.1",
+        "KUBERNETES_SERVICE_PORT": str(server.server_port),
+    }
     with Driver(variables=pod) as client:
         assert client.connect(service_account=tmp_path, transport=transport)["namespace"] == "team"
         (tmp_path / "token").write_text("second\n")
@@ -82,7 +85,10 @@ def test_a_plugins_new_certificate_gets_new_connections(connect, server, plugin,
 @pytest.mark.parametrize(
     ("change", "expected"),
     [
-        ({"command": "absent-plugin", "installHint": "Get it here"}, "(?s)absent-plugin.*Get it here"),
+        (
+            {"command": "absent-plugin", "installHint": "Get it here"},
+            "(?s)absent-plugin.*Get it here",
+        ),
         ({"command": "false"}, "exited with code 1"),
         ({"command": "echo"}, "its output is not JSON$"),
         ({"command": "yes"}, "larger than the limit"),

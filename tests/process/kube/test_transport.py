@@ -16,7 +16,10 @@ def test_each_verb_arrives_as_it_was_sent(connect, server):
     client = connect(cluster={"server": f"https://127.0.0.1:{server.server_port}/prefix/"})
     large = {"text": "é" * 300_000}
     created = client.create(ns="a", object=large)
-    assert (created["method"], created["path"]) == ("POST", "/prefix/api/v1/namespaces/a/configmaps")
+    assert (created["method"], created["path"]) == (
+        "POST",
+        "/prefix/api/v1/namespaces/a/configmaps",
+    )
     assert json.loads(created["body"]) == large
     assert client.patch(name="x", object={})["type"] == "application/merge-patch+json"
     assert client.replace(name="x", object={})["method"] == "PUT"

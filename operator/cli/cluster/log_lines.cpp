@@ -1,0 +1,104 @@
+#include "cli/cluster/log_lines.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include "base/strformat.h"
+
+namespace rankwise::cli {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::size_t kLongestTimestamp = 40;
+constexpr std::array kRankColours{Colour::cyan, Colour::green, Colour::yellow, Colour::magenta,
+                                  Colour::blue};
+
+/// Takes the agent's "[rank N] " off the text.
+std::optional<int> take_rank(std::string_view& text) {
+  constexpr std::string_view kOpening = "[rank ";
+  if (!text.starts_with(kOpening)) return std::nullopt;
+  int rank = -1;
+  const std::string_view rest(std::from_chars(text.begin() + kOpening.size(), text.end(), rank).ptr,
+                              text.end());
+  if (rank < 0 || !rest.starts_with("] ")) return std::nullopt;
+  text = rest.substr(2);
+  return rank;
+}
+
+}  // namespace
+
+kube::Query LogCursor::begin_request() {
+  is_repeating_ = !last_line_.empty();
+  // The server keeps only whole seconds of this, so it repeats up to a second of lines.
+  if (is_repeating_)
+    return {{"sinceTime", kube::format_micro_time(last_time_).substr(0, 19) + "Z"}};
+  return {{"tailLines", tail_ < 0 ? "" : std::to_string(tail_)}};
+}
+
+std::optional<LogLine> LogCursor::take(std::string_view raw) {
+  const std::string_view stamp = raw.substr(0, std::min(raw.find(' '), kLongestTimestamp));
+  const auto time = kube::parse_time(std::string(stamp));
+  if (is_repeating_ && (!time || *time <= last_time_)) {
+    is_repeating_ = raw != last_line_;
+    return std::nullopt;
+  }
+  is_repeating_ = false;
+  if (!time) return LogLine{last_time_, std::string(raw)};  // The rest of a very long line.
+  last_line_ = raw;
+  last_time_ = *time;
+  return LogLine{*time, std::string(raw.substr(std::min(stamp.size() + 1, raw.size())))};
+}
+
+void read_log(const kube::Client& client, const std::string& ns, const PodView& pod, bool follow,
+              LogCursor& cursor, const std::function<void(LogLine)>& each) {
+  kube::Query query = cursor.begin_request();
+  query.insert(
+      query.end(),
+      {{"container", pod.container}, {"timestamps", "true"}, {"follow", follow ? "true" : ""}});
+  // A follower asks again after a silence. A plain read may have to wait for a pager.
+  const std::chrono::seconds patience = follow ? 5min : 24h;
+  client.read_lines({kube::kPods, ns, pod.name, "log"}, query, patience, [&](std::string_view raw) {
+    if (auto line = cursor.take(raw)) each(std::move(*line));
+  });
+}
+
+LogFormat::LogFormat(const job::Spec& spec, LogsOptions options, Screen screen)
+    : launch_(spec.launch),
+      processes_(spec.processes_per_node),
+      options_(std::move(options)),
+      screen_(screen) {}
+
+bool LogFormat::wants(const PodView& pod) const {
+  return options_.ranks.empty() || std::ranges::any_of(options_.ranks, [&](int rank) {
+           return rank / processes_ == pod.node_rank;
+         });
+}
+
+bool LogFormat::wants_rank(int rank) const {
+  return options_.ranks.empty() || std::ranges::find(options_.ranks, rank) != options_.ranks.end();
+}
+
+std::string LogFormat::format(const PodView& pod, const LogLine& line) const {
+  std::string_view text = line.text;
+  std::optional<int> rank;
+  if (launch_ == job::Launch::ranks) {
+    rank = take_rank(text);
+    if (!wants_rank(rank.value_or(-1))) return "";
+  } else if (launch_ == job::Launch::direct && processes_ == 1) {
+    rank = pod.node_rank;
+  }
+  std::string label =
+      rank ? screen_.paint(kRankColours.at(static_cast<unsigned>(*rank) % kRankColours.size()),
+                           strformat("[rank {}]", *rank))
+           : screen_.paint(Colour::dim, strformat("[node {}]", pod.node_rank));
+  if (options_.timestamps) label += " " + kube::format_micro_time(line.time);
+  std::vector<std::string> pieces = split(harmless(text), '\n');
+  if (pieces.empty()) pieces.emplace_back();
+  std::string lines;
+  for (const std::string& piece : pieces) lines += strformat("{} {}\n", label, piece);
+  return lines;
+}
+
+}  // namespace rankwise::cli

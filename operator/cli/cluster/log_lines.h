@@ -1,0 +1,59 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "cli/cluster/connection.h"
+#include "cli/cluster/pod_view.h"
+#include "job/training_job.h"
+#include "kube/timestamp.h"
+
+namespace rankwise::cli {
+
+struct LogLine {
+  kube::WallTime time;
+  std::string text;
+};
+
+/// How far a pod's log has been read, so that a new request carries on without a gap or a repeat.
+class LogCursor {
+ public:
+  /// `tail` is how many old lines the first request asks for; all if negative.
+  explicit LogCursor(int tail = -1) : tail_(tail) {}
+
+  /// The parameters of the next request.
+  kube::Query begin_request();
+  /// Takes a line with the kubelet's timestamp. Empty if it was seen before.
+  std::optional<LogLine> take(std::string_view raw);
+
+ private:
+  int tail_;
+  std::string last_line_;
+  kube::WallTime last_time_;
+  bool is_repeating_ = false;
+};
+
+/// Reads from the cursor to the end of the log, or with `follow` until the stream ends.
+void read_log(const kube::Client& client, const std::string& ns, const PodView& pod, bool follow,
+              LogCursor& cursor, const std::function<void(LogLine)>& each);
+
+/// Picks the lines that were asked for, and labels them.
+class LogFormat {
+ public:
+  LogFormat(const job::Spec& spec, LogsOptions options, Screen screen);
+
+  bool wants(const PodView& pod) const;
+  /// Whole harmless lines, or nothing.
+  std::string format(const PodView& pod, const LogLine& line) const;
+
+ private:
+  bool wants_rank(int rank) const;
+
+  job::Launch launch_;
+  int processes_;
+  LogsOptions options_;
+  Screen screen_;
+};
+
+}  // namespace rankwise::cli

@@ -1,0 +1,125 @@
+#include "cli/convert/draft.h"
+
+#include <algorithm>
+
+#include "base/strformat.h"
+#include "cli/convert/rewrite.h"
+#include "cli/convert/trainer.h"
+#include "job/names.h"
+
+namespace rankwise::cli {
+namespace {
+
+/// Leaves out what a controller or kubectl wrote into an exported object.
+Json own_entries(const Json& entries) {
+  Json::Map kept = entries.is_map() ? entries.map() : Json::Map();
+  std::erase_if(kept, [](const auto& entry) {
+    const std::string& key = entry.first;
+    return key == "controller-uid" || key == "job-name" ||
+           key.starts_with("batch.kubernetes.io/") || key.starts_with("training.kubeflow.org/") ||
+           key == "kubectl.kubernetes.io/last-applied-configuration";
+  });
+  return kept.empty() ? Json() : Json(std::move(kept));
+}
+
+Json labels_and_annotations(const Json& metadata) {
+  Json kept;
+  for (const char* key : {"labels", "annotations"})
+    job::put(kept, {key}, own_entries(member(metadata, key)));
+  return kept;
+}
+
+void warn_of_other_container(const Json& container, const std::string& field, Draft& draft) {
+  const std::string text = container.dump();
+  for (const char* name :
+       {"RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT", "JOB_COMPLETION_INDEX"}) {
+    if (rename_variable(text, name, "") == text) continue;
+    draft.warn(field,
+               strformat("uses {}, but only the training container gets rank variables", name));
+  }
+  if (text.find("job-completion-index") != text.npos) {
+    draft.warn(field, strformat("reads the completion index; use the pod's label {}",
+                                job::kNodeRankLabel));
+  }
+}
+
+void adapt_containers(Json& pod, Draft& draft) {
+  for (const std::string_view kind : {"initContainers", "containers"}) {
+    Json::List containers = items_at(pod, kind);
+    for (std::size_t i = 0; i < containers.size(); ++i) {
+      const std::string field = strformat("{}.spec.{}[{}]", draft.template_field, kind, i);
+      const bool trains =
+          kind == "containers" &&
+          (draft.container_name.empty() ? i == 0
+                                        : text_at(containers[i], "name") == draft.container_name);
+      if (!trains) {
+        warn_of_other_container(containers[i], field, draft);
+        continue;
+      }
+      containers[i] = adapt_trainer(containers[i], field, draft);
+      if (i > 0) draft.spec.set("containerName", draft.container_name);
+    }
+    if (!containers.empty()) pod.set(std::string(kind), std::move(containers));
+  }
+}
+
+}  // namespace
+
+void Draft::warn_of_rest(const Json& object, const std::string& field,
+                         std::initializer_list<std::string_view> handled) {
+  if (!object.is_map()) return;
+  for (const auto& [key, value] : object.map()) {
+    if (value.is_null() || std::ranges::find(handled, key) != handled.end()) continue;
+    warn(strformat("{}.{}", field, key), "does not carry over");
+  }
+}
+
+void Draft::take_run_policy(const Json& policy, const std::string& field) {
+  for (const char* key : {"activeDeadlineSeconds", "ttlSecondsAfterFinished"})
+    job::put(spec, {key}, member(policy, key));
+  if (job::is_true(member(policy, "suspend"))) spec.set("suspend", true);
+  if (!member(policy, "backoffLimit").is_null())
+    job::put(spec, {"restart", "limit"}, policy["backoffLimit"]);
+  if (spec.contains("activeDeadlineSeconds")) {
+    warn(field + ".activeDeadlineSeconds",
+         "now runs from when all pods are scheduled, so time in a queue is not counted");
+  }
+}
+
+void Draft::refuse(const std::string& field, const std::string& message) const {
+  throw ConfigError(source.describe({field, message}));
+}
+
+Json Draft::finish() {
+  Json pod = member(pod_template, "spec");
+  if (items_at(pod, "containers").empty() ||
+      !std::ranges::all_of(items_at(pod, "containers"), &Json::is_map)) {
+    refuse(template_field + ".spec.containers", "must be a list of containers");
+  }
+  job::put(pod, {"restartPolicy"}, nullptr);
+  for (const char* key : {"hostname", "subdomain"}) {
+    if (member(pod, key).is_null()) continue;
+    warn(strformat("{}.spec.{}", template_field, key),
+         "is dropped: Rankwise names the pods, and node 0 is $(MASTER_ADDR)");
+    job::put(pod, {key}, nullptr);
+  }
+  adapt_containers(pod, *this);
+  job::put(spec, {"template", "metadata"},
+           labels_and_annotations(member(pod_template, "metadata")));
+  job::put(spec, {"template", "spec"}, std::move(pod));
+
+  const Json& old_metadata = member(source.object, "metadata");
+  Json metadata = labels_and_annotations(old_metadata);
+  for (const char* key : {"name", "generateName", "namespace"})
+    job::put(metadata, {key}, member(old_metadata, key));
+  for (const char* key : {"ownerReferences", "finalizers"}) {
+    if (!items_at(old_metadata, key).empty())
+      warn(strformat("metadata.{}", key), "does not carry over");
+  }
+  return {{"apiVersion", job::kApiVersion},
+          {"kind", job::kKind},
+          {"metadata", metadata},
+          {"spec", spec}};
+}
+
+}  // namespace rankwise::cli

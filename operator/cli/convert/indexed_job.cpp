@@ -1,0 +1,65 @@
+#include "base/strformat.h"
+#include "cli/convert/draft.h"
+
+namespace rankwise::cli {
+namespace {
+
+constexpr int kJobBackoffLimit = 6;
+constexpr const char* kIndexVariable = "JOB_COMPLETION_INDEX";
+
+void take_failure_policy(const Json& policy, Draft& draft) {
+  std::size_t index = 0;
+  for (const Json& rule : items_at(policy, "rules")) {
+    const std::string field = strformat("spec.podFailurePolicy.rules[{}]", index++);
+    const std::string action = text_at(rule, "action");
+    const Json::List& conditions = items_at(rule, "onPodConditions");
+    // Disruptions are never charged anyway.
+    if (action == "Ignore" && conditions.size() == 1 &&
+        text_at(conditions[0], "type") == "DisruptionTarget")
+      continue;
+    if (action != "FailJob" || text_at(rule, "onExitCodes", "operator") != "In") {
+      draft.warn(field, "does not carry over");
+      continue;
+    }
+    for (const Json& code : items_at(rule, "onExitCodes", "values"))
+      job::append(draft.spec, {"restart", "fatalExitCodes"}, code);
+  }
+}
+
+/// A script in the image may read the index too.
+void keep_index_variable(Json& pod_template) {
+  Json::List containers = items_at(pod_template, "spec", "containers");
+  if (containers.empty() || !containers.front().is_map()) return;
+  if (!job::find_item(member(containers.front(), "env"), "name", kIndexVariable).is_null()) return;
+  job::append(containers.front(), {"env"}, {{"name", kIndexVariable}, {"value", "$(NODE_RANK)"}});
+  job::put(pod_template, {"spec", "containers"}, std::move(containers));
+}
+
+}  // namespace
+
+Draft draft_from_indexed_job(const Manifest& source) {
+  Draft draft(source);
+  const Json& spec = member(source.object, "spec");
+  const std::optional<int> nodes = job::int_of(member(spec, "completions"));
+  if (!nodes) draft.refuse("spec.completions", "must be the number of pods");
+  if (job::int_of(member(spec, "parallelism")).value_or(1) < *nodes) {
+    draft.refuse("spec.parallelism",
+                 "is less than completions, but a TrainingJob runs all its pods at once");
+  }
+  draft.spec.set("nodes", *nodes);
+  job::put(draft.spec, {"restart", "limit"}, kJobBackoffLimit);
+  draft.take_run_policy(spec, "spec");
+  take_failure_policy(member(spec, "podFailurePolicy"), draft);
+  draft.warn_of_rest(spec, "spec",
+                     {"template", "completions", "completionMode", "parallelism", "backoffLimit",
+                      "suspend", "activeDeadlineSeconds", "ttlSecondsAfterFinished",
+                      "podFailurePolicy", "podReplacementPolicy", "selector", "manualSelector"});
+  draft.pod_template = member(spec, "template");
+  draft.template_field = "spec.template";
+  keep_index_variable(draft.pod_template);
+  draft.master_host = text_at(source.object, "metadata", "name") + "-0";
+  draft.node_rank_variables = {kIndexVariable};
+  return draft;
+}
+
+}  // namespace rankwise::cli

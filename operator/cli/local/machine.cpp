@@ -1,0 +1,66 @@
+#include "cli/local/machine.h"
+
+#include <unistd.h>
+
+#include <filesystem>
+#include <random>
+
+#include "base/socket.h"
+#include "base/strformat.h"
+#include "cli/terminal.h"
+
+namespace rankwise::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Below the range of outgoing connections, which could take a port before the job does.
+int free_master_port() {
+  std::random_device random;
+  for (int tries = 1;; ++tries) {
+    const int port = std::uniform_int_distribution(20000, 29000)(random);
+    try {
+      for (int offset = -2; offset <= 1; ++offset) listen_tcp(port + offset);
+      return port;
+    } catch (const Error&) {
+      if (tries == 100) throw;
+    }
+  }
+}
+
+std::vector<std::string> visible_gpus() {
+  if (const auto chosen = get_variable("CUDA_VISIBLE_DEVICES"))
+    return split(*chosen == "-1" ? "" : *chosen, ',');
+  std::vector<std::string> gpus;
+  std::error_code ignored;
+  for (const auto& device : fs::directory_iterator("/dev", ignored)) {
+    const std::string name = device.path().filename();
+    if (name.starts_with("nvidia") && name.size() > 6 &&
+        name.find_first_not_of("0123456789", 6) == name.npos) {
+      gpus.push_back(std::to_string(gpus.size()));
+    }
+  }
+  return gpus;
+}
+
+}  // namespace
+
+Machine examine_machine() {
+  std::random_device random;
+  return {current_environment(), free_master_port(), visible_gpus(),
+          strformat("{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random())};
+}
+
+std::string find_launcher() {
+  std::vector<std::string> folders = split(get_variable("PATH").value_or(""), ':');
+  std::error_code ignored;
+  folders.insert(folders.begin(), fs::read_symlink("/proc/self/exe", ignored).parent_path());
+  for (const std::string& folder : folders) {
+    const fs::path program = fs::absolute(fs::path(folder) / "rankwise");
+    if (::access(program.c_str(), X_OK) == 0 && fs::is_regular_file(program, ignored))
+      return program;
+  }
+  throw ConfigError("cannot find the `rankwise` program beside this one or on PATH");
+}
+
+}  // namespace rankwise::cli

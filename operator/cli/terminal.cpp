@@ -1,0 +1,123 @@
+#include "cli/terminal.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstdio>
+
+#include "base/environment.h"
+#include "base/errors.h"
+#include "base/strformat.h"
+#include "kube/yaml/document.h"
+#include "protocol/text.h"
+
+namespace rankwise::cli {
+namespace {
+
+void print_message(Colour colour, std::string_view label, std::string_view text) {
+  const std::string line = Screen::of(STDERR_FILENO).paint(colour, label) + harmless(text) + '\n';
+  std::fputs(line.c_str(), stderr);
+}
+
+std::string indented_json(const Json& value, const std::string& indent) {
+  const std::string deeper = indent + "    ";
+  std::vector<std::string> lines;
+  if (value.is_list()) {
+    for (const Json& item : value.list()) lines.push_back(deeper + indented_json(item, deeper));
+  } else if (value.is_map()) {
+    for (const auto& [key, item] : value.map()) {
+      lines.push_back(strformat("{}{}: {}", deeper, kube::yaml::to_escaped_json(key),
+                                indented_json(item, deeper)));
+    }
+  }
+  if (lines.empty()) return kube::yaml::to_escaped_json(value);
+  const std::string_view brackets = value.is_list() ? "[]" : "{}";
+  return strformat("{}\n{}\n{}{}", brackets[0], join(lines, ",\n"), indent, brackets[1]);
+}
+
+}  // namespace
+
+Screen Screen::of(int fd) {
+  Screen screen{.is_terminal = ::isatty(fd) == 1 && get_variable("TERM") != "dumb"};
+  screen.has_colour = screen.is_terminal && get_variable("NO_COLOR").value_or("").empty();
+  if (winsize size{};
+      screen.is_terminal && ::ioctl(fd, TIOCGWINSZ, &size) == 0 && size.ws_col > 0) {
+    screen.columns = size.ws_col;
+    screen.rows = size.ws_row;
+  }
+  return screen;
+}
+
+std::string Screen::paint(Colour colour, std::string_view text) const {
+  if (!has_colour || colour == Colour::plain || text.empty()) return std::string(text);
+  return strformat("\x1B[{}m{}\x1B[0m", static_cast<int>(colour), text);
+}
+
+std::string harmless(std::string_view text) {
+  return protocol::harmless_tail(text, std::string::npos);
+}
+
+std::string harmless_line(std::string_view text) {
+  std::string line = harmless(text);
+  std::ranges::replace_if(line, [](char c) { return c == '\n' || c == '\t'; }, ' ');
+  return line;
+}
+
+std::vector<std::string> split(std::string_view text, char separator) {
+  std::vector<std::string> parts;
+  while (!text.empty()) {
+    parts.emplace_back(text.substr(0, text.find(separator)));
+    text.remove_prefix(std::min(parts.back().size() + 1, text.size()));
+  }
+  return parts;
+}
+
+std::string join(const std::vector<std::string>& words, std::string_view separator) {
+  std::string text;
+  for (const std::string& word : words) text.append(&word == words.data() ? "" : separator) += word;
+  return text;
+}
+
+void print(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) {
+    return;
+  }
+  if (errno != EPIPE) throw_errno("cannot write to standard output");
+  // SIGPIPE is ignored for the sake of sockets, but `| head` must end the command as usual.
+  std::signal(SIGPIPE, SIG_DFL);
+  std::raise(SIGPIPE);
+}
+
+void print_note(std::string_view text) { print_message(Colour::plain, "", text); }
+void print_warning(std::string_view text) { print_message(Colour::yellow, "warning: ", text); }
+void print_error(std::string_view text) { print_message(Colour::red, "error: ", text); }
+
+void print_objects(const std::vector<Json>& objects, std::string_view format) {
+  if (format == "json") {
+    const Json whole = objects.size() == 1
+                           ? objects.front()
+                           : Json{{"apiVersion", "v1"}, {"kind", "List"}, {"items", Json(objects)}};
+    return print(indented_json(whole, "") + '\n');
+  }
+  for (const Json& object : objects) {
+    if (format == "name") {
+      print(qualified_name(object) + '\n');
+    } else {
+      print((&object == objects.data() ? "" : "---\n") + kube::yaml::to_yaml(object));
+    }
+  }
+}
+
+std::string qualified_name(const Json& object) {
+  std::string kind = text_at(object, "kind");
+  for (char& c : kind) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  const std::vector<std::string> version = split(text_at(object, "apiVersion"), '/');
+  const std::string name = text_at(object, "metadata", "name");
+  return harmless_line(
+      strformat("{}{}/{}", kind, version.size() > 1 ? "." + version[0] : "",
+                name.empty() ? text_at(object, "metadata", "generateName") : name));
+}
+
+}  // namespace rankwise::cli
