@@ -1,6 +1,6 @@
 .DEFAULT_GOAL := help
 .PHONY: help setup configure build test test-cpp test-python test-cluster lint format bench demo \
-        test-images chaos cluster-up cluster-down clean
+        test-images test-packages chaos cluster-up cluster-down clean
 
 RUN := scripts/env
 JOBS ?= $(shell nproc)
@@ -26,7 +26,7 @@ test-cpp: build ## Run the C++ unit and process tests
 	$(RUN) ctest --test-dir build --output-on-failure --parallel $(JOBS) --progress
 
 test-python: build ## Run the Python tests
-	$(RUN) pytest tests --ignore tests/cluster
+	$(RUN) pytest tests --ignore tests/cluster --ignore tests/packages/slow
 
 test-cluster: build ## Run the tests that need a real cluster (root)
 	$(RUN) pytest tests/cluster
@@ -36,6 +36,9 @@ test-images: build ## Build the Dockerfiles with buildah and run them in a clust
 
 chaos: build ## Inject 200 seeded faults into running jobs (FAULTS=N SEED=N; root)
 	CHAOS_FAULTS=$(or $(FAULTS),200) CHAOS_SEED=$(or $(SEED),1) $(RUN) pytest -s tests/cluster/recovery/test_chaos.py
+
+test-packages: build ## Build each package from source, install it elsewhere and train with it
+	$(RUN) pytest tests/packages
 
 lint: build ## Run the linters and the type checker
 	@$(RUN) scripts/lint

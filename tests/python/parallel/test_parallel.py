@@ -2,6 +2,7 @@ import json
 import os
 import re
 import signal
+import socket
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,14 @@ def is_running(pid):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
     except (FileNotFoundError, ProcessLookupError):
         return False
+
+
+def has_ipv6_loopback():
+    try:
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+    except OSError:
+        return False
+    return True
 
 
 def test_without_a_backend_it_runs_in_this_process(start):
@@ -168,8 +177,10 @@ NODE = """
 """
 
 
-@pytest.mark.parametrize("method", ["address", "tcp", "env", "file"])
+@pytest.mark.parametrize("method", ["address", "tcp", "env", "file", "ipv6"])
 def test_two_nodes(start, method, master_port, tmp_path):
+    if method == "ipv6" and not has_ipv6_loopback():
+        pytest.skip("this machine has no ::1")
     # A launch that was killed left an answer that points nowhere.
     (tmp_path / "meeting.1").write_text("rankwise-meeting 1 master 127.0.0.1 1\n")
 
@@ -179,6 +190,10 @@ def test_two_nodes(start, method, master_port, tmp_path):
         options = {
             "address": {**place, "master_addr": "127.0.0.1", "master_port": master_port},
             "tcp": {**place, "init_method": f"tcp://127.0.0.1:{master_port}"},
+            "ipv6": [
+                {**place, "master_addr": "::1", "master_port": master_port},
+                {**place, "init_method": f"tcp://[::1]:{master_port}"},
+            ][node],
             "env": {"init_method": "env://"},
             "file": {
                 **place,
