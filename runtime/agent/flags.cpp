@@ -118,6 +118,8 @@ std::vector<Flag> recovery_flags(launcher::LaunchOptions& options) {
   return {
       {"max-restarts", "N", "Failures to recover from (0)",
        [&](Text source, Text value) { restart.limit = parse_count(source, value); }},
+      {"max-backoff", "SECONDS", "The longest wait between quick failures (30)",
+       [&](Text source, Text value) { restart.max_backoff = parse_seconds(source, value); }},
       {"fatal-exit-codes", "A,B", "Exit codes that are never restarted",
        [&](Text source, Text value) {
          for (Text code : split_at_commas(value)) {

@@ -13,7 +13,8 @@ constexpr int kStderr = 2;
 
 std::string temporary_log_dir() {
   std::string path = get_variable("TMPDIR").value_or("/tmp") + "/rankwise-XXXXXX";
-  if (::mkdtemp(path.data()) == nullptr) throw_errno("cannot make a folder for logs; give --log-dir");
+  if (::mkdtemp(path.data()) == nullptr)
+    throw_errno("cannot make a folder for logs; give --log-dir");
   log_info("the ranks' output is written under {}", path);
   return path;
 }

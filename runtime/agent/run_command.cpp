@@ -62,8 +62,9 @@ std::vector<Flag> foreign_flags() {
       refused("virtual-local-rank", "", "every rank sees all of its node's GPUs"),
       refused("duplicate-stdout-filters", "TEXT", "use --tee and search the files"),
       refused("duplicate-stderr-filters", "TEXT", "use --tee and search the files"),
-      refused("signals-to-handle", "NAMES",
-              "SIGTERM, SIGINT, SIGHUP and SIGQUIT stop the job; SIGUSR1 and SIGUSR2 are passed on"),
+      refused(
+          "signals-to-handle", "NAMES",
+          "SIGTERM, SIGINT, SIGHUP and SIGQUIT stop the job; SIGUSR1 and SIGUSR2 are passed on"),
   };
 }
 
@@ -106,20 +107,23 @@ class RunFlags {
          [this](Text, Text value) { master_addr_ = value; }},
         {"master-port", "PORT", "The ranks' port (29500, or a free one on one node)",
          [&o](Text source, Text value) { o.master_port = parse_count(source, value); }},
-        {"rdzv-endpoint", "HOST:PORT", "Both at once", [this](Text, Text value) { endpoint_ = value; }},
+        {"rdzv-endpoint", "HOST:PORT", "Both at once",
+         [this](Text, Text value) { endpoint_ = value; }},
         {"standalone", "", "One node and a free port", [this](Text, Text) { standalone_ = true; }},
         {"join-timeout", "SECONDS", "How long to wait for every node (900)",
          [&o](Text source, Text value) { o.join_timeout = parse_seconds(source, value); }},
         {"rdzv-backend", "NAME", "", [this](Text, Text value) { backend_ = value; }},
         {"rdzv-id", "ID", "", [&o](Text, Text value) { o.run_id = value; }},
-        {"rdzv-conf", "KEY=VALUE", "", [this](Text source, Text value) { configure(source, value); }},
+        {"rdzv-conf", "KEY=VALUE", "",
+         [this](Text source, Text value) { configure(source, value); }},
         {"role", "NAME", "", [&o](Text, Text value) { o.role = value; }},
     };
   }
 
   std::vector<Flag> command_flags() {
     return {
-        {"module", "", "COMMAND is a Python module", [this](Text, Text) { is_module_ = true; }, 'm'},
+        {"module", "", "COMMAND is a Python module", [this](Text, Text) { is_module_ = true; },
+         'm'},
         {"no-python", "", "Execute a .py file itself", [this](Text, Text) { no_python_ = true; }},
         {"run-path", "", "", [](Text, Text) {}},
         {"help", "", "Show this", [this](Text, Text) { wants_help_ = true; }, 'h'},
@@ -139,7 +143,8 @@ class RunFlags {
   void choose_master() {
     if (standalone_) {
       if (options_.nnodes == 1) return options_.master_port.reset();
-      throw ConfigError(strformat("--standalone means one node, but nnodes is {}", options_.nnodes));
+      throw ConfigError(
+          strformat("--standalone means one node, but nnodes is {}", options_.nnodes));
     }
     if (backend_ != "static" && (backend_ != "c10d" || options_.nnodes > 1)) {
       throw ConfigError(strformat(
@@ -158,14 +163,16 @@ class RunFlags {
     const bool has_port = colon != std::string::npos && colon > 0 &&
                           (endpoint_[colon - 1] == ']' || endpoint_.find(':') == colon);
     master_addr_ = has_port ? endpoint_.substr(0, colon) : endpoint_;
-    if (has_port) options_.master_port = parse_count("the endpoint's port", endpoint_.substr(colon + 1));
+    if (has_port)
+      options_.master_port = parse_count("the endpoint's port", endpoint_.substr(colon + 1));
   }
 
   // Batch scripts often export these.
   void adopt_master_variables() {
     if (!master_addr_) master_addr_ = get_variable(protocol::kMasterAddr);
     const auto port = get_variable(protocol::kMasterPort);
-    if (port && !options_.master_port) options_.master_port = parse_count(protocol::kMasterPort, *port);
+    if (port && !options_.master_port)
+      options_.master_port = parse_count(protocol::kMasterPort, *port);
   }
 
   LaunchOptions options_;

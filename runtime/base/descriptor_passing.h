@@ -20,7 +20,8 @@ struct Parcel {
 };
 
 /// False if the socket is non-blocking and full. Throws SystemError if the peer is gone.
-bool send_parcel(const Fd& socket, std::string_view bytes, const std::vector<int>& descriptors = {});
+bool send_parcel(const Fd& socket, std::string_view bytes,
+                 const std::vector<int>& descriptors = {});
 
 /// Never blocks: empty if nothing has arrived.
 std::optional<Parcel> receive_parcel(const Fd& socket, std::size_t max_bytes);

@@ -15,6 +15,7 @@ using Seconds = std::chrono::duration<double>;
 
 inline constexpr int kMaxProcessesPerNode = 1024;
 inline constexpr int kMaxNodes = 65536;
+inline constexpr int kMaxRanks = kMaxNodes * kMaxProcessesPerNode;
 
 struct RestartPolicy {
   int limit = 0;
@@ -24,6 +25,8 @@ struct RestartPolicy {
   bool in_place = true;
   std::vector<int> fatal_exit_codes;
   std::optional<Seconds> hang_timeout;
+  /// The longest wait before a restart, when failures follow each other quickly.
+  Seconds max_backoff{30};
 };
 
 /// Where one of a rank's two output streams goes.

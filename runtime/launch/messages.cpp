@@ -1,7 +1,6 @@
 #include "launch/messages.h"
 
 #include <array>
-#include <cmath>
 
 #include "base/strformat.h"
 #include "protocol/greeting.h"
@@ -28,17 +27,13 @@ void fields(RankPulse& m, auto& field) {
   field("rank", m.rank)("step", m.step)("dataWaitShare", m.data_wait_share);
 }
 void fields(Pulse& m, auto& field) {
-  field("attempt", m.attempt)("ranks", m.ranks)("progress", m.progress);
+  field("attempt", m.attempt)("started", m.started)("ranks", m.ranks)("progress", m.progress);
   field("firstBeat", m.first_beat)("lastBeat", m.last_beat);
   field("firstOutput", m.first_output)("lastOutput", m.last_output);
 }
 void fields(RankFailed& m, auto& field) {
   field("attempt", m.attempt)("firstSign", m.first_sign);
   field("blamesPeer", m.blames_peer)("isConclusive", m.is_conclusive);
-}
-void fields(protocol::Failure& m, auto& field) {
-  field("rank", m.rank)("reason", m.reason)("exitCode", m.exit_code);
-  field("logTail", m.log_tail)("time", m.time);
 }
 void fields(RankEnd& m, auto& field) {
   field("fate", m.fate)("failure", m.failure)("description", m.description);
@@ -79,6 +74,7 @@ struct Writer {
 
   Config write(Time& time) const { return seconds_between(time, now); }
   Config write(Fate& fate) const { return static_cast<int>(fate); }
+  Config write(protocol::Failure& failure) const { return protocol::failure_to_json(failure); }
   Config write(protocol::Progress& progress) const { return protocol::progress_to_json(progress); }
   Config write(protocol::Report& report) const {
     return protocol::encode_report(report, protocol::kMaxLiveReportBytes);
@@ -119,10 +115,14 @@ struct Reader {
     time = after(now, std::chrono::duration<double>(-age));
   }
   void read(const Config& from, Fate& fate) const {
-    fate = static_cast<Fate>(std::clamp(from.as<int>(), 0, static_cast<int>(Fate::killed_by_agent)));
+    fate =
+        static_cast<Fate>(std::clamp(from.as<int>(), 0, static_cast<int>(Fate::killed_by_agent)));
   }
   void read(const Config& from, std::string& text) const {
     text = protocol::harmless_tail(from.as<std::string>(), protocol::kMaxLogTailBytes);
+  }
+  void read(const Config& from, protocol::Failure& failure) const {
+    failure = protocol::failure_from_json(from);
   }
   void read(const Config& from, protocol::Progress& progress) const {
     progress = protocol::progress_from_json(from);

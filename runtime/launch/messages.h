@@ -35,6 +35,8 @@ struct RankPulse {
 /// The answer to a Ping.
 struct Pulse {
   int attempt = 0;
+  /// When its last rank started: now, while they wait for the preload interpreter.
+  std::optional<Time> started;
   std::optional<Time> first_beat, last_beat, first_output, last_output;
   std::vector<RankPulse> ranks;
   std::optional<protocol::Progress> progress;

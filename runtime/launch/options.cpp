@@ -4,8 +4,8 @@
 #include "base/strformat.h"
 #include "launch/launch.h"
 #include "launch/node/rank_environment.h"
-#include "rankwise/error.h"
 #include "protocol/variables.h"
+#include "rankwise/error.h"
 
 namespace rankwise::launcher {
 namespace {
@@ -17,7 +17,8 @@ constexpr std::size_t kMaxNameBytes = 255;
 
 void check_range(std::string_view name, double value, double min, double max) {
   if (value >= min && value <= max) return;
-  throw ConfigError(strformat("{} must be from {:.10g} to {:.10g}, got {:.10g}", name, min, max, value));
+  throw ConfigError(
+      strformat("{} must be from {:.10g} to {:.10g}, got {:.10g}", name, min, max, value));
 }
 
 void check_seconds(std::string_view name, std::optional<Seconds> value, double min) {
@@ -66,6 +67,7 @@ void check_recovery(const LaunchOptions& options) {
     throw ConfigError(strformat("preload takes names of Python modules, got \"{:.80}\"", module));
   }
   check_seconds("hang_timeout", options.restart.hang_timeout, 0.1);
+  check_seconds("max_backoff", options.restart.max_backoff, 0);
   check_seconds("timeout", options.timeout, 0.001);
   check_seconds("join_timeout", options.join_timeout, 0.1);
   check_seconds("RANKWISE_PEER_TIMEOUT", options.peer_timeout, 1);

@@ -17,8 +17,8 @@ void Reactor::wait(Deadline deadline) {
       std::clamp(deadline, now, now + std::chrono::hours(1)) - now);
   std::array<epoll_event, 256> events;
   // After a suspension, what arrived meanwhile must be read before any deadline is judged.
-  int count = ::epoll_wait(epoll_.get(), events.data(), events.size(),
-                           static_cast<int>(timeout.count()));
+  int count =
+      ::epoll_wait(epoll_.get(), events.data(), events.size(), static_cast<int>(timeout.count()));
   if (count < 0) count = ::epoll_wait(epoll_.get(), events.data(), events.size(), 0);
   for (int i = 0; i < count; ++i) {
     const std::uint64_t id = events.at(i).data.u64;

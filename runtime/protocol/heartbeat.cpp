@@ -135,7 +135,10 @@ void send_batch_delivered(std::chrono::nanoseconds waited) {
   });
 }
 
-void send_heartbeat() { Publisher::instance().update(beat); }
+void send_heartbeat() {
+  // Not a first beat: a script that never reports must still be judged by its output.
+  Publisher::instance().update([](HeartbeatPage& page) { page.last_beat_at = now(); });
+}
 
 void send_peer_failed() {
   Publisher::instance().update([](HeartbeatPage& page) { page.peer_failed_at = now(); });

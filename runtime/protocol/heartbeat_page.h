@@ -30,6 +30,7 @@ struct HeartbeatPage {
   /// Odd while the rank is writing.
   std::uint32_t sequence = 0;
   std::int64_t rank = kUnknown;
+  /// The first report or batch. From then on, output no longer counts as progress.
   std::int64_t first_beat_at = kUnknown;
   std::int64_t last_beat_at = kUnknown;
   std::int64_t peer_failed_at = kUnknown;

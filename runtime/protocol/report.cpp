@@ -54,24 +54,6 @@ std::string one_line(const std::string& text, std::size_t max_bytes) {
   return line;
 }
 
-Config failure_to_json(const Failure& failure) {
-  Config json{{"attempt", failure.attempt},  {"nodeRank", failure.node_rank},
-              {"reason", failure.reason},    {"exitCode", failure.exit_code},
-              {"logTail", failure.log_tail}, {"time", failure.time}};
-  set_if_known(json, "rank", failure.rank);
-  return json;
-}
-
-Failure failure_from_json(const Config& json) {
-  return {.attempt = get_up_to(json, "attempt", kMaxCount),
-          .rank = find_up_to(json, "rank", kMaxCount),
-          .node_rank = get_up_to(json, "nodeRank", kMaxCount),
-          .reason = one_line(json.get<std::string>("reason"), kMaxReasonBytes),
-          .exit_code = get_up_to(json, "exitCode", 255),
-          .log_tail = harmless_tail(json.get<std::string>("logTail"), kMaxLogTailBytes),
-          .time = get_up_to(json, "time", kLastSecondOfYear9999)};
-}
-
 std::string dump(const Report& report) {
   Config::List failures;
   for (const Failure& failure : report.failures) failures.push_back(failure_to_json(failure));
@@ -125,6 +107,24 @@ bool shrink(Report& report, std::size_t excess_bytes) {
 }
 
 }  // namespace
+
+Config failure_to_json(const Failure& failure) {
+  Config json{{"attempt", failure.attempt},  {"nodeRank", failure.node_rank},
+              {"reason", failure.reason},    {"exitCode", failure.exit_code},
+              {"logTail", failure.log_tail}, {"time", failure.time}};
+  set_if_known(json, "rank", failure.rank);
+  return json;
+}
+
+Failure failure_from_json(const Config& json) {
+  return {.attempt = get_up_to(json, "attempt", kMaxCount),
+          .rank = find_up_to(json, "rank", kMaxCount),
+          .node_rank = get_up_to(json, "nodeRank", kMaxCount),
+          .reason = one_line(json.get<std::string>("reason"), kMaxReasonBytes),
+          .exit_code = get_up_to(json, "exitCode", 255),
+          .log_tail = harmless_tail(json.get<std::string>("logTail"), kMaxLogTailBytes),
+          .time = get_up_to(json, "time", kLastSecondOfYear9999)};
+}
 
 Config progress_to_json(const Progress& progress) {
   Config::Map metrics;

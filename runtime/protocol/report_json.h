@@ -9,8 +9,11 @@ namespace rankwise::protocol {
 inline constexpr std::size_t kMaxFailures = 5;
 inline constexpr std::size_t kMaxLogTailBytes = 2048;
 
+Config failure_to_json(const Failure& failure);
 Config progress_to_json(const Progress& progress);
-/// Bounds everything as decode_report does. Throws ConfigError.
+
+/// These bound everything as decode_report does, and throw ConfigError.
+Failure failure_from_json(const Config& json);
 Progress progress_from_json(const Config& json);
 
 }  // namespace rankwise::protocol

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <csignal>
 
 #include "base/strformat.h"
 #include "launch/coordinator/root_cause.h"
@@ -16,11 +17,10 @@ using protocol::Outcome;
 /// How long a rank that took its peers down may take to exit itself.
 constexpr Seconds kCulpritPatience{5};
 constexpr Seconds kHealthyAttempt{30};
-constexpr Seconds kMaxBackoff{30};
 
 Seconds backoff(int quick_failures) {
   if (quick_failures == 0) return Seconds(0);
-  return std::min(Seconds(std::ldexp(0.25, std::min(quick_failures, 20))), kMaxBackoff);
+  return Seconds(std::ldexp(0.25, std::min(quick_failures, 30)));
 }
 
 }  // namespace
@@ -120,7 +120,7 @@ void Coordinator::on(int node_rank, Ended ended, Time now) {
 void Coordinator::on(int node_rank, Signalled signalled, Time) {
   if (phase_ == Phase::stopping) return;
   enter(Phase::stopping);
-  stop_signal_ = signalled.signal;
+  stop_signal_ = std::clamp(signalled.signal, 1, NSIG - 1);
   report_.lost_node = node_rank;
   outgoing_.push_back({.message = Stop{.signal = stop_signal_, .node_rank = node_rank}});
   if (nodes_with_ranks_ == 0) finish_stopped();
@@ -199,7 +199,7 @@ std::string Coordinator::record_failure(Time now) {
   protocol::Failure failure = cause.failure;
   failure.attempt = report_.attempt;
   // A launcher under the agent may have named a rank of another node.
-  if (failure.rank >= 0) {
+  if (failure.rank) {
     const auto next = std::ranges::upper_bound(nodes_, *failure.rank, {}, &Node::first_rank);
     failure.node_rank = static_cast<int>(next - nodes_.begin()) - 1;
   }
@@ -216,11 +216,11 @@ std::string Coordinator::record_failure(Time now) {
 
 void Coordinator::restart(const std::string& cause, Time now) {
   if (now - attempt_started_at_ >= kHealthyAttempt) quick_failures_ = 0;
-  const Seconds delay = backoff(quick_failures_++);
+  const Seconds delay = std::min(backoff(quick_failures_++), settings_.restart.max_backoff);
   const std::string when = delay.count() > 0 ? strformat(" in {:g} s", delay.count()) : "";
-  outgoing_.push_back({.message = Charged{report(), strformat("{}; restart {} of {}{}", cause,
-                                                              report_.restarts,
-                                                              settings_.restart.limit, when)}});
+  outgoing_.push_back(
+      {.message = Charged{report(), strformat("{}; restart {} of {}{}", cause, report_.restarts,
+                                              settings_.restart.limit, when)}});
   if (delay.count() > 0) return enter(Phase::backing_off, after(now, delay));
   start_attempt(report_.attempt + 1, now);
 }

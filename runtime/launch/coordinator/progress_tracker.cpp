@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "launch/launch.h"
+
 namespace rankwise::launcher {
 namespace {
 
@@ -38,17 +40,20 @@ void ProgressTracker::attempt_started(Time now) {
 void ProgressTracker::attempt_failed(Time since) { failed_at_ = std::max(since, started_at_); }
 
 void ProgressTracker::record(int node_rank, Pulse pulse) {
-  job_beats_ = job_beats_ || pulse.last_beat;
+  std::erase_if(pulse.ranks,
+                [](const RankPulse& one) { return one.rank < 0 || one.rank >= kMaxRanks; });
+  job_beats_ = job_beats_ || pulse.first_beat;
   pulses_[node_rank] = std::move(pulse);
 }
 
 Time ProgressTracker::last_progress() const {
-  std::optional<Time> beat, output;
+  std::optional<Time> latest = started_at_, first_beat, output;
   for (const auto& [node, pulse] : pulses_) {
-    keep_latest(beat, pulse.last_beat);
+    keep_latest(latest, std::max(pulse.started, pulse.last_beat));
+    keep_latest(first_beat, pulse.first_beat);
     keep_latest(output, pulse.last_output);
   }
-  return std::max(started_at_, beat.value_or(output.value_or(started_at_)));
+  return first_beat ? *latest : *std::max(latest, output);
 }
 
 void ProgressTracker::sample() {
@@ -107,11 +112,14 @@ std::optional<int> ProgressTracker::slowest_rank(const std::map<int, double>& wa
   double leader = 0;
   for (const auto& [node, pulse] : pulses_) {
     for (const RankPulse& rank : pulse.ranks) {
-      if (rank.step) leader = std::max(leader, steps[rank.rank] = static_cast<double>(*rank.step));
+      if (!rank.step) continue;
+      steps[rank.rank] = static_cast<double>(*rank.step);
+      leader = std::max(leader, steps[rank.rank]);
     }
   }
   lag_samples_ = std::min(lag_samples_ + 1, kLagSamples);
-  for (const auto& [rank, step] : steps) lags_[rank] += (leader - step - lags_[rank]) / lag_samples_;
+  for (const auto& [rank, step] : steps)
+    lags_[rank] += (leader - step - lags_[rank]) / lag_samples_;
   const std::optional<int> behind = outlier(lags_, kNotableLagSteps);
   return behind ? behind : outlier(wait_shares, kNotableWaitShare);
 }

@@ -19,7 +19,7 @@ class ProgressTracker {
   /// Updates what follows from the latest pulses. Call it at a steady pace.
   void sample();
 
-  /// The latest heartbeat of any rank; output if no rank beats; else the attempt's start.
+  /// The latest start or heartbeat of any rank. Until one reports or loads a batch, output too.
   Time last_progress() const;
   const std::optional<protocol::Progress>& progress() const { return progress_; }
   double seconds_lost() const { return seconds_lost_; }

@@ -68,10 +68,10 @@ void CoordinatorServer::accept_strangers() {
 
 void CoordinatorServer::add_stranger(Fd socket, Deadline deadline, bool is_own_agent) {
   const Id id = next_id_++;
-  strangers_[id] = {std::make_unique<Connection>(reactor_, std::move(socket),
-                                                 protocol::kMaxGreetingBytes,
-                                                 [this, id] { on_ready(id); }),
-                    deadline, is_own_agent};
+  strangers_[id] = {
+      std::make_unique<Connection>(reactor_, std::move(socket), protocol::kMaxGreetingBytes,
+                                   [this, id] { on_ready(id); }),
+      deadline, is_own_agent};
   on_ready(id);
 }
 

@@ -59,9 +59,10 @@ Deadline Agent::advance(Time now) {
   if (stop_ && now >= kill_at_) kill_stragglers();
   if (attempt_) next = std::min(next, advance_attempt(now));
   if (stop_ && (now >= leave_at_ || (!attempt_ && !link_.is_connected()))) {
-    finish_alone(Outcome::stopped, stop_->node_rank,
-                 strformat("stopped by {} to node {}", signal_name(stop_->signal), stop_->node_rank),
-                 128 + stop_->signal);
+    finish_alone(
+        Outcome::stopped, stop_->node_rank,
+        strformat("stopped by {} to node {}", signal_name(stop_->signal), stop_->node_rank),
+        128 + stop_->signal);
   }
   if (finish_ && (!attempt_ || now >= leave_at_)) conclude();
   return std::min({next, kill_at_, leave_at_});
@@ -108,7 +109,8 @@ void Agent::on(const Finish& finish) { finish_ = finish; }
 void Agent::begin_stopping(const Stop& stop, Seconds grace_period) {
   const Seconds margin = std::min(grace_period / 4, kLongestStopMargin);
   kill_at_ = std::min(kill_at_, deadline_after(grace_period - margin));
-  leave_at_ = std::min(leave_at_, deadline_after(std::max(grace_period - margin / 2, Seconds(0.5))));
+  leave_at_ =
+      std::min(leave_at_, deadline_after(std::max(grace_period - margin / 2, Seconds(0.5))));
   if (stop_) return;
   stop_ = stop;
   // In case SIGKILL comes before the end.

@@ -59,8 +59,6 @@ void Attempt::halt(const Halt& halt, Time now) {
     services_.console.say(LogLevel::warning, "the job has stopped making progress");
     inquiry_.emplace(services_.console, ranks_);
     for (Rank& rank : ranks_) rank.doom();
-    services_.spawner.cancel_waiting();
-    services_.spawner.abandon_slow_preload();
   } else if (halt.spare_before) {
     spare_before_ = halt.spare_before;
     spare_until_ = after(now, kSparedFor);
@@ -141,6 +139,7 @@ bool Attempt::is_stuck(Time now) const {
 Pulse Attempt::pulse() {
   Pulse pulse{.attempt = number_};
   for (Rank& rank : ranks_) {
+    keep_latest(pulse.started, rank.started_at().value_or(Clock::now()));
     keep_earliest(pulse.first_output, rank.output().transcript().first_output());
     keep_latest(pulse.last_output, rank.output().transcript().last_output());
   }

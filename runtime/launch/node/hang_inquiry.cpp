@@ -24,7 +24,7 @@ std::map<std::optional<int>, std::vector<pid_t>> group_by_rank(
     // Only a launcher's workers have this one: RANK may be set for a whole pod.
     if (!variable_of(pid, protocol::kLocalWorldSize)) continue;
     const int rank = std::atoi(variable_of(pid, protocol::kRank).value_or("-1").c_str());
-    if (rank >= 0) groups[rank].push_back(pid);
+    if (rank >= 0 && rank < kMaxRanks) groups[rank].push_back(pid);
   }
   if (groups.empty()) groups[std::nullopt] = processes;
   return groups;
@@ -93,6 +93,8 @@ void HangInquiry::collect(Subject& subject) {
 }
 
 std::vector<RankEnd> HangInquiry::findings(const std::map<int, Heartbeat>& heartbeats) const {
+  const bool any_beats = std::ranges::any_of(
+      heartbeats, [](const auto& entry) { return entry.second.first_beat.has_value(); });
   std::vector<RankEnd> ends;
   for (const Subject& subject : subjects_) {
     RankEnd& end = ends.emplace_back();
@@ -104,11 +106,10 @@ std::vector<RankEnd> HangInquiry::findings(const std::map<int, Heartbeat>& heart
     end.was_frozen = subject.was_frozen;
     end.was_in_collective = subject.stack && subject.stack->is_in_collective;
     if (subject.stack) end.stack = subject.stack->hash;
-    // Once any rank beats, one that never has is the furthest behind.
-    if (heartbeats.empty()) end.last_progress = subject.last_output;
+    if (!any_beats) end.last_progress = subject.last_output;
     const auto found = heartbeats.find(subject.rank.value_or(-1));
     if (found == heartbeats.end()) continue;
-    end.last_progress = found->second.last_beat;
+    keep_latest(end.last_progress, found->second.last_beat);
     if (found->second.progress) end.step = found->second.progress->step;
   }
   return ends;

@@ -7,6 +7,7 @@
 
 #include "base/descriptor_passing.h"
 #include "base/socket.h"
+#include "launch/launch.h"
 #include "launch/process/process_tree.h"
 #include "launch/system.h"
 
@@ -63,7 +64,7 @@ std::map<int, Heartbeat> HeartbeatReader::read() {
   std::map<int, Heartbeat> by_rank;
   for (Source& source : sources_) {
     source.refresh();
-    if (!std::in_range<int>(source.page.rank) || source.page.rank < 0) continue;
+    if (source.page.rank < 0 || source.page.rank >= kMaxRanks) continue;
     // A rank's command may run several programs, or fork. The latest to speak counts.
     const Heartbeat heartbeat = heartbeat_of(source.page);
     Heartbeat& kept = by_rank.try_emplace(static_cast<int>(source.page.rank)).first->second;

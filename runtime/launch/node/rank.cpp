@@ -37,6 +37,7 @@ std::int64_t unix_seconds(Time time) {
 
 Rank::Rank(const NodeServices& services, const AttemptIdentity& identity, int local_rank)
     : options_(services.options),
+      world_size_(identity.welcome.world_size),
       output_(services.reactor, services.console, plan_output(options_, identity, local_rank)),
       oom_kills_before_(oom_kill_count()) {
   Environment variables = rank_environment(options_, identity, local_rank);
@@ -89,11 +90,13 @@ RankEnd Rank::describe_end(const std::map<int, Heartbeat>& heartbeats) {
   if (end.fate == Fate::succeeded) return end;
   end.first_sign = error_began(now);
   end.blames_peer = transcript.blames_peer(now);
-  if (const auto inner = number_ ? std::nullopt : inner_failure(transcript.recent())) {
+  if (const auto inner = number_ ? std::nullopt : inner_failure(transcript.recent());
+      inner && inner->rank < world_size_) {
     end.failure.rank = inner->rank;
     end.blames_peer = inner->blames_peer;
   }
-  if (const auto found = heartbeats.find(end.failure.rank.value_or(-1)); found != heartbeats.end()) {
+  if (const auto found = heartbeats.find(end.failure.rank.value_or(-1));
+      found != heartbeats.end()) {
     end.blames_peer = end.blames_peer || found->second.blames_peer;
     if (found->second.last_beat > end.first_sign) end.first_sign.reset();  // it carried on
   }

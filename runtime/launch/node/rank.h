@@ -26,6 +26,7 @@ class Rank {
   /// Unknown for a launcher.
   std::optional<int> number() const { return number_; }
   pid_t pid() const { return child_->pid; }
+  std::optional<Time> started_at() const { return child_->started_at; }
   bool has_exited() const { return child_->ended_at.has_value(); }
   bool has_failed() const { return fate() == Fate::failed; }
   ProcessOutput& output() { return output_; }
@@ -50,6 +51,7 @@ class Rank {
   void describe_failure(RankEnd& end) const;
 
   const LaunchOptions& options_;
+  int world_size_;
   std::optional<int> number_;
   ProcessOutput output_;
   /// TORCHELASTIC_ERROR_FILE, which `@record` writes as the exception passes.

@@ -23,11 +23,16 @@ constexpr std::string_view kTraceback = "Traceback (most recent call last)";
 constexpr std::string_view kTerminate = "terminate called";
 
 // From Gloo, NCCL, c10d and the runtime. A plain "Connection reset" may be any server's doing.
-constexpr std::array<std::string_view, 10> kPeerErrors{
-    "Connection closed by peer", "gloo/transport/tcp/pair.cc", "tcp/unbound_buffer.cc",
-    "connectFullMesh failed",    "ncclRemoteError",            "remote process exited",
-    "Watchdog caught collective", "DistNetworkError",          "DistStoreError",
-    "PeerError"};
+constexpr std::array<std::string_view, 10> kPeerErrors{"Connection closed by peer",
+                                                       "gloo/transport/tcp/pair.cc",
+                                                       "tcp/unbound_buffer.cc",
+                                                       "connectFullMesh failed",
+                                                       "ncclRemoteError",
+                                                       "remote process exited",
+                                                       "Watchdog caught collective",
+                                                       "DistNetworkError",
+                                                       "DistStoreError",
+                                                       "PeerError"};
 constexpr std::string_view kPortTaken = "server socket has failed to listen";
 constexpr std::array<std::string_view, 4> kCollectiveFiles{
     "/torch/distributed/", "/torch/autograd/", "/torch/nn/parallel/", "/rankwise/_state.py"};
@@ -38,7 +43,9 @@ std::size_t find(std::string_view text, std::string_view part) {
   return found != nullptr ? static_cast<const char*>(found) - text.data() : text.npos;
 }
 
-bool contains(std::string_view text, std::string_view part) { return find(text, part) != text.npos; }
+bool contains(std::string_view text, std::string_view part) {
+  return find(text, part) != text.npos;
+}
 
 bool contains_any(std::string_view text, const auto& parts) {
   return std::ranges::any_of(parts, [&](std::string_view part) { return contains(text, part); });
@@ -136,8 +143,9 @@ std::optional<InnerFailure> inner_failure(std::string_view launcher_output) {
   if (ours >= 0) return InnerFailure{*ours};
   if (crashed >= 0) return InnerFailure{*crashed};
   if (raised >= 0 && !rank_blames_peer(lines, *raised)) return InnerFailure{*raised};
-  if (listed >= 0) return InnerFailure{*listed, raised ? rank_blames_peer(lines, *listed)
-                                                       : is_peer_error(launcher_output)};
+  if (listed >= 0)
+    return InnerFailure{*listed,
+                        raised ? rank_blames_peer(lines, *listed) : is_peer_error(launcher_output)};
   return raised >= 0 ? std::optional(InnerFailure{*raised, true}) : std::nullopt;
 }
 

@@ -81,7 +81,8 @@ class KeeperProcess {
       options.environment[name] = value;
     }
     int target = STDOUT_FILENO;
-    for (const Fd& descriptor : request.descriptors) options.descriptors[target++] = descriptor.get();
+    for (const Fd& descriptor : request.descriptors)
+      options.descriptors[target++] = descriptor.get();
     try {
       return strformat("started {} {}", id, *children_.insert(spawn(options)).first);
     } catch (const SystemError& error) {
@@ -99,6 +100,7 @@ class KeeperProcess {
 Keeper start_keeper(const Programs& programs) {
   auto [ours, theirs] = packet_socket_pair();
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+  std::vector<pid_t> bystanders = descendants_of(::getpid());
   const pid_t pid = ::fork();
   if (pid < 0) throw_errno("cannot fork");
   if (pid == 0) {
@@ -106,7 +108,7 @@ Keeper start_keeper(const Programs& programs) {
     KeeperProcess(programs, std::move(theirs)).run();
   }
   set_nonblocking(ours);
-  return {pid, std::move(ours)};
+  return {pid, std::move(ours), std::move(bystanders)};
 }
 
 }  // namespace rankwise::launcher

@@ -8,7 +8,7 @@
 #include "base/environment.h"
 #include "base/fd.h"
 
-/// The keeper is the agent's only child and the ancestor of every rank. Each of the two is a
+/// The keeper is the agent's child and the ancestor of every rank. Each of the two is a
 /// subreaper and kills all that is left when the other dies, so neither SIGKILL nor setsid leaves
 /// a process behind.
 ///
@@ -34,6 +34,8 @@ struct Keeper {
   pid_t pid = 0;
   /// Closing it ends the keeper and everything below.
   Fd socket;
+  /// What the agent had before it, such as the tee of `rankwise run ... > >(tee log)`.
+  std::vector<pid_t> bystanders;
 };
 
 /// Forks. Call it before starting a thread or opening a descriptor.

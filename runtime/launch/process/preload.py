@@ -29,7 +29,8 @@ import socket
 import threading
 import time
 import types
-from typing import Any, Iterator
+from collections.abc import Iterator
+from typing import Any
 
 MAX_PACKET_BYTES = 65536
 STORE_PATIENCE_SECONDS = 5
@@ -40,6 +41,7 @@ LAZY_IMPORTS = {
         "torch.distributed",
         "torch.profiler._cupti_monitor",
         "numpy.random",
+        "encodings.idna",
     ],
 }
 
@@ -222,7 +224,9 @@ def hold_until_store_listens() -> None:
     if create_store is None:
         return
 
-    def create_store_when_it_listens(host: str, port: int, rank: int, *more: Any, **named: Any) -> Any:
+    def create_store_when_it_listens(
+        host: str, port: int, rank: int, *more: Any, **named: Any
+    ) -> Any:
         module._create_c10d_store = create_store
         if rank != 0:
             wait_for_port(host, port)

@@ -43,7 +43,8 @@ std::string status_field(pid_t pid, const std::string& name) {
 
 void append_children(pid_t parent, std::vector<pid_t>& found) {
   for (const pid_t thread : numbers_in_folder(strformat("/proc/{}/task", parent))) {
-    std::istringstream list(read_small_file(strformat("/proc/{}/task/{}/children", parent, thread)));
+    std::istringstream list(
+        read_small_file(strformat("/proc/{}/task/{}/children", parent, thread)));
     for (pid_t child = 0; list >> child;) found.push_back(child);
   }
 }
@@ -82,14 +83,18 @@ std::vector<pid_t> descendants_of(pid_t root) {
   return found;
 }
 
-void kill_all_descendants() {
+void kill_all_descendants(const std::vector<pid_t>& spared) {
   // A process in uninterruptible sleep has its SIGKILL by then, and needs nothing more from us.
   const Deadline deadline = deadline_after(std::chrono::seconds(10));
   while (Clock::now() < deadline) {
-    pid_t reaped = 0;
-    while ((reaped = ::waitpid(-1, nullptr, WNOHANG)) > 0) continue;
-    if (reaped < 0 || !can_see_processes()) return;
-    for (const pid_t pid : descendants_of(::getpid())) ::kill(pid, SIGKILL);
+    while (::waitpid(-1, nullptr, WNOHANG) > 0) continue;
+    std::vector<pid_t> left = descendants_of(::getpid());
+    for (const pid_t root : spared) {
+      std::erase(left, root);
+      for (const pid_t pid : descendants_of(root)) std::erase(left, pid);
+    }
+    if (left.empty()) return;
+    for (const pid_t pid : left) ::kill(pid, SIGKILL);
     ::usleep(1000);
   }
 }

@@ -17,8 +17,8 @@ bool can_see_processes();
 /// Parents before their children, zombies included.
 std::vector<pid_t> descendants_of(pid_t root);
 
-/// Kills and reaps until this process, a subreaper, has no child.
-void kill_all_descendants();
+/// Kills and reaps until this process, a subreaper, has no descendant but `spared` and theirs.
+void kill_all_descendants(const std::vector<pid_t>& spared = {});
 
 bool is_running(pid_t pid);
 /// By a signal or a debugger.

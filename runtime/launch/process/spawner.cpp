@@ -16,6 +16,8 @@
 namespace rankwise::launcher {
 namespace {
 
+constexpr Seconds kPreloadTimeout{600};
+
 template <class... Fds>
 std::vector<Fd> list_of(Fds... descriptors) {
   std::vector<Fd> list;
@@ -35,11 +37,9 @@ Spawner::Spawner(Reactor& reactor, Console& console, Keeper keeper)
 Spawner::~Spawner() {
   keeper_watch_.reset();
   keeper_.socket.reset();
-  // Quicker than killing it, when it has nothing else to wait for.
-  if (descendants_of(keeper_.pid).empty() && !is_stopped(keeper_.pid)) {
-    ::waitpid(keeper_.pid, nullptr, 0);
-  }
-  kill_all_descendants();
+  int status = -1;
+  ::waitpid(keeper_.pid, &status, WUNTRACED);
+  if (status != 0) kill_all_descendants(keeper_.bystanders);
 }
 
 void Spawner::start_preloading() {
@@ -53,6 +53,7 @@ void Spawner::start_preloading() {
                                  list_of(std::move(out), std::move(err), std::move(theirs),
                                          memory_file("rankwise-preload", preload_script())));
   interpreter.child = request.child;
+  interpreter.ready_by = deadline_after(kPreloadTimeout);
   interpreter.socket = std::move(ours);
   interpreter.watch.emplace(reactor_, interpreter.socket.get(), [this] {
     if (!read_answers(interpreter_->socket) || refusal_) {
@@ -60,10 +61,6 @@ void Spawner::start_preloading() {
     }
   });
   send(keeper_.socket, request);
-}
-
-void Spawner::abandon_slow_preload() {
-  if (interpreter_ && !interpreter_->is_ready) go_cold("preloading outlasted the hang timeout");
 }
 
 std::shared_ptr<const Child> Spawner::start(const Environment& variables, Fd out, Fd err) {
@@ -85,13 +82,18 @@ std::vector<pid_t> Spawner::rank_processes() const {
   std::vector<pid_t> processes = descendants_of(keeper_.pid);
   if (!interpreter_) return processes;
   // Until it is ready, whatever runs is the interpreter or something that an import started.
-  if (!interpreter_->is_ready) return {};
+  if (!interpreter_->is_ready()) return {};
   std::erase(processes, interpreter_->child->pid);
   return processes;
 }
 
 Deadline Spawner::advance(Time now) {
-  return interpreter_ ? interpreter_->output->advance(now) : kNoDeadline;
+  if (interpreter_ && !interpreter_->is_ready() && now >= interpreter_->ready_by) {
+    go_cold(strformat("preloading took more than {:g} s", kPreloadTimeout.count()));
+  }
+  if (!interpreter_) return kNoDeadline;
+  return std::min(interpreter_->output->advance(now),
+                  interpreter_->is_ready() ? kNoDeadline : interpreter_->ready_by);
 }
 
 Spawner::Request Spawner::make_request(const char* kind, const Environment& variables,
@@ -120,7 +122,7 @@ bool Spawner::send(const Fd& socket, Request& request) {
 }
 
 void Spawner::send_waiting() {
-  if (interpreter_ && !interpreter_->is_ready) return;
+  if (interpreter_ && !interpreter_->is_ready()) return;
   const Fd& socket = interpreter_ ? interpreter_->socket : keeper_.socket;
   while (!waiting_.empty() && send(socket, waiting_.front())) waiting_.pop_front();
 }
@@ -141,16 +143,17 @@ void Spawner::handle(const std::string& answer) {
   int value = 0;
   words >> kind >> subject >> value;
   if (kind == "ready") {
-    read_answers(keeper_.socket);  // which has the interpreter's pid
-    interpreter_->is_ready = true;
+    interpreter_->has_imported = true;
   } else if (kind == "refused") {
     refusal_ = protocol::harmless_tail(answer.substr(kind.size() + 1), kMaxPacketBytes);
   } else if (kind == "exited") {
-    const auto entry = running_.extract(static_cast<pid_t>(subject));
-    if (entry) *entry.mapped() = {entry.key(), Clock::now(), value};
+    if (const auto entry = running_.extract(static_cast<pid_t>(subject))) {
+      entry.mapped()->ended_at = Clock::now();
+      entry.mapped()->wait_status = value;
+    }
   } else if (const auto entry = unanswered_.extract(subject)) {
     const std::shared_ptr<Child>& child = entry.mapped().child;
-    *child = kind == "started" ? Child{.pid = value}
+    *child = kind == "started" ? Child{.pid = value, .started_at = Clock::now()}
                                : Child{.ended_at = Clock::now(), .start_error = value};
     if (child->pid != 0) running_[child->pid] = child;
   }
@@ -161,7 +164,7 @@ void Spawner::go_cold(const std::string& reason) {
   console_.say(LogLevel::warning, strformat("ranks start cold: {}", reason));
   const Child& child = *interpreter_->child;
   if (child.pid != 0 && !child.ended_at) ::kill(-child.pid, SIGKILL);
-  if (interpreter_->is_ready) {
+  if (interpreter_->is_ready()) {
     for (auto& [id, request] : unanswered_) waiting_.push_back(std::move(request));
     unanswered_.clear();
   }

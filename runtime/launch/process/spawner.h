@@ -26,7 +26,7 @@ class KeeperLost : public Error {
 struct Child {
   /// 0 until it has started. It leads its own process group.
   pid_t pid = 0;
-  std::optional<Time> ended_at;
+  std::optional<Time> started_at, ended_at;
   int wait_status = 0;
   /// The errno that kept it from starting.
   int start_error = 0;
@@ -43,8 +43,6 @@ class Spawner {
 
   /// From now on, ranks wait for the interpreter and fork from it.
   void start_preloading();
-  /// Ends an interpreter that is still importing, and says why ranks start cold.
-  void abandon_slow_preload();
 
   std::shared_ptr<const Child> start(const Environment& variables, Fd out, Fd err);
   /// Ranks that nobody has been asked for yet end as if killed.
@@ -68,7 +66,10 @@ class Spawner {
     std::unique_ptr<ProcessOutput> output;
     Fd socket;
     std::optional<Watch> watch;
-    bool is_ready = false;
+    Deadline ready_by;
+    bool has_imported = false;
+
+    bool is_ready() const { return has_imported && child->pid != 0; }
   };
 
   Request make_request(const char* kind, const Environment& variables, std::vector<Fd> descriptors);

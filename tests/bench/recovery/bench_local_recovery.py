@@ -1,0 +1,43 @@
+"""From a killed rank to the next training step, on one machine, beside torchrun's own restart.
+
+ddp_probe.py runs as two nodes of one rank each on loopback, and times itself. torchrun runs it as
+one node of two ranks, which spares it a rendezvous between nodes. Each figure is one run.
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[2]))
+from harness.launches import Launches
+
+PROBE = [Path(__file__).with_name("ddp_probe.py"), "."]
+RESTART = "--max-restarts=1"
+
+
+def recovery_seconds(start):
+    with tempfile.TemporaryDirectory() as folder, Launches(Path(folder)) as launches:
+        for node in start(launches):
+            node.finish()
+        lines = (launches.folder / "marks").read_text().splitlines()
+    marks = {name: float(time) for name, time in map(str.split, lines)}
+    return marks["resumed"] - marks["killed"]
+
+
+def torchrun(launches):
+    command = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
+    return [
+        launches.start(*command, RESTART, *PROBE, env={"TORCH_DISABLE_SHARE_RDZV_TCP_STORE": 1})
+    ]
+
+
+def rankwise(*flags):
+    return lambda launches: launches.nodes(2, RESTART, *flags, *PROBE, env={"OMP_NUM_THREADS": 1})
+
+
+peer = recovery_seconds(torchrun)
+print("| Kill to next step | Rankwise | torchrun | Times faster | Target |")
+print("|---|---|---|---|---|")
+for name, flags, target in ("With preload", ["--preload=torch"], 10), ("Without", [], 1):
+    ours = recovery_seconds(rankwise(*flags))
+    print(f"| {name} | {ours:.3f} s | {peer:.2f} s | {peer / ours:.1f} | {target} |")

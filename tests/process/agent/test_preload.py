@@ -1,0 +1,105 @@
+"""Ranks that fork from a warm interpreter."""
+
+import os
+import signal
+import sys
+
+import pytest
+
+DESCRIBES_ITSELF = """
+    import atexit, pickle, threading
+    class Point: pass
+    pickle.dumps(Point())
+    print(sorted(name for name in globals() if name.startswith("__")), __name__)
+    print(globals().get("__file__"), __spec__ and __spec__.name, sys.argv, sys.path)
+    print(sys.orig_argv[-2:], sys.flags, sys.warnoptions)
+    print([signal.getsignal(number) for number in range(1, 32)], signal.set_wakeup_fd(-1))
+    print(signal.pthread_sigmask(signal.SIG_BLOCK, []), os.getpgid(0) == os.getpid())
+    print(os.listdir("/proc/self/fd"), os.popen("echo $RANK; env | cut -d= -f1 | sort").read())
+    atexit.register(print, "at exit")
+    threading.Timer(0.01, print, ["a thread is awaited"]).start()
+    sys.exit(3)
+"""
+
+
+@pytest.mark.parametrize(
+    "target",
+    [["-u", "folder/__main__.py"], ["-Wignore", "-Bm", "folder"], ["folder"], ["-I", "-c"]],
+)
+def test_a_warm_rank_looks_like_a_cold_one(launches, target):
+    (launches.folder / "folder").mkdir()
+    script = launches.folder / launches.script(DESCRIBES_ITSELF, "folder/__main__.py")
+    command = [
+        sys.executable,
+        *target,
+        *([script.read_text()] if "-c" in target else []),
+        "-m",
+        "x y",
+    ]
+    quiet = {"RANKWISE_LOG_LEVEL": "off"}
+    cold = launches.run(*command, env=quiet).finish(3)
+    assert launches.run("--preload=json", *command, env=quiet).finish(3) == cold
+    assert "start cold" not in launches.run("--preload=json", *command).finish(3)
+
+
+def test_modules_are_imported_once_and_generators_are_fresh(launches):
+    (launches.folder / "heavy.py").write_text("import numpy.random, random; print('heavy loads')")
+    script = launches.script("""
+        assert "heavy" in sys.modules
+        import numpy, random
+        print(f"draw {random.random()}\\ndraw {numpy.random.random()}")
+        mark(f"{ATTEMPT}-{RANK}")
+        await_marks(f"{ATTEMPT}-0", f"{ATTEMPT}-1")
+        if ATTEMPT == 0:
+            raise KeyError("first attempt")
+    """)
+    output = launches.run(
+        "--nproc-per-node=2", "--max-restarts=1", "--preload=heavy", script
+    ).finish()
+    assert output.count("heavy loads") == 1
+    assert len({line for line in output.splitlines() if line.startswith("draw")}) == 8
+    assert "KeyError: 'first attempt'" in output
+    assert "rankwise preload" not in output
+
+
+@pytest.mark.parametrize(
+    ("module", "reason"),
+    [
+        ("import not_installed", "importing heavy raised ModuleNotFoundError"),
+        ("import os; os.abort()", "the preload interpreter ended"),
+        (
+            "import threading as t; t.Thread(target=t.Event().wait).start()",
+            "a preloaded module started a thread",
+        ),
+        (
+            "import sys; is_initialized = lambda: True; sys.modules['torch.cuda'] = sys.modules[__name__]",
+            "a preloaded module started CUDA",
+        ),
+    ],
+)
+def test_a_failed_preload_says_so_and_starts_cold(launches, module, reason):
+    (launches.folder / "heavy.py").write_text(module)
+    script = launches.script("print('warm' if 'heavy' in sys.modules else 'ran cold')")
+    output = launches.run("--nproc-per-node=2", "--preload=heavy", script).finish()
+    assert f"ranks start cold: {reason}" in output
+    assert output.count("ran cold") == 2
+
+
+def test_a_command_that_is_not_python_starts_cold(launches):
+    assert "preload needs a command of the form" in launches.run("--preload=json", "true").finish()
+
+
+def test_the_job_outlives_its_interpreter(launches):
+    script = launches.script("""
+        if ATTEMPT == 0:
+            open("parent", "w").write(str(os.getppid()))
+            mark("rank")
+            await_marks("release")
+            sys.exit(5)
+    """)
+    node = launches.run("--preload=json", "--max-restarts=1", script)
+    os.kill(launches.marked("rank", "parent")[1], signal.SIGKILL)
+    (launches.folder / "release").touch()
+    output = node.finish()
+    assert "the preload interpreter ended" in output
+    assert "exited with code 5" in output
