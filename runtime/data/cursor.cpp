@@ -1,5 +1,7 @@
 #include "data/cursor.h"
 
+#include <utility>
+
 #include "data/limits.h"
 #include "protocol/heartbeat.h"
 
@@ -63,7 +65,7 @@ void Cursor::load_state_dict(const Config& state) {
 
 void Cursor::count_wait(std::chrono::nanoseconds waited, bool delivered) {
   waited_ += waited;
-  if (delivered) protocol::send_batch_delivered(waited);
+  if (delivered) protocol::send_batch_delivered(waited_ - std::exchange(reported_, waited_));
 }
 
 }  // namespace rankwise::data

@@ -39,7 +39,7 @@ class Cursor {
   /// Throws ConfigError and changes nothing if the state does not fit.
   void load_state_dict(const Config& state);
 
-  /// Counts a wait for a batch. If one came, the agent hears of it, which is also a heartbeat.
+  /// Counts a wait for a batch. The agent hears of it with the next delivery, which is a heartbeat.
   void count_wait(std::chrono::nanoseconds waited, bool delivered);
   double wait_seconds() const { return std::chrono::duration<double>(waited_).count(); }
 
@@ -51,6 +51,7 @@ class Cursor {
   std::uint64_t samples_ = 0;
   bool iterating_ = false;
   std::chrono::nanoseconds waited_{};
+  std::chrono::nanoseconds reported_{};
 };
 
 }  // namespace rankwise::data

@@ -12,11 +12,10 @@ namespace {
 
 constexpr const char* kWorkerRole = "loader-worker";
 
-[[maybe_unused]] const bool kRegistered =
-    register_child_role(kWorkerRole, []() -> int {
-      data::become_worker();
-      data::serve_batches(nullptr);
-    });
+[[maybe_unused]] const bool kRegistered = register_child_role(kWorkerRole, []() -> int {
+  data::become_worker();
+  data::serve_batches(nullptr);
+});
 
 std::shared_ptr<data::Pool> start_workers(int count) {
   SpawnOptions command{.arguments = program_arguments("a loader with workers"),

@@ -56,10 +56,11 @@ std::vector<std::span<std::byte>> add_stacks(const Sample& first, std::size_t co
 const Array& matching_array(const Sample& sample, const Array& model) {
   const Array& array = sample.array(model.name);
   if (array.dtype != model.dtype || array.shape != model.shape) {
-    throw DataError(strformat(
-        "array \"{}\" is {} here and {} in the batch's first sample; give the loader a collate type",
-        array.name, data::describe_array(array.dtype, array.shape),
-        data::describe_array(model.dtype, model.shape)));
+    throw DataError(
+        strformat("array \"{}\" is {} here and {} in the batch's first sample; give the loader a "
+                  "collate type",
+                  array.name, data::describe_array(array.dtype, array.shape),
+                  data::describe_array(model.dtype, model.shape)));
   }
   return array;
 }

@@ -120,8 +120,8 @@ void Lane::recover() {
     log_warning("loader worker {} (pid {}) {} before it had made {}; its successor will try again",
                 index_, worker_->pid(), ending, work);
   } else {
-    first.failure = strformat("{} workers in a row died making {}; the last {}", first.deaths, work,
-                              ending);
+    first.failure =
+        strformat("{} workers in a row died making {}; the last {}", first.deaths, work, ending);
   }
   attach(pool_.replace(index_, *worker_));
   for (Pending& pending : pending_) {

@@ -17,7 +17,8 @@ Shard Shard::of_this_rank() {
 
 Plan::Plan(const PlanOptions& options)
     : options_(options),
-      batch_size_(require_between<std::int64_t>("batch_size", options.batch_size, 1, kMaxBatchSize)) {
+      batch_size_(
+          require_between<std::int64_t>("batch_size", options.batch_size, 1, kMaxBatchSize)) {
   require_between<std::uint64_t>("the dataset's length", options.dataset_size, 0, kMaxCount);
 }
 

@@ -1,10 +1,21 @@
 #include "data/pool.h"
 
+#include <pthread.h>
+
 #include "data/limits.h"
 #include "data/worker.h"
 
 namespace rankwise::data {
 namespace {
+
+/// Without a system call, because every batch asks.
+int cached_pid() {
+  static int pid = [] {
+    ::pthread_atfork(nullptr, nullptr, [] { pid = ::getpid(); });
+    return ::getpid();
+  }();
+  return pid;
+}
 
 void hide_gpus(Environment& environment) {
   environment["CUDA_VISIBLE_DEVICES"] = "";
@@ -14,7 +25,7 @@ void hide_gpus(Environment& environment) {
 
 }  // namespace
 
-Pool::Pool(int size, SpawnOptions command) : command_(std::move(command)) {
+Pool::Pool(int size, SpawnOptions command) : owner_(cached_pid()), command_(std::move(command)) {
   require_between("num_workers", size, 1, kMaxWorkers);
   if (is_worker()) {
     throw ConfigError(
@@ -36,7 +47,7 @@ std::vector<int> Pool::pids() const {
 }
 
 void Pool::require_owner() const {
-  if (::getpid() != owner_) {
+  if (cached_pid() != owner_) {
     throw Error("a loader's workers cannot be used after a fork: make the loader in this process");
   }
 }

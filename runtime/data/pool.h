@@ -23,7 +23,7 @@ class Pool {
   std::shared_ptr<WorkerProcess> replace(int index, const WorkerProcess& dead);
 
  private:
-  int owner_ = ::getpid();
+  int owner_;
   SpawnOptions command_;
   mutable std::mutex mutex_;
   std::vector<std::shared_ptr<WorkerProcess>> workers_;

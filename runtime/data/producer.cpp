@@ -63,7 +63,8 @@ auto open(const Config& config) {
 
 }  // namespace
 
-Recipe native_recipe(const Dataset& dataset, std::uint64_t size, const std::optional<Collate>& collate) {
+Recipe native_recipe(const Dataset& dataset, std::uint64_t size,
+                     const std::optional<Collate>& collate) {
   Config recipe{{"dataset", to_config(dataset)}, {"size", size}};
   if (collate) recipe.set("collate", to_config(*collate));
   return {.native = recipe.dump()};
@@ -73,7 +74,8 @@ std::unique_ptr<Producer> open_native(const Recipe& recipe) {
   const Config parts = Config::parse(recipe.native);
   std::unique_ptr<DatasetReader> reader = open<Dataset>(parts["dataset"]);
   if (const auto size = parts.get<std::uint64_t>("size"); reader->size() != size) {
-    throw DataError(strformat("it has {} samples here, but {} in the trainer", reader->size(), size));
+    throw DataError(
+        strformat("it has {} samples here, but {} in the trainer", reader->size(), size));
   }
   return native_producer(std::move(reader),
                          parts.contains("collate") ? open<Collate>(parts["collate"]) : nullptr);

@@ -19,10 +19,11 @@ std::shared_ptr<std::byte> copy_of(std::span<const std::byte> bytes) {
 std::vector<Array> read_manifest(Decoder manifest, std::byte* base) {
   std::vector<Array> arrays;
   while (!manifest.empty()) {
-    arrays.push_back({.name = manifest.read<std::string>(),
-                      .dtype = manifest.read<DType>(),
-                      .shape = manifest.read<Shape>(),
-                      .bytes = {base + manifest.read<std::size_t>(), manifest.read<std::size_t>()}});
+    arrays.push_back(
+        {.name = manifest.read<std::string>(),
+         .dtype = manifest.read<DType>(),
+         .shape = manifest.read<Shape>(),
+         .bytes = {base + manifest.read<std::size_t>(), manifest.read<std::size_t>()}});
   }
   return arrays;
 }

@@ -50,19 +50,13 @@ class Server {
     const auto command = decoder.read<Command>();
     const auto id = decoder.read<std::uint64_t>();
     switch (command) {
-      case Command::open:
-        open(clients_[id], decoder);
-        break;
+      case Command::open: open(clients_[id], decoder); break;
       case Command::add_slot:
         clients_.at(id).slots.push_back(
             std::make_unique<SlotWriter>(receive_descriptor(descriptors_)));
         break;
-      case Command::produce:
-        produce(clients_.at(id), decoder);
-        break;
-      case Command::close:
-        clients_.erase(id);
-        break;
+      case Command::produce: produce(clients_.at(id), decoder); break;
+      case Command::close: clients_.erase(id); break;
     }
   }
 
@@ -129,8 +123,8 @@ void outlast_stop_signals() {
 // parent can hold it open.
 void end_with_parent() {
   std::thread([] {
-    std::array<pollfd, 2> signs{{{.fd = kCommandsFd, .events = POLLRDHUP},
-                                 {.fd = kParentFd, .events = POLLIN}}};
+    std::array<pollfd, 2> signs{
+        {{.fd = kCommandsFd, .events = POLLRDHUP}, {.fd = kParentFd, .events = POLLIN}}};
     while (::poll(signs.data(), signs.size(), -1) <= 0) {
     }
     ::_exit(0);

@@ -52,10 +52,9 @@ class WorkerPipeline final : public Pipeline {
     Lane& lane = *order_.front();
     keep_busy(lane);
     if (!lane.wait(options_.timeout ? deadline_after(*options_.timeout) : kNoDeadline)) {
-      throw TimeoutError(
-          strformat("no batch came within the timeout of {} s: waiting for {}",
-                    options_.timeout->count(),
-                    describe_work(lane.front_slot().current_sample(), lane.front().indices)));
+      throw TimeoutError(strformat(
+          "no batch came within the timeout of {} s: waiting for {}", options_.timeout->count(),
+          describe_work(lane.front_slot().current_sample(), lane.front().indices)));
     }
     if (!options_.prefetch_factor) depth_ = depth_for(lane.front_slot());
     order_.pop_front();

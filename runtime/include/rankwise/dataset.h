@@ -76,10 +76,8 @@ T construct(const Config& config) {
 template <class T>
 class ReaderOf final : public DatasetReader {
   static constexpr bool kGets = requires(const T& t, Generator& rng) { t.get(0U, rng); };
-  static constexpr bool kFills =
-      requires(const T& t, const BatchRequest& request, ArrayWriter& batch) {
-        t.fill(request, batch);
-      };
+  static constexpr bool kFills = requires(const T& t, const BatchRequest& request,
+                                          ArrayWriter& batch) { t.fill(request, batch); };
   static_assert(kGets || kFills, "a dataset needs a const get(index, rng) or fill(request, batch)");
 
  public:
@@ -147,7 +145,8 @@ Dataset dataset(Config config = {}) {
 ///
 ///     struct Pad {
 ///       explicit Pad(const Config& config);
-///       void operator()(std::span<const Sample> samples, ArrayWriter& batch, Generator& rng) const;
+///       void operator()(std::span<const Sample> samples, ArrayWriter& batch, Generator& rng)
+///       const;
 ///     };
 template <class T>
 Collate collate(Config config = {}) {

@@ -91,11 +91,12 @@ void bind_order(nb::module_& module) {
            })
       .def("steps", [](const Plan& self) { return self.steps(); });
   nb::class_<Cursor>(module, "LoaderCursor")
-      .def("__init__",
-           [](Cursor* self, std::optional<std::uint64_t> size, std::uint64_t seed, bool shuffle) {
-             new (self) Cursor({size, seed, shuffle});
-           },
-           "size"_a.none(), "seed"_a, "shuffle"_a)
+      .def(
+          "__init__",
+          [](Cursor* self, std::optional<std::uint64_t> size, std::uint64_t seed, bool shuffle) {
+            new (self) Cursor({size, seed, shuffle});
+          },
+          "size"_a.none(), "seed"_a, "shuffle"_a)
       .def_prop_ro("epoch", &Cursor::epoch)
       .def_prop_ro("samples", &Cursor::samples)
       .def_prop_ro("iterating", &Cursor::iterating)
@@ -148,8 +149,9 @@ nb::object with_valid(std::optional<Batch> batch) {
 void bind_pipeline(nb::module_& module) {
   nb::class_<Pipeline>(module, "LoaderPipeline")
       .def_static("native_inline", &native_inline_pipeline)
-      .def_static("python_inline",
-                  [](nb::handle produce) { return data::inline_pipeline(python_producer(produce)); })
+      .def_static(
+          "python_inline",
+          [](nb::handle produce) { return data::inline_pipeline(python_producer(produce)); })
       .def_static(
           "native",
           [](std::shared_ptr<Pool> pool, nb::handle dataset, std::optional<int> prefetch,
@@ -173,7 +175,8 @@ void bind_pipeline(nb::module_& module) {
           "submit",
           [](Pipeline& self, std::uint64_t seed, std::uint64_t epoch, Indices indices,
              const nb::bytes& details, std::optional<int> worker) {
-            self.submit({seed, epoch, std::move(indices), {details.c_str(), details.size()}}, worker);
+            self.submit({seed, epoch, std::move(indices), {details.c_str(), details.size()}},
+                        worker);
           },
           "seed"_a, "epoch"_a, "indices"_a, "details"_a, "worker"_a = nb::none())
       .def(

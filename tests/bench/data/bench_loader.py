@@ -112,7 +112,9 @@ def tokens(folder):
     )
     best = by_workers.index(max(by_workers))
     throughput_row("Token windows, 8 x 2,049", our_rate, by_workers[2], limit, 30)
-    throughput_row(f"The same, torch at its best ({best} workers)", our_rate, max(by_workers), limit, 3)
+    throughput_row(
+        f"The same, torch at its best ({best} workers)", our_rate, max(by_workers), limit, 3
+    )
 
 
 def images(dataset, target):

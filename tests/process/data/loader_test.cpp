@@ -89,7 +89,8 @@ std::size_t count_slots() {
 }
 
 TEST(Loader, StacksSamples) {
-  DataLoader loader(dataset<Rows>({{"size", 5}, {"width", 2}}), {.batch_size = 3, .num_workers = 2});
+  DataLoader loader(dataset<Rows>({{"size", 5}, {"width", 2}}),
+                    {.batch_size = 3, .num_workers = 2});
   EXPECT_EQ(loader.size(), 2);
   std::vector<Batch> batches;
   for (const Batch& batch : loader) batches.push_back(batch);

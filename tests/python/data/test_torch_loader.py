@@ -58,7 +58,10 @@ def test_it_takes_torchs_arguments_in_torchs_order():
 )
 def test_batches_equal_torchs(workers, options):
     dataset = data.Subset(Made(9, varied), range(2, 9))
-    ours, theirs = DataLoader(dataset, workers=workers, **options), data.DataLoader(dataset, **options)
+    ours, theirs = (
+        DataLoader(dataset, workers=workers, **options),
+        data.DataLoader(dataset, **options),
+    )
     assert (len(ours), ours.batch_size) == (len(theirs), theirs.batch_size)
     assert_same(list(ours), list(theirs))
 

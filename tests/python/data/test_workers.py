@@ -50,7 +50,9 @@ def test_a_killed_worker_is_replaced_and_its_batch_is_unchanged(pool, tmp_path):
         return dataset[index]
 
     before = pool.pids
-    assert epochs(DataLoader(Made(12, make), 2, workers=pool), 2) == epochs(DataLoader(dataset, 2), 2)
+    assert epochs(DataLoader(Made(12, make), 2, workers=pool), 2) == epochs(
+        DataLoader(dataset, 2), 2
+    )
     assert len(set(pool.pids) - set(before)) == 1
 
 

@@ -47,11 +47,15 @@ def open_line(
         return Line(pipeline, lambda arrays: convert.from_native(finish(arrays)))
     if pool is None:
         producer = _InlineProducer(work)
-        return Line(LoaderPipeline.python_inline(producer), producer.take_batch, producer.take_cause)
+        return Line(
+            LoaderPipeline.python_inline(producer), producer.take_batch, producer.take_cause
+        )
     # An iterator cannot be run again if it turns out to import torch.
     modules = ["torch"] if work.iterable and "torch" in sys.modules else []
     workers = pool._started()
-    return Line(LoaderPipeline.python(workers, pack((work, modules)), prefetch, timeout), read_batch)
+    return Line(
+        LoaderPipeline.python(workers, pack((work, modules)), prefetch, timeout), read_batch
+    )
 
 
 class _InlineProducer:

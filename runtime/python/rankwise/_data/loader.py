@@ -205,7 +205,7 @@ class DataLoader:
     def _connect(self, size: int | None) -> None:
         if self._line:
             self._line.pipeline.cancel()
-        line = open_line(self._work, self._pool, self.prefetch_factor, self.timeout)
+        line = self._open_line()
         cursor, pipeline, seed = self._cursor, line.pipeline, self._work.seed
         if self._work.iterable:
             self._feed = StreamFeed(cursor, pipeline, seed, self.num_workers or 1)
@@ -217,8 +217,8 @@ class DataLoader:
         if size is not None:
             cursor.set_dataset_size(size)
 
-    def _read(self, line: Line, arrays: Any) -> Any:
-        return line.read(arrays)
+    def _open_line(self) -> Line:
+        return open_line(self._work, self._pool, self.prefetch_factor, self.timeout)
 
     @contextmanager
     def _moving(self) -> Iterator[None]:
@@ -262,7 +262,7 @@ class _Epoch:
             if delivery is None:
                 raise StopIteration
             arrays, loader.valid = delivery
-            return loader._read(self._line, arrays)
+            return self._line.read(arrays)
         except DataError as error:
             raise error from self._line.take_cause()
         finally:

@@ -1,11 +1,13 @@
 """Copies batches into page-locked memory, one batch ahead of the trainer."""
 
+import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import torch
 from torch.utils.data._utils.pin_memory import pin_memory
 
+from rankwise._core import LoaderCursor
 from rankwise._data.lines import Line
 
 
@@ -15,10 +17,6 @@ def _address(arrays: Any) -> int:
     return int(last.__array_interface__["data"][0])
 
 
-def _read_and_pin(line: Line, arrays: Any) -> Any:
-    return pin_memory(line.read(arrays))  # type: ignore[no-untyped-call]
-
-
 class Pinner:
     """Pinned memory comes from torch's allocator, which knows when a GPU has finished reading it.
 
@@ -26,18 +24,25 @@ class Pinner:
     non-blocking transfer.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, line: Line, cursor: LoaderCursor) -> None:
+        self._line = line
+        self._cursor = cursor
         # A thread on the default device would open a context on another rank's GPU.
         device = torch.cuda.current_device()
         self._thread = ThreadPoolExecutor(1, "rankwise-pin", torch.cuda.set_device, (device,))
         self._ahead: tuple[Any, Future[Any]] | None = None
 
-    def read(self, line: Line, arrays: Any) -> Any:
+    def read(self, arrays: Any) -> Any:
+        start = time.perf_counter_ns()
         ahead, self._ahead = self._ahead, None
         if ahead and _address(ahead[0]) == _address(arrays):
             batch = ahead[1].result()
         else:
-            batch = _read_and_pin(line, arrays)
-        if upcoming := line.pipeline.peek():
-            self._ahead = (upcoming, self._thread.submit(_read_and_pin, line, upcoming))
+            batch = self._read_and_pin(arrays)
+        if upcoming := self._line.pipeline.peek():
+            self._ahead = (upcoming, self._thread.submit(self._read_and_pin, upcoming))
+        self._cursor.count_wait(time.perf_counter_ns() - start, False)
         return batch
+
+    def _read_and_pin(self, arrays: Any) -> Any:
+        return pin_memory(self._line.read(arrays))  # type: ignore[no-untyped-call]

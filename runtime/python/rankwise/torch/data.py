@@ -1,8 +1,8 @@
 """torch's DataLoader, on Rankwise's engine."""
 
-import time
 import warnings
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -79,19 +79,13 @@ class DataLoader(_data.DataLoader):
             persistent_workers=persistent_workers,
         )
         self.pin_memory = bool(pin_memory) and _can_pin()
-        self._pinner: Pinner | None = None
 
     def _start_pool(self, count: int, native: bool) -> WorkerPool:
         return WorkerPool(count) if native else _TorchPool(count)
 
-    def _read(self, line: Line, arrays: Any) -> Any:
-        if not self.pin_memory:
-            return line.read(arrays)
-        start = time.perf_counter_ns()
-        self._pinner = self._pinner or Pinner()
-        batch = self._pinner.read(line, arrays)
-        self._cursor.count_wait(time.perf_counter_ns() - start, False)
-        return batch
+    def _open_line(self) -> Line:
+        line = super()._open_line()
+        return replace(line, read=Pinner(line, self._cursor).read) if self.pin_memory else line
 
 
 def _seed_of(generator: torch.Generator, shards: bool) -> int | None:
