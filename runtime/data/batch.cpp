@@ -56,7 +56,8 @@ void ArrayWriter::add_copy(std::string name, DType dtype, Shape shape,
     throw DataError(strformat("array \"{}\" is {}, but was given {} values", name,
                               data::describe_array(dtype, shape), bytes.size() / size_of(dtype)));
   }
-  std::ranges::copy(bytes, add(std::move(name), dtype, std::move(shape)).begin());
+  // Not std::ranges::copy, which goes byte by byte in GCC 12.
+  std::copy_n(bytes.data(), bytes.size(), add(std::move(name), dtype, std::move(shape)).data());
 }
 
 std::byte* Sample::allocate(std::size_t bytes) {

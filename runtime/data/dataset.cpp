@@ -72,8 +72,8 @@ void copy_row(const Sample& sample, const Sample& first, std::size_t row,
                               sample.arrays().size(), stacks.size()));
   }
   for (std::size_t i = 0; i < stacks.size(); ++i) {
-    const std::span<const std::byte> bytes = matching_array(sample, first.arrays()[i]).bytes;
-    std::ranges::copy(bytes, stacks[i].data() + row * bytes.size());
+    const std::span<std::byte> bytes = matching_array(sample, first.arrays()[i]).bytes;
+    std::copy_n(bytes.data(), bytes.size(), stacks[i].data() + row * bytes.size());
   }
 }
 

@@ -125,7 +125,11 @@ void Lane::recover() {
   }
   attach(pool_.replace(index_, *worker_));
   for (Pending& pending : pending_) {
-    if (!pending.finished()) order(pending);
+    try {
+      if (!pending.finished()) order(pending);
+    } catch (const Error& error) {
+      pending.failure = error.what();  // or the consumer would wait for it forever
+    }
   }
   flush();
 }

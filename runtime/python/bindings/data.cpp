@@ -13,6 +13,7 @@
 #include "data/pool.h"
 #include "data/shared_memory.h"
 #include "data/worker.h"
+#include "gil.h"
 
 namespace rankwise::python {
 namespace {
@@ -39,7 +40,7 @@ nb::dlpack::dtype to_dlpack(DType dtype) {
 
 template <class Wait>
 auto without_gil(Wait wait) {
-  const nb::gil_scoped_release released;
+  const GilReleased released;
   return wait();
 }
 

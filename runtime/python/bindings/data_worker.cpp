@@ -9,6 +9,7 @@
 #include "data/describe.h"
 #include "data/sample_seeds.h"
 #include "data/worker.h"
+#include "gil.h"
 
 namespace rankwise::python {
 namespace {
@@ -75,8 +76,11 @@ class PythonProducer final : public data::Producer {
 
   void produce(const data::Task& task, std::atomic<std::uint64_t>& current_sample,
                ArrayWriter& batch) override {
-    const nb::gil_scoped_acquire gil;
-    with_data_errors([&] { produce_(Job(task, current_sample, batch)); });
+    const GilHeld gil;
+    const nb::object job = nb::cast(Job(task, current_sample, batch));
+    const nb::object result =
+        nb::steal(parked_at_exit([&] { return PyObject_CallOneArg(produce_.ptr(), job.ptr()); }));
+    if (!result) with_data_errors([] { throw nb::python_error(); });
   }
 
   ~PythonProducer() override {

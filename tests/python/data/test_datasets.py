@@ -151,6 +151,13 @@ def test_workers_share_large_arrays_and_map_files_again(pool, tmp_path):
     assert (first[4], second[4], large[0]) == (1, 1, 0)
 
 
+def test_sliding_windows_are_not_spelled_out(pool):
+    windows = np.lib.stride_tricks.sliding_window_view(np.arange(5000), 1000)[7::2]
+    (sample,) = DataLoader(Made(1, lambda i: (windows.strides, windows[-1])), None, workers=pool)
+    assert sample[0] == windows.strides
+    assert sample[1].tolist() == windows[-1].tolist()
+
+
 def test_what_cannot_be_pickled_is_explained(pool):
     lock = threading.Lock()
     with pytest.raises(ConfigError, match=r"cannot send the dataset.*lock"):

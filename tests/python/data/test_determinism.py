@@ -56,6 +56,23 @@ def test_a_sample_inherits_nothing_from_the_one_before():
     assert epochs(DataLoader(dataset, 4))[0][1:2] == epochs(DataLoader(dataset, sampler=[1]))[0]
 
 
+def test_a_sample_that_is_the_first_to_import_torch_finds_it_seeded(run_script):
+    output = run_script("""
+        import sys, rankwise
+        class Lazy:
+            def __iter__(self):
+                import torch
+                yield torch.rand(()).item(), torch.utils.data.get_worker_info() is not None
+        in_worker = iter(rankwise.DataLoader(Lazy(), None, num_workers=1))
+        rankwise.set_seed(5)
+        assert "torch" not in sys.modules
+        (first,), (again,) = (rankwise.DataLoader(Lazy(), None) for _ in range(2))
+        assert first == again and list(in_worker) == [(first[0], True)]
+        print(sys.modules["torch"].initial_seed() == rankwise.set_seed(5).init_seed)
+    """)
+    assert output == "True\n"
+
+
 class Stream:
     """Each worker yields its share of range(size), and worker 0 yields some more."""
 

@@ -2,7 +2,9 @@
 
 import collections
 import inspect
+import itertools
 import os
+import threading
 import time
 
 import numpy as np
@@ -72,6 +74,7 @@ def test_unusual_tensors_arrive_whole(pool):
         return [
             grid.contiguous(memory_format=torch.channels_last),
             grid[1, :, ::2],
+            grid[1].flatten().unfold(0, 100, 3),
             grid[0, 0, 0].expand(50, 20),
             torch.complex(grid, grid).conj(),
             grid.to_sparse(),
@@ -98,7 +101,8 @@ def test_tensors_are_shared_and_nothing_goes_through_dev_shm(pool):
 
 def test_torchs_randomness_is_per_sample_and_the_trainers_does_not_move(pool):
     def draws(batch_size, workers):
-        loader = DataLoader(Made(6, lambda i: torch.rand(())), batch_size, workers=workers)
+        dataset = data.Subset(Made(7, lambda i: torch.rand(())), range(1, 7))
+        loader = DataLoader(dataset, batch_size, workers=workers)
         return torch.cat([*loader, *loader]).tolist()
 
     before = torch.get_rng_state()
@@ -143,6 +147,24 @@ def test_pin_memory_without_a_gpu_warns(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.warns(UserWarning, match="nothing is pinned"):
         assert_same(list(DataLoader(range(2), 2, pin_memory=True)), [torch.arange(2)])
+
+
+def test_pinning_ahead_never_gives_a_stale_batch(monkeypatch, pool):
+    def pin(batch):
+        threads.add(threading.current_thread())
+        return batch.clone()
+
+    threads = set()
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
+    monkeypatch.setattr(torch.cuda, "set_device", lambda device: None)
+    monkeypatch.setattr("rankwise.torch._pinning.pin_memory", pin)
+    pinned = DataLoader(range(40), 4, True, pin_memory=True, workers=pool)
+    plain = DataLoader(range(40), 4, True)
+    for stop in itertools.cycle([3, 10, 1]):
+        assert_same(*(list(itertools.islice(loader, stop)) for loader in (pinned, plain)))
+        if len(threads) == 2 and plain.epoch > 20:
+            break
 
 
 @pytest.mark.gpu

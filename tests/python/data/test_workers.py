@@ -171,6 +171,21 @@ def test_stuck_workers_end_with_their_parent(start_script, number, code):
     wait_until(lambda: not any(map(is_running, pids)))
 
 
+def test_a_program_may_end_while_daemon_threads_iterate(run_script):
+    source = """
+        import threading, rankwise
+        def consume(workers, started):
+            for _ in rankwise.DataLoader(range(10**9), 100, num_workers=workers):
+                started.set()
+        for workers in (0, 1):
+            started = threading.Event()
+            threading.Thread(target=consume, args=(workers, started), daemon=True).start()
+            started.wait()
+        print("done")
+    """
+    assert run_script(source) == "done\n"
+
+
 def test_batches_may_be_larger_than_dev_shm(run_script):
     mount = 'mount -t tmpfs -o size=1m tmpfs /dev/shm && exec "$@"'
     prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, "sh"]

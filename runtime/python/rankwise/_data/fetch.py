@@ -45,19 +45,29 @@ def failure(what: str) -> DataError:
     return DataError(f"{what} failed:\n{traceback.format_exc().rstrip()}")
 
 
+def _reads_in_bulk(dataset: Any) -> bool:
+    method = getattr(dataset, "__getitems__", None)
+    # torch's Subset always has one, which would tie its samples' randomness to their batch.
+    if getattr(method, "__module__", "").startswith("torch.") and hasattr(dataset, "indices"):
+        return _reads_in_bulk(dataset.dataset)
+    return method is not None
+
+
 class IndexFetcher:
     def __init__(self, work: Work) -> None:
         self._work = work
+        self._bulk = work.batch_size is not None and _reads_in_bulk(work.dataset)
 
     def fetch(self, job: _core.LoaderJob, allocate: Allocate | None) -> Any:
         work, indices, seed = self._work, job.indices, make_seeder()
         keys = pickle.loads(job.details) if job.details else indices
-        get_many = work.batch_size and getattr(work.dataset, "__getitems__", None)
-        samples = None if get_many else self._get_each(job, keys, seed)
+        samples = None if self._bulk else self._get_each(job, keys, seed)
         job.end_samples()
         try:
             seed(_core.batch_seeds(job.seed, job.epoch, indices))
-            return work.collate(get_many(keys) if get_many else samples, allocate)
+            return work.collate(
+                work.dataset.__getitems__(keys) if self._bulk else samples, allocate
+            )
         except (Exception, SystemExit) as error:
             raise failure(f"the batch of samples {keys!r:.2000}") from error
 

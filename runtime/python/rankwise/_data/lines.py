@@ -1,6 +1,5 @@
 """Chooses where a loader's batches are made, and how they are read."""
 
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +9,7 @@ from rankwise._core import DataError, LoaderPipeline
 from rankwise._data.fetch import Work
 from rankwise._data.pool import WorkerPool
 from rankwise._data.results import read_batch
-from rankwise._data.seeding import generators_kept, torch_generator
+from rankwise._data.seeding import generators_kept
 from rankwise._data.shipping import pack
 
 
@@ -50,33 +49,25 @@ def open_line(
         return Line(
             LoaderPipeline.python_inline(producer), producer.take_batch, producer.take_cause
         )
-    # An iterator cannot be run again if it turns out to import torch.
-    modules = ["torch"] if work.iterable and "torch" in sys.modules else []
     workers = pool._started()
-    return Line(
-        LoaderPipeline.python(workers, pack((work, modules)), prefetch, timeout), read_batch
-    )
+    return Line(LoaderPipeline.python(workers, pack(work), prefetch, timeout), read_batch)
 
 
 class _InlineProducer:
     """Hands the batch over as it is, so that without workers nothing needs to be picklable."""
 
     def __init__(self, work: Work) -> None:
-        self._iterable = work.iterable
         self._fetch = work.fetcher(0)
         self._batch: Any = None
         self._cause: BaseException | None = None
 
     def __call__(self, job: _core.LoaderJob) -> None:
-        had_torch = torch_generator() is not None
         try:
             with generators_kept():
                 self._batch = self._fetch(job, None)
         except DataError as error:
             self._cause = error.__cause__
             raise
-        if not had_torch and torch_generator() and not self._iterable:
-            self(job)  # a sample imported torch, and so used it unseeded
 
     def take_batch(self, arrays: object) -> Any:
         batch, self._batch = self._batch, None

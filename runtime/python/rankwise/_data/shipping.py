@@ -17,7 +17,7 @@ import numpy as np
 
 from rankwise import _core
 from rankwise._core import ConfigError
-from rankwise._data.mapped_arrays import reduce_mapped
+from rankwise._data.arrays import reduce_array
 from rankwise._data.tensors import reduce_tensor
 
 _SHARED_BYTES = 1024
@@ -57,7 +57,7 @@ class _DatasetPickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def reducer_override(self, value: Any) -> Any:
         if type(value) in (np.ndarray, np.memmap):
-            return self._reduce_array(value)
+            return reduce_array(value)
         if not isinstance(value, type | types.FunctionType):
             return reduce_tensor(value)
         self._check_module(value.__module__)
@@ -66,12 +66,6 @@ class _DatasetPickler(cloudpickle.Pickler):  # type: ignore[misc]
             _shipped_classes[id(value)] = value
             self.classes.append((value, id(value)))
         return reduced
-
-    def _reduce_array(self, array: Any) -> Any:
-        if (reduced := reduce_mapped(array)) is not NotImplemented:
-            return reduced
-        # NumPy hands out the buffers of plain, contiguous arrays only.
-        return (np.asarray(array) if array.flags.forc else np.array(array)).__reduce_ex__(5)
 
     def _check_module(self, name: str) -> None:
         if name not in self._seen:

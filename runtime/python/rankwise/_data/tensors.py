@@ -16,12 +16,12 @@ def reduce_tensor(value: Any) -> Any:
         raise TypeError(f"workers see no GPU, and a tensor is on {value.device}")
     if type(value) is not torch.Tensor or not _is_plain(value, torch):
         return NotImplemented
-    order = None
-    if not value.is_contiguous():  # such as channels_last, which should stay so
-        order = sorted(range(value.dim()), key=value.stride, reverse=True)
-        value = value.permute(order).contiguous()
-    data = value.as_strided((value.numel(),), (1,)).view(torch.uint8).numpy()
-    return _rebuild, (pickle.PickleBuffer(data), value.dtype, tuple(value.shape), order)
+    # Strides are kept unless they leave gaps: channels_last stays so, and windows still overlap.
+    span = 1 + sum((n - 1) * step for n, step in zip(value.shape, value.stride(), strict=True))
+    if span > value.numel():
+        value, span = value.contiguous(), value.numel()
+    data = value.as_strided((span,), (1,)).view(torch.uint8).numpy()
+    return _rebuild, (pickle.PickleBuffer(data), value.dtype, tuple(value.shape), value.stride())
 
 
 def _is_plain(tensor: Any, torch: Any) -> bool:
@@ -33,8 +33,7 @@ def _is_plain(tensor: Any, torch: Any) -> bool:
     )
 
 
-def _rebuild(data: Any, dtype: Any, shape: tuple[int, ...], order: list[int] | None) -> Any:
+def _rebuild(data: Any, dtype: Any, shape: tuple[int, ...], strides: tuple[int, ...]) -> Any:
     import torch
 
-    tensor = torch.from_numpy(np.frombuffer(data, np.uint8)).view(dtype).view(shape)
-    return tensor if order is None else tensor.permute([order.index(i) for i in range(len(order))])
+    return torch.from_numpy(np.frombuffer(data, np.uint8)).view(dtype).as_strided(shape, strides)

@@ -1,7 +1,6 @@
 """A Python dataset's life in a worker."""
 
 import gc
-import importlib
 import mmap
 import sys
 import weakref
@@ -13,15 +12,18 @@ from rankwise._data.fetch import Work, failure
 from rankwise._data.results import write_batch
 from rankwise._data.seeding import make_seeder, torch_generator
 from rankwise._data.shipping import map_block, unpack
-from rankwise._data.worker_info import WorkerInfo, set_worker_info
+from rankwise._data.worker_info import WorkerInfo, get_worker_info, set_worker_info
+from rankwise._import_hook import after_import
 
 
 def open_producer(descriptor: int, index: int, count: int) -> Callable[[_core.LoaderJob], None]:
+    if torch_generator():
+        _set_up_torch()
+    else:
+        after_import("torch", _set_up_torch)
     try:
         block = map_block(descriptor)
-        (work, modules), classes = unpack(block)
-        for module in modules:
-            importlib.import_module(module)
+        work, classes = unpack(block)
     except (Exception, SystemExit) as error:
         raise failure("unpickling") from error
     return _Producer(work, classes, block, index, count).produce
@@ -37,7 +39,6 @@ class _Producer:
         self._index = index
         self._count = count
         self._fetch = work.fetcher(index)
-        self._has_torch = False
         self._initialised = work.worker_init_fn is None
 
     def __del__(self) -> None:
@@ -51,9 +52,6 @@ class _Producer:
         if not self._initialised:
             self._initialise(job.epoch)
         batch = self._fetch(job, job.allocate)
-        if not self._has_torch and torch_generator() and not self._work.iterable:
-            self._enter(job.epoch)  # a sample imported torch, and so used it unseeded
-            batch = self._fetch(job, job.allocate)
         try:
             write_batch(batch, job, self._classes)
         except Exception as error:
@@ -64,9 +62,6 @@ class _Producer:
         work = self._work
         base = _core.batch_seeds(work.seed, epoch, [work.replica])[0] // 2
         set_worker_info(WorkerInfo(self._index, self._count, base + self._index, work.dataset))
-        if not self._has_torch and torch_generator():
-            self._has_torch = True
-            _set_up_torch(sys.modules["torch"])
 
     def _initialise(self, epoch: int) -> None:
         work = self._work
@@ -77,10 +72,11 @@ class _Producer:
         except (Exception, SystemExit) as error:
             raise failure("worker_init_fn") from error
         self._initialised = True
-        self._enter(epoch)
 
 
-def _set_up_torch(torch: Any) -> None:
+def _set_up_torch() -> None:
+    torch: Any = sys.modules["torch"]
+    set_worker_info(get_worker_info())
     torch.set_num_threads(1)
     # In a worker, torch's default_collate would stack into a new file in /dev/shm.
     collate = torch.utils.data._utils.collate

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from types import GenericAlias
 from typing import Any
 
 import torch
@@ -30,6 +31,7 @@ class DataLoader(_data.DataLoader):
     """
 
     _batches = TorchBatches()
+    __class_getitem__: Any = classmethod(GenericAlias)  # annotations say DataLoader[Sample]
 
     def __init__(
         self,

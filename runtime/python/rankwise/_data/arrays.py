@@ -1,4 +1,4 @@
-"""Pickles an array that lies in a file as that file's name, so that its bytes are never copied."""
+"""Pickles a dataset's NumPy arrays with as few copies of their bytes as can be."""
 
 import mmap
 import os
@@ -6,14 +6,30 @@ import weakref
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 _mappings: weakref.WeakValueDictionary[object, Any] = weakref.WeakValueDictionary()
 
 
-def reduce_mapped(array: Any) -> Any:
-    """As Pickler.reducer_override, for an np.memmap or a view of one."""
+def reduce_array(array: Any) -> Any:
+    """As Pickler.reducer_override."""
+    if (reduced := _reduce_mapped(array)) is not NotImplemented:
+        return reduced
+    if array.flags.forc:
+        return np.asarray(array).__reduce_ex__(5)
+    # Sliding windows overlap, and would grow by the length of a window if they were copied.
+    size, strides = array.itemsize, array.strides
+    if not array.dtype.hasobject and all(step >= 0 and step % size == 0 for step in strides):
+        span = 1 + sum((n - 1) * step for n, step in zip(array.shape, strides, strict=True)) // size
+        if span < array.size:
+            return as_strided, (as_strided(array, (span,), (size,)), array.shape, strides)
+    return np.array(array).__reduce_ex__(5)  # NumPy hands out only contiguous buffers
+
+
+def _reduce_mapped(array: Any) -> Any:
+    """An np.memmap, or a view of one, travels as the name of its file."""
     root = array
-    while isinstance(root.base, np.ndarray):
+    while hasattr(root.base, "base"):
         root = root.base
     if not (isinstance(root, np.memmap) and isinstance(root.base, mmap.mmap) and array.size):
         return NotImplemented
