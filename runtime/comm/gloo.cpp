@@ -4,10 +4,12 @@
 #include <gloo/broadcast.h>
 #include <gloo/rendezvous/context.h>
 #include <gloo/transport/tcp/device.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <future>
 #include <map>
 
 #include "base/environment.h"
@@ -63,7 +65,14 @@ std::shared_ptr<gloo::transport::Device> open_device() {
   if (const auto name = get_variable("GLOO_SOCKET_IFNAME")) {
     address.iface = name->substr(0, name->find(','));
   }
-  return gloo::transport::tcp::CreateDevice(address);
+  // Gloo's I/O thread spins while a caller holds a connection's lock. As a batch thread it cannot
+  // preempt that caller and then spin through a whole time slice. It inherits this one's policy.
+  const auto create = [&] {
+    const sched_param no_priority{};
+    if (::sched_getscheduler(0) == SCHED_OTHER) ::sched_setscheduler(0, SCHED_BATCH, &no_priority);
+    return gloo::transport::tcp::CreateDevice(address);
+  };
+  return std::async(std::launch::async, create).get();
 }
 
 // Gloo hands milliseconds to poll as an int, and takes 0 for "no timeout".

@@ -19,7 +19,7 @@ def gpu_count():
 
 
 def own_nccl_host(rank):
-    """Variables that let ranks share a GPU: NCCL allows it if they seem to be on different hosts."""
+    """NCCL lets ranks share a GPU if these make them seem to be on different hosts."""
     return {
         "NCCL_HOSTID": f"test-host-{rank}",
         "NCCL_SOCKET_IFNAME": "lo",

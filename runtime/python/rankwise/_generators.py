@@ -1,6 +1,6 @@
 """The global generators of `random`, NumPy and torch behind one interface.
 
-None of this imports NumPy or torch. What is meant for a library that is not loaded yet waits for it.
+None of this imports NumPy or torch. A state for a library that is not loaded yet waits for it.
 """
 
 import json
