@@ -1,6 +1,9 @@
 """Helpers for the functions that `harness.ranks` runs. They import nothing slow."""
 
 import contextlib
+import os
+import sys
+import threading
 import time
 import types
 
@@ -22,3 +25,11 @@ def await_file(path):
     while not path.exists():
         assert time.monotonic() < deadline, f"{path} never appeared"
         time.sleep(0.01)
+
+
+def signal_once_the_gil_is_free(number):
+    """Another thread sends the signal, which it can do only when the caller gives up the GIL."""
+    sys.setswitchinterval(1000)
+    go = threading.Event()
+    threading.Thread(target=lambda: go.wait() and os.kill(os.getpid(), number)).start()
+    go.set()

@@ -19,7 +19,7 @@ import json, os, random, signal, sys, threading, time
 from pathlib import Path
 import rankwise
 sys.path.append({str(REPO / "tests")!r})
-from harness.in_rank import await_file, raises
+from harness.in_rank import await_file, raises, signal_once_the_gil_is_free
 """
 
 

@@ -51,7 +51,7 @@ class ProcessState(_core.ProcessState):
 
     def broadcast(self, value: T, root: int = 0) -> T:
         """Collective: the picklable `value` of rank `root`."""
-        import pickle
+        import pickle  # late, so that a script that only reads its rank starts quickly
 
         data = self.broadcast_bytes(pickle.dumps(value) if self.rank == root else b"", root)
         return value if self.rank == root else pickle.loads(data)

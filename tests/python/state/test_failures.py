@@ -2,11 +2,10 @@ import os
 import signal
 import socket
 import sys
-import threading
 import time
 
 import pytest
-from harness.in_rank import await_file, raises
+from harness.in_rank import await_file, raises, signal_once_the_gil_is_free
 from harness.ranks import Ranks, run_ranks, script_of
 
 import rankwise
@@ -147,9 +146,7 @@ def ipv6_loopback_works():
 def test_ctrl_c_ends_a_wait_and_other_threads_run_meanwhile(tmp_path):
     def rank(state, folder):
         def interrupt(wait):
-            # With no forced switches, the timer thread runs only if the wait gives up the GIL.
-            sys.setswitchinterval(1000)
-            threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+            signal_once_the_gil_is_free(signal.SIGINT)
             with raises(KeyboardInterrupt):
                 wait()
 
@@ -158,12 +155,12 @@ def test_ctrl_c_ends_a_wait_and_other_threads_run_meanwhile(tmp_path):
             await_file(folder / "gave-up-connecting")
             state.wait_for_everyone()
             await_file(folder / "gave-up-waiting")
-            assert state.all_gather("late") == ["late", "early"]
+            assert state.all_gather_bytes(b"late") == [b"late", b"early"]
         else:
             interrupt(state.main_process_first().__enter__)
             (folder / "gave-up-connecting").touch()
             state.wait_for_everyone()
-            interrupt(lambda: state.all_gather("early"))
+            interrupt(lambda: state.all_gather_bytes(b"early"))
             (folder / "gave-up-waiting").touch()
         return state.broadcast("in step")
 
@@ -174,8 +171,7 @@ def test_a_collective_in_a_signal_handler_is_an_error_and_not_a_deadlock(tmp_pat
     def rank(state, folder):
         if state.is_main_process:
             signal.signal(signal.SIGALRM, lambda *_: state.should_stop())
-            sys.setswitchinterval(1000)
-            threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGALRM)).start()
+            signal_once_the_gil_is_free(signal.SIGALRM)
             with raises(rankwise.Error, "signal handler"):
                 state.wait_for_everyone()
 

@@ -50,7 +50,7 @@ def test_under_torchrun_with_torch_imported_first(tmp_path):
 @pytest.mark.skipif(not shutil.which("mpirun"), reason="Open MPI is not installed")
 def test_under_mpirun_with_rankwise_imported_first(tmp_path):
     mpirun = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n", "2"]
-    env = {**os.environ, "OMPI_MCA_plm_rsh_agent": "false"}
+    env = {**os.environ, "OMPI_MCA_plm_rsh_agent": "false", "OMPI_MCA_oob_tcp_if_include": "lo"}
     subprocess.run([*mpirun, *script_of(use_torch, tmp_path)], env=env, check=True, timeout=170)
     assert results_in(tmp_path, 2) == TWO_RANKS
 

@@ -164,7 +164,7 @@ TEST_F(Store, AdmitsOnlyTheRanksOfItsAttempt) {
 
 TEST_F(Store, SurvivesSilentAndGarbledClients) {
   std::vector<Channel> silent;
-  for (std::size_t i = 0; i < Server::kSpareStrangers + 20; ++i) silent.push_back(dial());
+  while (silent.size() < Server::kSpareStrangers + 20) silent.push_back(dial());
   EXPECT_THROW(silent.front().receive(Clock::now() + kLong), PeerError);
 
   Channel newer = dial();

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch.distributed import HashStore, PrefixStore, Store, TCPStore  # type: ignore[attr-defined]
 
 from rankwise import _core
 from rankwise._state import ProcessState
@@ -61,16 +62,16 @@ def _check_existing_group(state: ProcessState, backend: str | None) -> None:
         )
 
 
-def _open_store(state: ProcessState, timeout: datetime.timedelta) -> dist.Store:
+def _open_store(state: ProcessState, timeout: datetime.timedelta) -> Store:
     if state.world_size == 1:
-        return dist.HashStore()
+        return HashStore()
     host, port = _core.master_endpoint()
     host = host or "127.0.0.1"
     hosted_by_torchrun = os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True"
     # Ranks that dial before the port is open back off for up to a second, so rank 0 goes first.
     with state.main_process_first():
         if state.is_main_process:
-            store = dist.TCPStore(
+            store = TCPStore(
                 host,
                 port or 0,
                 is_master=not hosted_by_torchrun,
@@ -82,5 +83,5 @@ def _open_store(state: ProcessState, timeout: datetime.timedelta) -> dist.Store:
     # A store can outlive a group, as torchrun's does a restart, and must not serve its addresses.
     port, prefix = state.broadcast((port, os.urandom(8).hex()))
     if not state.is_main_process:
-        store = dist.TCPStore(host, port or 0, timeout=timeout)
-    return dist.PrefixStore(prefix, store)
+        store = TCPStore(host, port or 0, timeout=timeout)
+    return PrefixStore(prefix, store)
