@@ -215,7 +215,9 @@ std::string Coordinator::record_failure(Time now) {
 }
 
 void Coordinator::restart(const std::string& cause, Time now) {
-  if (now - attempt_started_at_ >= kHealthyAttempt) quick_failures_ = 0;
+  const std::int64_t step = tracker_.progress() ? tracker_.progress()->step : 0;
+  const bool got_further = step > std::exchange(step_at_last_failure_, step);
+  if (got_further || now - attempt_started_at_ >= kHealthyAttempt) quick_failures_ = 0;
   const Seconds delay = std::min(backoff(quick_failures_++), settings_.restart.max_backoff);
   const std::string when = delay.count() > 0 ? strformat(" in {:g} s", delay.count()) : "";
   outgoing_.push_back(

@@ -90,8 +90,9 @@ class Coordinator {
   Time attempt_started_at_;
   bool attempt_hung_ = false;
   std::vector<RankEnd> rank_ends_;
-  /// Failures in a row that each came soon after a start.
+  /// Failures in a row that each came soon after a start, and got no further than the last.
   int quick_failures_ = 0;
+  std::int64_t step_at_last_failure_ = 0;
   int stop_signal_ = 0;
 
   protocol::Report report_;

@@ -57,8 +57,7 @@ class Target:
 
     def adopt_arguments_and_path(self) -> None:
         if hasattr(sys, "orig_argv"):
-            words = sys.argv[2:]
-            sys.orig_argv[-len(sys.argv) - 1 :] = words
+            sys.orig_argv[-len(sys.argv) - 1 :] = sys.argv[2:]
         sys.argv[:] = self.argv
         if self.is_package:
             sys.path.insert(0, os.path.abspath(self.name))
@@ -170,25 +169,29 @@ def serve(agent: socket.socket) -> None:
     """Forks ranks for ever. It returns only in a rank."""
     with child_signals() as signals:
         while True:
+            report_exits(agent)
             ready = select.select([agent, signals], [], [])[0]
             if signals in ready:
                 signals.recv(MAX_PACKET_BYTES)
-                report_exits(agent)
             if agent in ready and fork_rank(agent):
                 return
 
 
 def fork_rank(agent: socket.socket) -> bool:
+    """True in the new rank."""
     (request, *variables), outputs = receive(agent)
-    is_rank = False
     try:
-        is_rank = os.fork() == 0
+        pid = os.fork()
     except OSError as error:
         agent.send(b"failed %s %d" % (request, error.errno or 0))
-    if is_rank:
-        os.setpgid(0, 0)
-        # Said by the rank, so that none can exist unannounced if its parent dies.
-        agent.send(b"started %s %d" % (request, os.getpid()))
+        pid = -1
+    if pid >= 0:
+        # On both sides, since either may run first.
+        with contextlib.suppress(OSError):
+            os.setpgid(pid, pid)
+    if pid > 0:
+        agent.send(b"started %s %d" % (request, pid))
+    elif pid == 0:
         os.dup2(outputs[0], 1)
         os.dup2(outputs[1], 2)
         for variable in variables:
@@ -196,7 +199,7 @@ def fork_rank(agent: socket.socket) -> bool:
             os.environb[name] = value
     for descriptor in outputs:
         os.close(descriptor)
-    return is_rank
+    return pid == 0
 
 
 def reseed() -> None:

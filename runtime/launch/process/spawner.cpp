@@ -18,6 +18,8 @@ namespace {
 
 constexpr Seconds kPreloadTimeout{600};
 
+Child killed_child() { return {.ended_at = Clock::now(), .wait_status = SIGKILL}; }
+
 template <class... Fds>
 std::vector<Fd> list_of(Fds... descriptors) {
   std::vector<Fd> list;
@@ -72,10 +74,7 @@ std::shared_ptr<const Child> Spawner::start(const Environment& variables, Fd out
 }
 
 void Spawner::cancel_waiting() {
-  for (const Request& request : waiting_) {
-    *request.child = {.ended_at = Clock::now(), .wait_status = SIGKILL};
-  }
-  waiting_.clear();
+  for (const Request& request : std::exchange(waiting_, {})) *request.child = killed_child();
 }
 
 std::vector<pid_t> Spawner::rank_processes() const {
@@ -165,8 +164,9 @@ void Spawner::go_cold(const std::string& reason) {
   const Child& child = *interpreter_->child;
   if (child.pid != 0 && !child.ended_at) ::kill(-child.pid, SIGKILL);
   if (interpreter_->is_ready()) {
-    for (auto& [id, request] : unanswered_) waiting_.push_back(std::move(request));
-    unanswered_.clear();
+    // These may or may not exist. Failing them ends the attempt, which leaves nothing.
+    for (const auto& [id, request] : std::exchange(unanswered_, {}))
+      *request.child = killed_child();
   }
   interpreter_.reset();
   send_waiting();

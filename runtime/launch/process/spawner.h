@@ -89,7 +89,6 @@ class Spawner {
 
   long next_id_ = 0;
   std::deque<Request> waiting_;
-  /// Kept until answered, so that they can go to the keeper if the interpreter dies.
   std::map<long, Request> unanswered_;
   std::map<pid_t, std::shared_ptr<Child>> running_;
 };

@@ -5,6 +5,7 @@ import signal
 import sys
 
 import pytest
+from harness.launches import is_alive
 
 DESCRIBES_ITSELF = """
     import atexit, pickle, threading
@@ -103,3 +104,23 @@ def test_the_job_outlives_its_interpreter(launches):
     output = node.finish()
     assert "the preload interpreter ended" in output
     assert "exited with code 5" in output
+
+
+def test_ranks_that_are_killed_as_they_fork_are_accounted_for(launches):
+    hook = "import os, time; os.register_at_fork(after_in_child=lambda: time.sleep(0.1))"
+    (launches.folder / "slow_fork.py").write_text(
+        f"{hook}; os.register_at_fork(before=lambda: time.sleep(0.03))"
+    )
+    flags = ["--nproc-per-node=8", "--preload=slow_fork", "--max-restarts=1"]
+    output = launches.run(*flags, launches.script("os._exit(3)")).finish(3)
+    assert "no restart is left" in output
+
+
+def test_preloading_is_no_hang_and_a_stop_does_not_wait_for_it(launches):
+    launches.script("time.sleep(1.5); mark('importing'); linger()", "heavy.py")
+    flags = ["--preload=heavy", "--hang-timeout=0.4", "--grace-period=600"]
+    node = launches.run(*flags, launches.script("print('ran')"))
+    [interpreter] = launches.marked("importing")
+    node.process.terminate()
+    assert node.finish(143).count("\n") == 1
+    assert not is_alive(interpreter)

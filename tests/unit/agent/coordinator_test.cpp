@@ -138,6 +138,16 @@ TEST(Coordinator, BacksOffOnlyWhileFailuresComeQuickly) {
   EXPECT_EQ(job.report().failures.front().attempt, 1);
 }
 
+TEST(Coordinator, RestartsAtOnceAnAttemptThatGotFurtherThanTheLast) {
+  TwoNodes job({.limit = 10});
+  for (const std::int64_t step : {10, 20, 30, 30}) {
+    job.send(0, Pulse{.attempt = job.attempt(), .progress = protocol::Progress{.step = step}});
+    job.fail_rank_1();
+  }
+  EXPECT_EQ(job.report().restarts, 4);
+  EXPECT_EQ(job.attempt(), 3);
+}
+
 TEST(Coordinator, IgnoresWhatAnEarlierAttemptSays) {
   TwoNodes job;
   job.fail_rank_1();
