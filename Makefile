@@ -1,6 +1,6 @@
 .DEFAULT_GOAL := help
 .PHONY: help setup configure build test test-cpp test-python test-cluster lint format bench demo \
-        test-images test-packages chaos cluster-up cluster-down clean
+        test-images test-packages chaos sanitize fuzz cluster-up cluster-down clean
 
 RUN := scripts/env
 JOBS ?= $(shell nproc)
@@ -39,6 +39,17 @@ chaos: build ## Inject 200 seeded faults into running jobs (FAULTS=N SEED=N; roo
 
 test-packages: build ## Build each package from source, install it elsewhere and train with it
 	$(RUN) pytest tests/packages
+
+SANITIZER ?= asan
+sanitize: build ## Run the unit and process tests under a sanitizer (SANITIZER=asan, ubsan or tsan)
+	cmake --preset $(SANITIZER)
+	cmake --build build-$(SANITIZER) --parallel $(JOBS)
+	RANKWISE_BUILD_DIR=$(CURDIR)/build-$(SANITIZER) $(RUN) scripts/sanitize
+
+fuzz: setup ## Fuzz every parser (DURATION=seconds for each)
+	cmake --preset asan
+	cmake --build build-asan --parallel $(JOBS) --target fuzzers
+	scripts/fuzz $(or $(DURATION),60)
 
 lint: build ## Run the linters and the type checker
 	@$(RUN) scripts/lint

@@ -1,4 +1,4 @@
-# Each file here is a libFuzzer entry. Other builds run it once on each file of its corpus.
+# Each file here is a libFuzzer entry. Builds without libFuzzer run it once on each file of its corpus.
 file(GLOB entries CONFIGURE_DEPENDS *.cpp)
 add_library(rankwise_fuzz_replay OBJECT replay/main.cpp)
 foreach(entry IN LISTS entries)
