@@ -25,6 +25,8 @@ namespace {
 // Gloo's own algorithms use small prefixes.
 constexpr std::uint8_t kAgreementSlot = 0x70;
 constexpr std::uint8_t kReduceScatterSlot = 0x71;
+// Gloo's bcube sends far fewer messages than its ring, but needs a second copy of the data.
+constexpr std::size_t kMaxBcubeBytes = 2 << 20;
 
 // While connecting, all members publish the same number of keys and read only after publishing, so
 // each `set` can be an all-gather.
@@ -186,6 +188,9 @@ class GlooBackend final : public Backend {
   void all_reduce(const Call& call) {
     gloo::AllreduceOptions options(context_);
     options.setTag(tag_);
+    if (call.output.bytes() <= kMaxBcubeBytes) {
+      options.setAlgorithm(gloo::AllreduceOptions::Algorithm::BCUBE);
+    }
     // Gloo needs only the size of an element.
     const std::size_t size = size_of(call.output.dtype);
     if (size == 1) set_output<std::uint8_t>(options, call.output);

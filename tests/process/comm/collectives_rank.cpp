@@ -95,7 +95,8 @@ TEST_P(Collectives, ReduceEveryTypeAndSize) {
     check_reductions<std::uint64_t>(world, reduce, 37);
     check_reductions<double>(world, reduce, 37);
   }
-  for (const std::size_t count : {std::size_t{0}, std::size_t{1}, std::size_t{5}, kLarge}) {
+  for (const std::size_t count :
+       {std::size_t{0}, std::size_t{1}, std::size_t{5}, std::size_t{100'003}, kLarge}) {
     check_reductions<float>(world, Reduce::mean, count);
   }
 }
