@@ -4,6 +4,7 @@ Each side runs as real ranks on loopback, one side after the other. A figure is 
 15 rounds that start at a barrier; a round of a small size is 20 calls.
 """
 
+import os
 import statistics
 import sys
 import tempfile
@@ -11,15 +12,13 @@ import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
-from harness.bare_ranks import bare_ranks
+from harness.backend_ranks import BackendRanks
 from harness.paths import BUILD
 
 SIZES = {"4 B": 1, "400 KB": 100_000, "32 MB": 8_000_000}
 
 
 def torch_rank(rendezvous, counts):
-    import os
-
     import torch
     import torch.distributed as dist
 
@@ -37,19 +36,20 @@ def torch_rank(rendezvous, counts):
     dist.destroy_process_group()
 
 
-def measure(command, count):
+def measure(command, folder, count):
     env = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": 1}
-    with bare_ranks([*command, *map(str, SIZES.values())], count, "gloo", env=env) as ranks:
-        outputs = [rank.finish() for rank in ranks]
+    command = [*command, *map(str, SIZES.values())]
+    with BackendRanks(command, Path(folder), count, "gloo", env=env) as ranks:
+        outputs = ranks.wait().outputs()
     return [float(line) for line in outputs[0].splitlines()[-len(SIZES) :]]
 
 
 def main():
     print("| All-reduce | Rankwise | torch.distributed | Ratio | Target |\n|---|---|---|---|---|")
     for count in (2, 4):
-        ours = measure([BUILD / "tests/all_reduce_rank"], count)
         with tempfile.TemporaryDirectory() as folder:
-            peer = measure([sys.executable, __file__, f"{folder}/store"], count)
+            ours = measure([BUILD / "tests/all_reduce_rank"], folder, count)
+            peer = measure([sys.executable, __file__, f"{folder}/store"], folder, count)
         for size, a, b in zip(SIZES, ours, peer, strict=True):
             times = f"{a * 1e3:.3f} ms | {b * 1e3:.3f} ms"
             print(f"| {size}, {count} ranks | {times} | {b / a:.1f}x | none |")

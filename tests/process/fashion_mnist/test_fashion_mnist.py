@@ -5,7 +5,7 @@ import signal
 import subprocess
 
 import pytest
-from harness.bare_ranks import bare_ranks
+from harness.backend_ranks import BackendRanks
 from harness.paths import BUILD
 from harness.waiting import wait_until
 
@@ -13,9 +13,9 @@ PROGRAM = BUILD / "bin/fashion-mnist"
 BACKENDS = ["gloo", pytest.param("nccl", marks=pytest.mark.gpu)]
 
 
-def train(count, backend, *flags):
-    with bare_ranks([PROGRAM, *flags], count, backend) as ranks:
-        return "".join(rank.finish() for rank in ranks)
+def train(folder, count, backend, *flags):
+    with BackendRanks([PROGRAM, *flags], folder, count, backend) as ranks:
+        return ranks.wait().outputs()[0]
 
 
 def result(output, count):
@@ -27,28 +27,27 @@ def result(output, count):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_four_ranks_learn(backend):
-    output = train(4, backend)
+def test_four_ranks_learn(backend, tmp_path):
+    output = train(tmp_path, 4, backend)
     assert f"4 ranks ({backend}" in output
     assert result(output, 4)[0] >= 85
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_a_killed_and_then_stopped_run_is_the_same_run(backend, tmp_path):
-    expected = result(train(2, backend, "--epochs=2"), 2)
-    flags = ["--epochs=2", "--checkpoint-every=40", "--checkpoint-dir", tmp_path]
+    expected = result(train(tmp_path, 2, backend, "--epochs=2"), 2)
+    flags = ["--epochs=2", "--checkpoint-every=40", "--checkpoint-dir", tmp_path / "saved"]
 
-    with bare_ranks([PROGRAM, *flags], 2, backend) as ranks:
-        wait_until(lambda: ranks[0].output, lambda output: "step 50/" in output)
-        ranks[1].process.kill()
-        ranks[0].finish(code=1)
-    with bare_ranks([PROGRAM, *flags], 2, backend) as ranks:
-        wait_until(lambda: ranks[0].output, lambda output: output.count(" loss ") >= 2)
-        ranks[1].process.send_signal(signal.SIGTERM)
-        ranks[1].finish()
-        stopped = re.search(r"(?s)resumed at.*stopped and saved at step (\d+)", ranks[0].finish())
+    with BackendRanks([PROGRAM, *flags], tmp_path, 2, backend) as ranks:
+        wait_until(ranks.outputs, lambda outputs: "step 50/" in outputs[0])
+    # Leaving the block killed both ranks.
+    with BackendRanks([PROGRAM, *flags], tmp_path, 2, backend) as ranks:
+        wait_until(ranks.outputs, lambda outputs: outputs[0].count(" loss ") >= 2)
+        ranks.processes[1].send_signal(signal.SIGTERM)
+        output = ranks.wait().outputs()[0]
+    stopped = re.search(r"(?s)resumed at.*stopped and saved at step (\d+)", output)
 
-    output = train(2, backend, *flags)
+    output = train(tmp_path, 2, backend, *flags)
     assert f"resumed at step {stopped[1]}\n" in output
     assert result(output, 2) == expected
 
