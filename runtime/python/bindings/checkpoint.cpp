@@ -5,6 +5,7 @@
 
 #include "base/strformat.h"
 #include "bindings.h"
+#include "gil.h"
 #include "checkpoint/run.h"
 
 namespace rankwise::python {
@@ -14,7 +15,7 @@ using namespace nb::literals;
 using checkpoint::RankState;
 using checkpoint::Resumption;
 using checkpoint::Run;
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+using WithoutGil = nb::call_guard<GilReleased>;
 
 void bind_values(nb::module_& module) {
   nb::class_<Checkpoint>(module, "Checkpoint", "A whole checkpoint.")

@@ -1,5 +1,6 @@
 #include "base/wait.h"
 #include "bindings.h"
+#include "gil.h"
 #include "rankwise/error.h"
 
 namespace rankwise::python {
@@ -10,7 +11,7 @@ unsigned long main_thread = 0;
 // Only Python's main thread runs signal handlers, and others must not wait for the GIL.
 void raise_pending_signal() {
   if (PyThread_get_thread_ident() != main_thread || !nb::is_alive()) return;
-  const nb::gil_scoped_acquire gil;
+  const GilHeld gil;
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }
 

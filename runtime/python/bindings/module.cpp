@@ -5,6 +5,8 @@
 
 NB_MODULE(_core, module) {
   using namespace rankwise::python;
+  // A daemon thread may hold a loader when Python exits, which is no leak.
+  nb::set_leak_warnings(false);
   module.def("version", &rankwise::version);
   bind_errors(module);
   bind_random(module);

@@ -5,6 +5,7 @@
 #include <nanobind/stl/tuple.h>
 
 #include "bindings.h"
+#include "gil.h"
 #include "rankwise/process_state.h"
 #include "rankwise/topology.h"
 #include "state/core.h"
@@ -16,7 +17,7 @@ namespace {
 
 using namespace nb::literals;
 using StateClass = nb::class_<ProcessState>;
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+using WithoutGil = nb::call_guard<GilReleased>;
 
 std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
@@ -24,7 +25,7 @@ nb::bytes broadcast_bytes(const ProcessState& state, const nb::bytes& bytes, int
   std::string result;
   {
     const std::string_view view = view_of(bytes);
-    const nb::gil_scoped_release released;
+    const GilReleased released;
     result = state.broadcast_bytes(view, root);
   }
   return nb::bytes(result.data(), result.size());
@@ -34,7 +35,7 @@ nb::typed<nb::list, nb::bytes> all_gather_bytes(const ProcessState& state, const
   std::vector<std::string> values;
   {
     const std::string_view view = view_of(bytes);
-    const nb::gil_scoped_release released;
+    const GilReleased released;
     values = state.all_gather_bytes(view);
   }
   nb::list result;

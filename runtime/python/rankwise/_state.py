@@ -1,6 +1,5 @@
 """This process's place in its job, and what ranks do together."""
 
-import atexit
 import contextlib
 import functools
 import operator
@@ -132,7 +131,6 @@ class ProcessState(_core.ProcessState):
 
 
 _instances: dict[type, ProcessState] = {}
-atexit.register(_instances.clear)  # or nanobind reports the instance as a leak
 
 
 def describe_error(error: BaseException) -> str:
