@@ -10,7 +10,9 @@
 #include <sstream>
 
 #include "base/strformat.h"
+#include "kube/yaml/diagnosis.h"
 #include "kube/yaml/scalar.h"
+#include "kube/yaml/strictness.h"
 
 namespace rankwise::kube::yaml {
 namespace {
@@ -169,19 +171,6 @@ class Builder final : public YAML::EventHandler {
   NodePointer root_;
 };
 
-std::string explain(const std::string& message) {
-  namespace text = YAML::ErrorMsg;
-  if (message == text::MAP_VALUE) {
-    return "unexpected ':'; check the indentation, and quote a value that holds ': '";
-  }
-  if (message == text::END_OF_MAP || message == text::END_OF_SEQ) {
-    return "this line does not fit the ones above; check its indentation and quotes";
-  }
-  if (message == text::END_OF_SEQ_FLOW) return "a ']' or a ',' is missing here or above";
-  if (message == text::END_OF_MAP_FLOW) return "a '}' or a ',' is missing here or above";
-  return message;
-}
-
 }  // namespace
 
 void Reading::fail(int line, std::string_view cause) const {
@@ -194,8 +183,9 @@ NodePointer parse_node(const std::string& text, int first_line, Reading& reading
   Builder builder(first_line, reading);
   try {
     YAML::Parser parser(input);
-    parser.HandleNextDocument(builder);
-    const NodePointer root = builder.root();
+    StrictHandler strict(text, builder);
+    parser.HandleNextDocument(strict);
+    NodePointer root = builder.root();
     if (parser && parser.HandleNextDocument(builder) && builder.root()->bytes > 0) {
       reading.fail(
           builder.root()->line,
@@ -206,7 +196,8 @@ NodePointer parse_node(const std::string& text, int first_line, Reading& reading
     if (error.msg == YAML::ErrorMsg::DOC_IN_SCALAR) {
       reading.fail(builder.last_line(), "a quote that opens on or after this line is not closed");
     }
-    reading.fail(builder.line_of(error.mark), explain(error.msg));
+    reading.fail(builder.line_of(error.mark),
+                 diagnose(error.msg, text, std::max(error.mark.pos, 0)));
   }
 }
 
