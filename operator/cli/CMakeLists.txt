@@ -20,3 +20,4 @@ target_compile_options(kubectl-rankwise PRIVATE -O0)
 add_custom_command(TARGET kubectl-rankwise POST_BUILD
   COMMAND ${CMAKE_COMMAND} -E create_symlink kubectl-rankwise
           $<TARGET_FILE_DIR:kubectl-rankwise>/kubectl_complete-rankwise)
+install(FILES $<TARGET_FILE_DIR:kubectl-rankwise>/kubectl_complete-rankwise TYPE BIN COMPONENT programs)

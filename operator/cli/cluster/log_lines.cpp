@@ -30,24 +30,25 @@ std::optional<int> take_rank(std::string_view& text) {
 }  // namespace
 
 kube::Query LogCursor::begin_request() {
-  is_repeating_ = !last_line_.empty();
-  // The server keeps only whole seconds of this, so it repeats up to a second of lines.
-  if (is_repeating_)
-    return {{"sinceTime", kube::format_micro_time(last_time_).substr(0, 19) + "Z"}};
-  return {{"tailLines", tail_ < 0 ? "" : std::to_string(tail_)}};
+  repeats_left_ = in_latest_second_;
+  if (!earliest_) return {{"tailLines", tail_ < 0 ? "" : std::to_string(tail_)}};
+  return {{"sinceTime", kube::format_micro_time(latest_).substr(0, 19) + "Z"}};
 }
 
 std::optional<LogLine> LogCursor::take(std::string_view raw) {
   const std::string_view stamp = raw.substr(0, std::min(raw.find(' '), kLongestTimestamp));
   const auto time = kube::parse_time(std::string(stamp));
-  if (is_repeating_ && (!time || *time <= last_time_)) {
-    is_repeating_ = raw != last_line_;
+  if (repeats_left_ > 0 && (!time || *time <= latest_)) {
+    if (time >= earliest_) --repeats_left_;  // Earlier ones were left out by `tail`.
     return std::nullopt;
   }
-  is_repeating_ = false;
-  if (!time) return LogLine{last_time_, std::string(raw)};  // The rest of a very long line.
-  last_line_ = raw;
-  last_time_ = *time;
+  repeats_left_ = 0;
+  if (!time) return LogLine{latest_, std::string(raw)};  // The rest of a very long line.
+  const auto second = std::chrono::floor<std::chrono::seconds>(*time);
+  if (second > latest_) in_latest_second_ = 0;
+  latest_ = std::max(latest_, *time);
+  earliest_ = std::min(earliest_.value_or(*time), *time);
+  if (latest_ < second + 1s) ++in_latest_second_;
   return LogLine{*time, std::string(raw.substr(std::min(stamp.size() + 1, raw.size())))};
 }
 

@@ -29,9 +29,12 @@ class LogCursor {
 
  private:
   int tail_;
-  std::string last_line_;
-  kube::WallTime last_time_;
-  bool is_repeating_ = false;
+  /// The earliest and the latest time seen. Lines of the two streams may be slightly out of order.
+  std::optional<kube::WallTime> earliest_;
+  kube::WallTime latest_;
+  /// The lines seen within the latest second, which is all that `sinceTime` can tell apart.
+  std::size_t in_latest_second_ = 0;
+  std::size_t repeats_left_ = 0;
 };
 
 /// Reads from the cursor to the end of the log, or with `follow` until the stream ends.

@@ -104,6 +104,14 @@ class Adapter {
 
   /// Fixed values would go stale: the host names change, and `kubectl scale` changes the size.
   void adapt_launcher_flags(Words& line) {
+    bool uses_etcd = false;
+    rewrite_flag(line, "rdzv-backend", [&](const std::string& value) {
+      uses_etcd = value.find("etcd") != value.npos;
+      return value;
+    });
+    rewrite_flag(line, "node-rank", [&](const std::string& value) {
+      return value == "0" || literal_number(value) ? std::string("$(NODE_RANK)") : value;
+    });
     rewrite_flag(line, "nnodes", [&](const std::string& value) {
       if (mentions(value, "NNODES") || mentions(value, "PET_NNODES")) return value;
       if (literal_number(value) != nodes_)
@@ -113,7 +121,7 @@ class Adapter {
     rewrite_flag(line, "master-addr",
                  [&](const std::string& value) { return towards_master(value, "$(MASTER_ADDR)"); });
     rewrite_flag(line, "rdzv-endpoint", [&](const std::string& value) {
-      return towards_master(value, "$(MASTER_ADDR):$(MASTER_PORT)");
+      return uses_etcd ? value : towards_master(value, "$(MASTER_ADDR):$(MASTER_PORT)");
     });
     rewrite_flag(line, "master-port", [&](const std::string& value) {
       return literal_number(value) ? std::string("$(MASTER_PORT)") : value;

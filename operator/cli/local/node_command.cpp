@@ -34,8 +34,8 @@ Environment container_variables(const Json& pod, const Json& container, const Ma
   for (const Json& variable : items_at(container, "env")) {
     const std::string name = text_at(variable, "name");
     const Json& source = member(variable, "valueFrom");
-    if (name.ends_with(protocol::kMasterAddr) &&
-        (name == protocol::kMasterAddr || name.starts_with(protocol::kTorchrunPrefix))) {
+    if (name == protocol::kMasterAddr ||
+        name == std::string(protocol::kTorchrunPrefix) + protocol::kMasterAddr) {
       variables[name] = "127.0.0.1";
     } else if (source.is_null()) {
       variables[name] = expand_references(text_at(variable, "value"), variables);

@@ -15,7 +15,7 @@ std::vector<job::Problem> check_type(const Json& object) {
   for (const auto& [field, expected] :
        {std::pair{"apiVersion", job::kApiVersion}, {"kind", job::kKind}}) {
     if (const std::string found = text_at(object, field); found != expected) {
-      return {{field, strformat("must be {}, not {:.60}", expected, found)}};
+      return {{field, strformat("must be {}, not '{:.60}'", expected, found)}};
     }
   }
   return {};
@@ -66,6 +66,8 @@ Verdict check_job(const Manifest& manifest) {
 
   const Json object = without_nulls(manifest.object);
   verdict.refusals = check_metadata(member(object, "metadata"));
+  if (!verdict.refusals.empty()) return verdict;
+
   for (const job::Problem& problem : job::validate(object)) {
     verdict.refusals.push_back(narrowed(problem, object));
   }

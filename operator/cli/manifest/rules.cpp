@@ -85,6 +85,8 @@ void check_container(const Json& container, const std::vector<std::string>& volu
 }  // namespace
 
 Problems check_metadata(const Json& metadata) {
+  if (text_at(metadata, "name").empty() && text_at(metadata, "generateName").empty())
+    return {{"metadata.name", "is required"}};
   Problems problems;
   if (const std::string ns = text_at(metadata, "namespace"); !ns.empty() && !is_dns_label(ns)) {
     problems.push_back({"metadata.namespace", "may hold at most 63 of a-z, 0-9 and '-'"});

@@ -120,9 +120,8 @@ class Checker {
   }
 
   void check_number(const Json& value, const Json& schema, const std::string& path) {
-    const bool is_int32 = text_at(schema, "format") == "int32";
-    const auto least = schema.get<std::int64_t>("minimum", is_int32 ? INT32_MIN : INT64_MIN);
-    const auto most = schema.get<std::int64_t>("maximum", is_int32 ? INT32_MAX : INT64_MAX);
+    const auto least = schema.get<std::int64_t>("minimum", INT64_MIN);
+    const auto most = schema.get<std::int64_t>("maximum", INT64_MAX);
     if (const auto number = job::long_of(value); number && (*number < least || *number > most)) {
       refuse(path, strformat("must be from {} to {}, not {}", least, most, *number));
     }

@@ -154,6 +154,17 @@ def test_each_pod_still_runs_what_it_ran(source, expected, warning):
     assert warning in result.stderr
 
 
+def test_fixed_ranks_and_addresses_become_variables_but_etcd_stays():
+    def converted(flags):
+        (job,), _, _ = convert(workers(["torchrun", *flags.split()]))
+        return " ".join(job["spec"]["template"]["spec"]["containers"][0]["command"][1:])
+
+    assert converted("--node_rank=1 --nnodes 2") == "--node_rank=$(NODE_RANK) --nnodes $(NNODES)"
+    assert converted("--rdzv_endpoint=a:1") == "--rdzv_endpoint=$(MASTER_ADDR):$(MASTER_PORT)"
+    etcd = "--rdzv_endpoint=store:2379 --rdzv_backend=etcd-v2"
+    assert converted(etcd) == etcd
+
+
 def test_what_has_no_equivalent_is_refused():
     for old, new, expected in [
         ("parallelism: 2", "parallelism: 1", "<stdin>:16: spec.parallelism"),
