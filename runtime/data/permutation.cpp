@@ -17,7 +17,7 @@ constexpr int kNarrowBits = 12;
 Permutation::Permutation(std::uint64_t size, std::uint64_t key)
     : size_(size),
       key_(key),
-      bits_(std::max<int>(kMinBits, std::bit_width(std::max<std::uint64_t>(size, 1) - 1))),
+      bits_(std::max(kMinBits, 64 - std::countl_zero(std::max<std::uint64_t>(size, 1) - 1))),
       round_pairs_(bits_ <= kNarrowBits ? 8 : 4) {}
 
 std::uint64_t Permutation::operator()(std::uint64_t position) const {

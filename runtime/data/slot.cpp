@@ -1,5 +1,6 @@
 #include "data/slot.h"
 
+#include <cstring>
 #include <new>
 
 #include "data/describe.h"

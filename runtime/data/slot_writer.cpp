@@ -1,6 +1,7 @@
 #include "data/slot_writer.h"
 
 #include <bit>
+#include <cstring>
 
 #include "data/describe.h"
 #include "data/wire.h"

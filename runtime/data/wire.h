@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <cstring>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -55,12 +54,12 @@ class Decoder {
   T read() {
     T value{};
     if constexpr (std::is_scalar_v<T>) {
-      std::memcpy(&value, take(sizeof value).data(), sizeof value);
+      take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
     } else {
       constexpr std::size_t kItemBytes = sizeof(typename T::value_type);
       const std::string_view bytes = take(read<std::size_t>());
       value.resize(bytes.size() / kItemBytes);
-      if (!value.empty()) std::memcpy(value.data(), bytes.data(), value.size() * kItemBytes);
+      bytes.copy(reinterpret_cast<char*>(value.data()), value.size() * kItemBytes);
     }
     return value;
   }

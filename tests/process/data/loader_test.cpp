@@ -48,7 +48,7 @@ struct Rows {
     if (action == "wait") {
       while (!std::filesystem::exists(marker)) std::this_thread::sleep_for(5ms);
     } else if (marker.empty() || !std::filesystem::exists(marker)) {
-      std::ofstream{marker};
+      std::ofstream(marker).close();
       std::raise(SIGKILL);
     }
   }
@@ -138,7 +138,8 @@ TEST(Loader, KeepsItsWorkersAcrossEpochsBreaksAndLoaders) {
     for (const Batch& batch : train) {
       seen.insert(batch.get<int>("pid")[0]);
       EXPECT_EQ(batch.get<std::uint64_t>("row")[0], next);
-      if ((next += 2) == 10) break;
+      next += 2;
+      if (next == 10) break;
     }
     for (const Batch& batch : validation) seen.insert(batch.get<int>("pid")[0]);
   }
@@ -233,7 +234,7 @@ TEST(Loader, ATimeoutLosesNoBatchAndWaitingIsCounted) {
   loader.start_epoch();
   EXPECT_THAT(error_of<TimeoutError>([&] { loader.next(); }), HasSubstr("timeout of 0.05 s"));
   EXPECT_GE(loader.wait_seconds(), 0.05);
-  std::ofstream{folder / "go"};
+  std::ofstream(folder / "go").close();
   std::optional<Batch> batch;
   while (!batch) error_of<TimeoutError>([&] { batch = loader.next(); });
   EXPECT_THAT(batch->indices(), ElementsAre(0));
@@ -345,6 +346,8 @@ TEST(Loader, RefusesBadOptionsAndArrays) {
   EXPECT_THAT(error_with({.num_workers = 1, .workers = WorkerPool(1)}), HasSubstr("not both"));
   EXPECT_THAT(error_with({.prefetch_factor = 0}), HasSubstr("prefetch_factor"));
   EXPECT_THAT(error_with({.timeout = -1s}), HasSubstr("timeout"));
+  EXPECT_THAT(error_of<ConfigError>([] { DataLoader(dataset<Identity>()).set_epoch(~0ULL); }),
+              HasSubstr("epoch must be from 0"));
   Sample sample;
   sample.set("x", 1);
   EXPECT_THAT(error_of([&] { sample.set("x", 2); }), HasSubstr("twice"));

@@ -242,6 +242,10 @@ def test_native_sources_run_no_python_unless_it_has_a_say(tmp_path):
         ([1], {"batch_size": 0}, "batch_size must be from 1"),
         ([1], {"batch_size": 2.0}, "batch_size must be a whole number"),
         ([1], {"num_workers": -1}, "num_workers must be from 0"),
+        ([1], {"num_workers": 1025}, "to 1024, got 1025"),
+        ([1], {"batch_size": 2**24 + 1}, "to 16777216, got"),
+        ([1], {"prefetch_factor": 257}, "to 256, got 257"),
+        (range(2**62 + 1), {}, "the dataset's length must be from 0"),
         ([1], {"workers": 2}, "must be a WorkerPool"),
         ([1], {"seed": -1}, "seed must be from 0"),
         ([1], {"timeout": -1}, "timeout must be"),
@@ -253,4 +257,4 @@ def test_native_sources_run_no_python_unless_it_has_a_say(tmp_path):
 )
 def test_bad_arguments_are_named(dataset, options, message):
     with pytest.raises(ConfigError, match=message):
-        DataLoader(dataset, **options)
+        iter(DataLoader(dataset, **options))

@@ -1,10 +1,11 @@
 """The form of a loader's batches, and the default collation into NumPy arrays."""
 
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+
+from rankwise._data.tensors import is_tensor
 
 Allocate = Callable[[int], memoryview]
 _NUMBERS = (int, float, complex, np.number, np.bool_)
@@ -43,7 +44,7 @@ def stack(arrays: Sequence[Any], allocate: Allocate | None) -> Any:
 
 def _collate(values: Sequence[Any], allocate: Allocate | None) -> Any:
     first = values[0]
-    if _is_array(first):
+    if isinstance(first, np.ndarray) or is_tensor(first):
         return stack([np.asarray(value) for value in values], allocate)
     if isinstance(first, _NUMBERS):
         return np.array(values)
@@ -57,10 +58,6 @@ def _collate(values: Sequence[Any], allocate: Allocate | None) -> Any:
     if isinstance(first, list) and first and _are_equally_long(values):
         return [_collate(column, allocate) for column in zip(*values, strict=True)]
     return list(values)
-
-
-def _is_array(value: object) -> bool:
-    return isinstance(value, (np.ndarray, getattr(sys.modules.get("torch"), "Tensor", ())))
 
 
 def _are_lists_of_numbers(lists: Sequence[list[Any]]) -> bool:

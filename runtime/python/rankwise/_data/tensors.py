@@ -7,10 +7,15 @@ from typing import Any
 import numpy as np
 
 
+def is_tensor(value: object) -> bool:
+    """Without importing torch."""
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
 def reduce_tensor(value: Any) -> Any:
     """As Pickler.reducer_override. What is more than a plain tensor is left to torch."""
     torch: Any = sys.modules.get("torch")
-    if not isinstance(value, getattr(torch, "Tensor", ())):
+    if not is_tensor(value):
         return NotImplemented
     if value.device.type not in ("cpu", "meta"):
         raise TypeError(f"workers see no GPU, and a tensor is on {value.device}")

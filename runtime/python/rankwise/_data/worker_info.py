@@ -10,7 +10,7 @@ class WorkerInfo:
     id: int
     num_workers: int
     seed: int
-    """Differs by worker, replica and epoch. Less `id`, it is the same in all of a rank's workers."""
+    """`id` plus a number that depends on the loader's seed, the replica and the epoch."""
     dataset: Any
     """This worker's copy."""
 

@@ -14,7 +14,7 @@ from rankwise._data.collate import Allocate, NumpyBatches, stack
 
 class TorchBatches(NumpyBatches):
     def collate(self, samples: list[Any], allocate: Allocate | None) -> Any:
-        by_type = {
+        by_type: dict[Any, Any] = {
             **default_collate_fn_map,
             torch.Tensor: partial(_stack_tensors, allocate),
             np.ndarray: partial(_stack_arrays, allocate),
