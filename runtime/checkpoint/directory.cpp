@@ -2,8 +2,6 @@
 
 #include <unistd.h>
 
-#include <algorithm>
-#include <charconv>
 #include <limits>
 
 #include "base/errors.h"
@@ -12,18 +10,6 @@
 
 namespace rankwise::checkpoint {
 namespace {
-
-// The names in `folder` that are numbers as we write them, highest first.
-std::vector<std::int64_t> numbers_in(const Path& folder) {
-  std::vector<std::int64_t> numbers;
-  for (const std::string& name : list_folder(folder)) {
-    std::int64_t number = -1;
-    std::from_chars(name.data(), name.data() + name.size(), number);
-    if (number >= 0 && std::to_string(number) == name) numbers.push_back(number);
-  }
-  std::ranges::sort(numbers, std::greater());
-  return numbers;
-}
 
 std::int64_t next_run(const Path& root) {
   const std::vector<std::int64_t> runs = numbers_in(root);
