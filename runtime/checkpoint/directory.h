@@ -31,6 +31,7 @@ class Directory {
  public:
   explicit Directory(const Path& root);
 
+  const Path& root() const { return root_; }
   Path folder(std::int64_t run) const { return root_ / std::to_string(run); }
   Path folder(Key key) const { return folder(key.run) / std::to_string(key.step); }
 

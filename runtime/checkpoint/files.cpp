@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <algorithm>
+#include <charconv>
 #include <cstdio>
 
 #include "base/errors.h"
@@ -76,6 +78,17 @@ std::vector<std::string> list_folder(const Path& folder) {
   }
   if (error && error.value() != ENOENT) throw_failed("list", folder, error.value());
   return names;
+}
+
+std::vector<std::int64_t> numbers_in(const Path& folder) {
+  std::vector<std::int64_t> numbers;
+  for (const std::string& name : list_folder(folder)) {
+    std::int64_t number = -1;
+    std::from_chars(name.data(), name.data() + name.size(), number);
+    if (number >= 0 && std::to_string(number) == name) numbers.push_back(number);
+  }
+  std::ranges::sort(numbers, std::greater());
+  return numbers;
 }
 
 std::optional<std::uint64_t> size_of_file(const Path& path) {

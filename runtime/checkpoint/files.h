@@ -22,6 +22,8 @@ void make_folder_and_parents(const Path& folder);
 
 /// The names in a folder; none if it does not exist.
 std::vector<std::string> list_folder(const Path& folder);
+/// Those that are numbers as we write them, highest first.
+std::vector<std::int64_t> numbers_in(const Path& folder);
 /// Empty if it does not exist.
 std::optional<std::uint64_t> size_of_file(const Path& path);
 

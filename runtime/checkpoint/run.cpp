@@ -68,6 +68,8 @@ Run::Run(const Path& directory, std::optional<int> keep) : directory_(directory)
   if (keep && *keep < 1) throw ConfigError(strformat("keep must be at least 1, got {}", *keep));
   const ProcessState state;
   const Config claim = Config::parse(together("Checkpoints", state.is_main_process(), [&] {
+    fence_.check();
+    fence_.raise();
     Config result{{"run", directory_.claim_run()}};
     if (const auto found = directory_.latest()) result.set("latest", to_config(*found));
     return result.dump();
@@ -169,6 +171,7 @@ void Run::fail_save(std::string_view error) {
 }
 
 std::int64_t Run::prepare(std::int64_t step) {
+  fence_.check();
   if (std::exchange(ignores_latest_, false) && latest_) {
     log_warning("this run did not resume from {}, and its saves will replace that checkpoint",
                 directory_.folder(latest_->key).native());

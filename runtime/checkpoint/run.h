@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "checkpoint/directory.h"
+#include "checkpoint/fence.h"
 #include "rankwise/checkpoints.h"
 #include "state/slow_work.h"
 
@@ -51,6 +52,7 @@ class Run {
   std::string phase(std::string_view name) const;
 
   Directory directory_;
+  Fence fence_{directory_.root()};
   std::optional<int> keep_;
   std::int64_t number_ = 0;
   std::optional<Found> latest_;

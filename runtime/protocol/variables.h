@@ -24,6 +24,8 @@ inline constexpr const char* kBackend = "RANKWISE_BACKEND";
 /// Counts from 0. A pod has the number of its set's first attempt; a rank has the current one.
 inline constexpr const char* kAttempt = "RANKWISE_ATTEMPT";
 inline constexpr const char* kToken = "RANKWISE_TOKEN";
+/// "<job key>/<set number>", where the key is letters and digits that no other job has.
+inline constexpr const char* kSet = "RANKWISE_SET";
 
 // Set for each rank.
 inline constexpr const char* kRank = "RANK";
