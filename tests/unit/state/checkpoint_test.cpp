@@ -143,6 +143,25 @@ TEST_F(Saves, AStepSavedAgainOverwritesNothingAndBecomesTheLatest) {
   EXPECT_EQ(latest(), "2/2");
 }
 
+TEST_F(Saves, AReplacedSetCanNeitherSaveNorStartAgain) {
+  const auto open_as = [&](const char* set) {
+    ::setenv("RANKWISE_SET", set, 1);
+    const std::shared_ptr<void> unset(nullptr, [](void*) { ::unsetenv("RANKWISE_SET"); });
+    return Checkpoints(root_);
+  };
+  Checkpoints cut_off = open_as("job/0");
+  save(cut_off, 10);
+  Checkpoints successor = open_as("job/1");
+  save(successor, 11);
+
+  EXPECT_THAT(error_of([&] { save(cut_off, 99); }), HasSubstr("set 1 has replaced set 0"));
+  EXPECT_THAT(error_of([&] { open_as("job/0"); }), HasSubstr("set 1 has replaced set 0"));
+  EXPECT_EQ(latest(), "1/11");
+  EXPECT_EQ(open_as("job/1").run(), 2);
+  EXPECT_EQ(open_as("appliedagain/0").run(), 3);
+  EXPECT_THAT(error_of([&] { open_as("../0"); }), HasSubstr("RANKWISE_SET"));
+}
+
 TEST_F(Saves, RunsThatStartTogetherGetDifferentNumbers) {
   std::vector<std::int64_t> runs(16);
   {
