@@ -35,10 +35,12 @@ Caches::Caches(const kube::Client& client, const std::vector<std::string>& names
                 listeners.job_changed(before->owner);
               }
             }}),
-      services(client, {kube::kServices, namespaces, {.labels = job::kJobLabel}},
-               {parse_service, &ServiceView::owner,
-                on_latest<ServiceView>([changed = listeners.job_changed](
-                                           const ServiceView& service) { changed(service.owner); })}) {}
+      services(
+          client, {kube::kServices, namespaces, {.labels = job::kJobLabel}},
+          {parse_service, &ServiceView::owner,
+           on_latest<ServiceView>([changed = listeners.job_changed](const ServiceView& service) {
+             changed(service.owner);
+           })}) {}
 
 bool Caches::wait_until_synced(Deadline deadline) const {
   return jobs.wait_until_synced(deadline) && pods.wait_until_synced(deadline) &&

@@ -40,7 +40,12 @@ Controller::Controller(const kube::Client& client, const Options& options, Metri
   for (int i = 0; i < options.workers; ++i) workers_.emplace_back([this] { work(); });
 }
 
-Controller::~Controller() { stop_.request_stop(); }
+Controller::~Controller() { stop(); }
+
+void Controller::stop() {
+  stop_.request_stop();
+  workers_.clear();
+}
 
 Snapshot Controller::snapshot() const {
   return {true, queue_.depth(), caches_.pods.size(), caches_.jobs.all()};

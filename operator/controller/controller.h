@@ -21,6 +21,9 @@ class Controller {
   Controller(const kube::Client& client, const Options& options, Metrics& metrics);
   ~Controller();
 
+  /// Once this returns, it writes nothing more.
+  void stop();
+
   /// Why it is not ready; empty if it is.
   std::string trouble() const { return caches_.trouble(); }
   Snapshot snapshot() const;

@@ -64,7 +64,8 @@ void Executor::apply_service() {
       kube::text_at(service, "metadata", "labels", job::kJobLabel) != job_.name) {
     service = context_.client.patch(
         target(kube::kServices, job_.name),
-        {{"metadata", {{"uid", service["metadata"]["uid"]}, {"labels", wanted["metadata"]["labels"]}}},
+        {{"metadata",
+          {{"uid", service["metadata"]["uid"]}, {"labels", wanted["metadata"]["labels"]}}},
          {"spec", job::merge_patch({{"selector", job::to_json(job::string_map_of(
                                                      kube::member(service, "spec", "selector")))}},
                                    wanted["spec"])}});
@@ -93,18 +94,20 @@ void Executor::prepare_set() {
 void Executor::create_pods() {
   const job::PodBuilder builder(job_, decision_.status, context_.options.render);
   const std::vector<int>& ranks = actions_.create_pods;
-  kube::run_in_growing_batches(ranks.size(), context_.options.parallel_requests, [&](std::size_t i) {
-    if (i > 0 && Clock::now() >= step_deadline_) return;
-    const kube::Json wanted = builder.build(ranks[i]);
-    const kube::Json pod = ensure(kube::kPods, wanted);
-    for (const char* label : {job::kJobLabel, job::kSetLabel, job::kNodeRankLabel}) {
-      if (kube::member(pod, "metadata", "labels", label) != wanted["metadata"]["labels"][label]) {
-        throw NameTaken("Pod", kube::text_at(wanted, "metadata", "name"));
-      }
-    }
-    context_.caches.pods.record_write(pod);
-    context_.metrics.count(Count::pods_created);
-  });
+  kube::run_in_growing_batches(
+      ranks.size(), context_.options.parallel_requests, [&](std::size_t i) {
+        if (i > 0 && Clock::now() >= step_deadline_) return;
+        const kube::Json wanted = builder.build(ranks[i]);
+        const kube::Json pod = ensure(kube::kPods, wanted);
+        for (const char* label : {job::kJobLabel, job::kSetLabel, job::kNodeRankLabel}) {
+          if (kube::member(pod, "metadata", "labels", label) !=
+              wanted["metadata"]["labels"][label]) {
+            throw NameTaken("Pod", kube::text_at(wanted, "metadata", "name"));
+          }
+        }
+        context_.caches.pods.record_write(pod);
+        context_.metrics.count(Count::pods_created);
+      });
 }
 
 kube::Json Executor::ensure(const kube::Resource& resource, const kube::Json& object) const {
@@ -116,7 +119,8 @@ kube::Json Executor::ensure(const kube::Resource& resource, const kube::Json& ob
     const std::string name = kube::text_at(object, "metadata", "name");
     kube::Json existing = context_.client.find(target(resource, name));
     if (existing.is_null()) throw;
-    if (job::owner_key(existing) != key_of(job_)) throw NameTaken(kube::text_at(object, "kind"), name);
+    if (job::owner_key(existing) != key_of(job_))
+      throw NameTaken(kube::text_at(object, "kind"), name);
     return existing;
   }
 }

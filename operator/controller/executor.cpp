@@ -14,7 +14,11 @@ constexpr std::chrono::milliseconds kTimePerStep{500};
 
 Executor::Executor(const Context& context, const job::Job& job, const job::Decision& decision,
                    Notes& notes)
-    : context_(context), job_(job), decision_(decision), actions_(decision.actions), notes_(notes) {}
+    : context_(context),
+      job_(job),
+      decision_(decision),
+      actions_(decision.actions),
+      notes_(notes) {}
 
 void Executor::run() {
   if (!store_status()) return;

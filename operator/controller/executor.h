@@ -23,7 +23,8 @@ class Executor {
     const Options& options;
   };
 
-  Executor(const Context& context, const job::Job& job, const job::Decision& decision, Notes& notes);
+  Executor(const Context& context, const job::Job& job, const job::Decision& decision,
+           Notes& notes);
 
   /// Throws the first error, but only after trying what does not depend on the failed request.
   void run();

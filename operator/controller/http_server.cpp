@@ -86,7 +86,8 @@ std::string HttpServer::answer(std::string_view request) const {
   return strformat(
       "HTTP/1.1 {} {}\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\n"
       "Content-Length: {}\r\nConnection: close\r\n\r\n{}",
-      response.status, response.status == 200 ? "OK" : "Error", response.body.size(), response.body);
+      response.status, response.status == 200 ? "OK" : "Error", response.body.size(),
+      response.body);
 }
 
 }  // namespace rankwise::controller

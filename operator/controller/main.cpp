@@ -75,8 +75,7 @@ class Operator {
 
   void stop_working() {
     log_info("stopping; running jobs are not affected");
-    const std::lock_guard lock(mutex_);
-    controller_.reset();
+    controller_->stop();
   }
 
   HttpResponse answer(std::string_view path) {

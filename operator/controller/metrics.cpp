@@ -60,12 +60,14 @@ constexpr std::array<JobGauge, 9> kJobGauges{{
     {{"rankwise_job_ready_nodes", "Ready pods."}, of_status<&job::Status::ready_nodes>},
     {{"rankwise_job_restarts", "Failures charged."}, of_status<&job::Status::restarts>},
     {{"rankwise_job_disruptions", "Sets lost, uncharged."}, of_status<&job::Status::disruptions>},
-    {{"rankwise_job_lost_seconds", "Time lost to restarts."}, of_status<&job::Status::seconds_lost>},
+    {{"rankwise_job_lost_seconds", "Time lost to restarts."},
+     of_status<&job::Status::seconds_lost>},
     {{"rankwise_job_step", "The last step reported."}, of_progress<&job::Progress::step>},
     {{"rankwise_job_total_steps", "The final step."}, of_progress<&job::Progress::total_steps>},
     {{"rankwise_job_remaining_seconds", "Time left."}, of_progress<&job::Progress::seconds_left>},
     {{"rankwise_job_slowest_rank", "The slowest rank."}, of_progress<&job::Progress::slowest_rank>},
-    {{"rankwise_job_data_wait_ratio", "The share of time spent waiting for data."}, data_wait_ratio},
+    {{"rankwise_job_data_wait_ratio", "The share of time spent waiting for data."},
+     data_wait_ratio},
 }};
 
 MetricFamily gauge(Description description) {
@@ -84,7 +86,9 @@ MetricFamily single(Description description, double value, Labels labels = {}) {
   return add(family, value, std::move(labels));
 }
 
-Labels labels_of(const job::Job& job) { return {{"namespace", job.ns}, {"training_job", job.name}}; }
+Labels labels_of(const job::Job& job) {
+  return {{"namespace", job.ns}, {"training_job", job.name}};
+}
 
 MetricFamily jobs_by_phase(const Snapshot& snapshot) {
   using enum job::Phase;
@@ -141,7 +145,9 @@ Metrics::Metrics() : state_(std::make_unique<State>()) {
 
 Metrics::~Metrics() = default;
 
-void Metrics::count(Count what) { state_->counters.at(static_cast<std::size_t>(what))->Increment(); }
+void Metrics::count(Count what) {
+  state_->counters.at(static_cast<std::size_t>(what))->Increment();
+}
 
 void Metrics::observe_reconcile(std::chrono::duration<double> duration) {
   state_->reconcile_seconds.Observe(duration.count());

@@ -27,7 +27,8 @@ void Executor::release_groups() {
 
 void Executor::delete_job() {
   if (!actions_.delete_job) return;
-  const kube::Json answer = context_.client.remove(target(kTrainingJobs, job_.name), {.uid = job_.uid});
+  const kube::Json answer =
+      context_.client.remove(target(kTrainingJobs, job_.name), {.uid = job_.uid});
   context_.caches.jobs.record_write(answer);
   if (!answer.is_null()) log_job(LogLevel::info, job_, "deleted after ttlSecondsAfterFinished");
 }

@@ -31,8 +31,9 @@ bool is_port_variable(std::string_view name) {
 std::optional<int> port_of(const Json& variable) {
   const std::string text = text_at(variable, "value");
   const char* const end = text.data() + text.size();
+  const char* const digits = text.data() + (text.starts_with('+') ? 1 : 0);  // as CEL reads it
   int port = 0;
-  const bool is_number = std::from_chars(text.data(), end, port).ptr == end;
+  const bool is_number = std::from_chars(digits, end, port).ptr == end;
   return is_number && port >= 2 && port <= 65534 ? std::optional(port) : std::nullopt;
 }
 

@@ -45,7 +45,8 @@ std::shared_ptr<const PodNote> find_obstacle(const Json& spec, const Json& statu
     return note(kGated, text_at(gates.front(), "name"));
   }
   if (const Json& scheduled = condition(status, "PodScheduled");
-      text_at(scheduled, "status") == "False" && text_at(scheduled, "reason") != "SchedulingGated") {
+      text_at(scheduled, "status") == "False" &&
+      text_at(scheduled, "reason") != "SchedulingGated") {
     return note(kUnschedulable, "cannot be scheduled: " + text_at(scheduled, "message"));
   }
   for (const char* list : {"initContainerStatuses", "containerStatuses"}) {
@@ -85,7 +86,8 @@ PodExit container_exit(const Json& terminated) {
 std::optional<PodExit> init_failure(const Json& spec, const Json& status) {
   for (const Json& container : items_at(status, "initContainerStatuses")) {
     const Json& terminated = member(container, "state", "terminated");
-    const Json& declared = find_item(member(spec, "initContainers"), "name", text_at(container, "name"));
+    const Json& declared =
+        find_item(member(spec, "initContainers"), "name", text_at(container, "name"));
     const bool is_sidecar = text_at(declared, "restartPolicy") == "Always";
     if (is_sidecar || int_of(member(terminated, "exitCode")).value_or(0) == 0) continue;
     PodExit exit = container_exit(terminated);
@@ -124,20 +126,19 @@ PodView parse_pod(const Json& pod) {
   const Json& trainer = find_item(member(status, "containerStatuses"), "name", container);
   const std::string phase = text_at(status, "phase");
 
-  PodView view{
-      .name = text_at(metadata, "name"),
-      .uid = text_at(metadata, "uid"),
-      .owner = owner_key(pod),
-      .node_name = text_at(spec, "nodeName"),
-      .ip = text_at(status, "podIP"),
-      .set = number_label(metadata, kSetLabel),
-      .node_rank = number_label(metadata, kNodeRankLabel),
-      .deletion_time = timestamp_of(member(metadata, "deletionTimestamp")),
-      .ready = is_true(member(trainer, "ready")),
-      .terminal = phase == "Succeeded" || phase == "Failed",
-      .told_to_stop = int_of(member(spec, "activeDeadlineSeconds")) == kShortestDeadline,
-      .knows_master = !text_at(metadata, "annotations", kMasterIpAnnotation).empty(),
-      .disruption = find_disruption(status)};
+  PodView view{.name = text_at(metadata, "name"),
+               .uid = text_at(metadata, "uid"),
+               .owner = owner_key(pod),
+               .node_name = text_at(spec, "nodeName"),
+               .ip = text_at(status, "podIP"),
+               .set = number_label(metadata, kSetLabel),
+               .node_rank = number_label(metadata, kNodeRankLabel),
+               .deletion_time = timestamp_of(member(metadata, "deletionTimestamp")),
+               .ready = is_true(member(trainer, "ready")),
+               .terminal = phase == "Succeeded" || phase == "Failed",
+               .told_to_stop = int_of(member(spec, "activeDeadlineSeconds")) == kShortestDeadline,
+               .knows_master = !text_at(metadata, "annotations", kMasterIpAnnotation).empty(),
+               .disruption = find_disruption(status)};
   if (const Json& scheduled = condition(status, "PodScheduled");
       text_at(scheduled, "status") == "True") {
     view.scheduled_time = timestamp_of(member(scheduled, "lastTransitionTime"));

@@ -7,8 +7,9 @@ namespace {
 
 /// In this order, what has already happened to the pods counts before a change or a deadline.
 void advance(Pass& pass) {
-  for (const auto policy : {start_clock, absorb_reports, judge_set, enforce_lowered_limit, follow_spec,
-                            enforce_deadline, retire_set, start_set, track_creation, describe_set}) {
+  for (const auto policy :
+       {start_clock, absorb_reports, judge_set, enforce_lowered_limit, follow_spec,
+        enforce_deadline, retire_set, start_set, track_creation, describe_set}) {
     if (pass.status.is_finished()) break;
     policy(pass);
   }

@@ -12,8 +12,9 @@ namespace rankwise::job {
 std::string default_agent_image() { return strformat("rankwise:{}", version()); }
 
 Json owned_metadata(const Job& job, const std::string& name) {
-  const Json owner{{"apiVersion", kApiVersion}, {"kind", kKind},      {"name", job.name},
-                   {"uid", job.uid},            {"controller", true}, {"blockOwnerDeletion", true}};
+  const Json owner{{"apiVersion", kApiVersion}, {"kind", kKind},
+                   {"name", job.name},          {"uid", job.uid},
+                   {"controller", true},        {"blockOwnerDeletion", true}};
   Json metadata{
       {"name", name}, {"labels", {{kJobLabel, job.name}}}, {"ownerReferences", Json::List{owner}}};
   if (!job.ns.empty()) metadata.set("namespace", job.ns);
@@ -33,14 +34,16 @@ SetRecord next_set(const Job& job, const Status& status) {
     set.number = status.set->number + 1;
     set.first_attempt = status.attempt + 1;
     set.setbacks = status.set->setbacks;
+    set.step_before =
+        std::max(status.set->step_before, status.progress ? status.progress->step : 0);
     set.lost_since = status.set->lost_since;
   }
   return set;
 }
 
 Json render_service(const Job& job, const SetRecord& set) {
-  const Json port{{"name", "tcp-master"}, {"port", job.spec.master_port},
-                  {"targetPort", job.spec.master_port}};
+  const Json port{
+      {"name", "tcp-master"}, {"port", job.spec.master_port}, {"targetPort", job.spec.master_port}};
   return {{"apiVersion", "v1"},
           {"kind", "Service"},
           {"metadata", owned_metadata(job, job.name)},
@@ -64,11 +67,12 @@ Json render_network_policy(const Job& job, const RenderOptions& options) {
         {{"from", Json::List{operator_pods}},
          {"ports", Json::List{Json{{"protocol", "TCP"}, {"port", job.spec.agent_port}}}}});
   }
-  return {{"apiVersion", "networking.k8s.io/v1"},
-          {"kind", "NetworkPolicy"},
-          {"metadata", owned_metadata(job, job.name)},
-          {"spec",
-           {{"podSelector", own_pods}, {"policyTypes", Json::List{"Ingress"}}, {"ingress", ingress}}}};
+  return {
+      {"apiVersion", "networking.k8s.io/v1"},
+      {"kind", "NetworkPolicy"},
+      {"metadata", owned_metadata(job, job.name)},
+      {"spec",
+       {{"podSelector", own_pods}, {"policyTypes", Json::List{"Ingress"}}, {"ingress", ingress}}}};
 }
 
 std::vector<Json> render(Job job, const RenderOptions& options) {

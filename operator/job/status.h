@@ -86,6 +86,8 @@ struct SetRecord {
   bool kueue = false;
   /// Sets in a row that ended early.
   int setbacks = 0;
+  /// The furthest step that an earlier set reported.
+  std::int64_t step_before = 0;
 
   std::optional<Timestamp> running_since;
   /// Since when it has held some pods while the others were refused.

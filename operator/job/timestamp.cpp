@@ -1,19 +1,13 @@
 #include "job/timestamp.h"
 
-#include <array>
-#include <ctime>
-
 #include "base/strformat.h"
 #include "kube/timestamp.h"
 
 namespace rankwise::job {
 
 std::string format_timestamp(Timestamp time) {
-  const std::time_t seconds = time.time_since_epoch().count();
-  std::tm parts{};
-  gmtime_r(&seconds, &parts);
-  std::array<char, 64> text{};
-  return {text.data(), std::strftime(text.data(), text.size(), "%Y-%m-%dT%H:%M:%SZ", &parts)};
+  const std::string text = kube::format_micro_time(time);
+  return text.substr(0, text.find('.')) + "Z";
 }
 
 std::optional<Timestamp> timestamp_of(const Json& value) {

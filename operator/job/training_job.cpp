@@ -41,10 +41,12 @@ void resolve_processes(const Json& spec, Job& job) {
     const std::string text = limit.is_string() ? limit.as<std::string>() : limit.dump();
     const char* const end = text.data() + text.size();
     gpus = -1;
-    if (std::from_chars(text.data(), end, *gpus).ptr != end || *gpus < 0 || *gpus > kMaxGpusPerNode) {
-      job.problems.push_back({"spec.template.spec.containers",
-                              strformat("the limit of {} must be a whole number up to {}, not {:.40}",
-                                        job.spec.gpu_resource, kMaxGpusPerNode, text)});
+    if (std::from_chars(text.data(), end, *gpus).ptr != end || *gpus < 0 ||
+        *gpus > kMaxGpusPerNode) {
+      job.problems.push_back(
+          {"spec.template.spec.containers",
+           strformat("the limit of {} must be a whole number up to {}, not {:.40}",
+                     job.spec.gpu_resource, kMaxGpusPerNode, text)});
       gpus = 0;
     }
   }
@@ -59,8 +61,9 @@ void resolve_topology(const Json& spec, Job& job) {
   if (ranks % replica != 0 && job.problems.empty()) {
     job.problems.push_back(
         {"spec.parallelism",
-         strformat("tensor x pipeline x context x sharding is {}, which does not divide the {} ranks",
-                   replica, ranks)});
+         strformat(
+             "tensor x pipeline x context x sharding is {}, which does not divide the {} ranks",
+             replica, ranks)});
   }
   for (const std::string& axis : axis_order(spec)) {
     job.spec.topology += strformat("{}{}={}", job.spec.topology.empty() ? "" : ",", axis,
@@ -85,8 +88,9 @@ void resolve_automatic_launch(const Json& container, Job& job) {
                    spec.processes_per_node,
                    has_command ? strformat("\"{:.80}\"", line[0]) : "the image's entry point")});
   } else if (spec.launch != Launch::ranks && !spec.restart.preload.empty()) {
-    job.problems.push_back({"spec.restart.preload", strformat("needs launch Ranks, and Auto chose {}",
-                                                              name_of(spec.launch))});
+    job.problems.push_back(
+        {"spec.restart.preload",
+         strformat("needs launch Ranks, and Auto chose {}", name_of(spec.launch))});
   } else if (!spec.has_agent() && spec.restart.hang_timeout_seconds) {
     job.problems.push_back({"spec.restart.hangTimeoutSeconds",
                             "needs the agent, which needs a command on the training container"});

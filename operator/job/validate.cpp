@@ -12,12 +12,26 @@ namespace {
 
 using Problems = std::vector<Problem>;
 
-constexpr std::array<std::string_view, 20> kReservedVariables{
-    "MASTER_ADDR",       "NODE_RANK",        "NNODES",           "NPROC_PER_NODE",
-    "PET_MASTER_ADDR",   "PET_MASTER_PORT",  "PET_NODE_RANK",    "PET_NNODES",
-    "PET_NPROC_PER_NODE", "WORLD_SIZE",      "RANK",             "LOCAL_RANK",
-    "LOCAL_WORLD_SIZE",  "GROUP_RANK",       "GROUP_WORLD_SIZE", "RANKWISE_SEED",
-    "RANKWISE_TOPOLOGY", "RANKWISE_BACKEND", "RANKWISE_ATTEMPT", "RANKWISE_TOKEN"};
+constexpr std::array<std::string_view, 20> kReservedVariables{"MASTER_ADDR",
+                                                              "NODE_RANK",
+                                                              "NNODES",
+                                                              "NPROC_PER_NODE",
+                                                              "PET_MASTER_ADDR",
+                                                              "PET_MASTER_PORT",
+                                                              "PET_NODE_RANK",
+                                                              "PET_NNODES",
+                                                              "PET_NPROC_PER_NODE",
+                                                              "WORLD_SIZE",
+                                                              "RANK",
+                                                              "LOCAL_RANK",
+                                                              "LOCAL_WORLD_SIZE",
+                                                              "GROUP_RANK",
+                                                              "GROUP_WORLD_SIZE",
+                                                              "RANKWISE_SEED",
+                                                              "RANKWISE_TOPOLOGY",
+                                                              "RANKWISE_BACKEND",
+                                                              "RANKWISE_ATTEMPT",
+                                                              "RANKWISE_TOKEN"};
 
 void check_name(const Json& metadata, Problems& problems) {
   std::string name = text_at(metadata, "name");
@@ -25,8 +39,9 @@ void check_name(const Json& metadata, Problems& problems) {
     name = text_at(metadata, "generateName") + "xxxxx";
   }
   if (name.size() > 57) {
-    problems.push_back({"metadata.name",
-                        "may have at most 57 characters, because host names add the node rank to it"});
+    problems.push_back(
+        {"metadata.name",
+         "may have at most 57 characters, because host names add the node rank to it"});
   }
   if (name.empty() || name.front() < 'a' || name.back() == '-' ||
       name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") != std::string::npos) {
@@ -42,7 +57,8 @@ void check_variables(const Json& container, Problems& problems) {
     const std::string name = text_at(variable, "name");
     if (std::ranges::find(kReservedVariables, name) != kReservedVariables.end()) {
       problems.push_back(
-          {field, strformat("the training container may not set {}, because Rankwise sets it", name)});
+          {field,
+           strformat("the training container may not set {}, because Rankwise sets it", name)});
     } else if (is_port_variable(name) && !port_of(variable)) {
       problems.push_back(
           {field, "MASTER_PORT and RANKWISE_AGENT_PORT need a literal value from 2 to 65534"});
@@ -95,15 +111,17 @@ void check_parallelism(const Json& spec, Problems& problems) {
   if (!processes && !gpus && !gpu_limit(spec).is_null()) return;  // CEL cannot read a quantity
   const std::int64_t nodes = int_of(member(spec, "nodes")).value_or(1);
   if (nodes * processes.value_or(std::max(gpus.value_or(0), 1)) % replica_size(spec) != 0) {
-    problems.push_back({"spec.parallelism",
-                        "tensor x pipeline x context x sharding must divide nodes x processesPerNode"});
+    problems.push_back(
+        {"spec.parallelism",
+         "tensor x pipeline x context x sharding must divide nodes x processesPerNode"});
   }
 }
 
 void check_scheduling(const Json& scheduling, Problems& problems) {
   if (!member(scheduling, "queue").is_null() && text_at(scheduling, "gang") != "Volcano") {
-    problems.push_back({"spec.scheduling.queue",
-                        "needs gang Volcano; for Kueue, label the job with kueue.x-k8s.io/queue-name"});
+    problems.push_back(
+        {"spec.scheduling.queue",
+         "needs gang Volcano; for Kueue, label the job with kueue.x-k8s.io/queue-name"});
   }
 }
 

@@ -2241,6 +2241,7 @@ spec:
                   gang: {type: string}
                   kueue: {type: boolean}
                   setbacks: {type: integer}
+                  stepBefore: {type: integer, format: int64}
                   runningSince: {type: string, format: date-time}
                   partialSince: {type: string, format: date-time}
                   exitingSince: {type: string, format: date-time}

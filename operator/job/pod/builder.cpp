@@ -57,7 +57,8 @@ void avoid_nodes(Json& spec, const std::vector<std::string>& nodes) {
   if (nodes.empty()) return;
   Json::List fields;
   for (const std::string& node : nodes) {
-    fields.push_back({{"key", "metadata.name"}, {"operator", "NotIn"}, {"values", Json::List{node}}});
+    fields.push_back(
+        {{"key", "metadata.name"}, {"operator", "NotIn"}, {"values", Json::List{node}}});
   }
   append(spec, {"affinity", "nodeAffinity", "preferredDuringSchedulingIgnoredDuringExecution"},
          {{"weight", 100}, {"preference", {{"matchFields", fields}}}});

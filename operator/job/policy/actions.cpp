@@ -39,7 +39,8 @@ void plan_set(const Pass& pass, Actions& actions) {
   }
 
   const PodView* master = pass.pod(0);
-  if (set.nodes == 1 || !pass.job.spec.has_agent() || master == nullptr || master->ip.empty()) return;
+  if (set.nodes == 1 || !pass.job.spec.has_agent() || master == nullptr || master->ip.empty())
+    return;
   actions.master_ip = master->ip;
   for (const PodPointer& pod : pass.pods) {
     if (pod && !pod->knows_master && !pod->exit) actions.tell_master.push_back(pod);

@@ -16,7 +16,8 @@ std::string what_happened(const Failure& failure) {
   if (failure.reason == "OOMKilled") return "was killed for lack of memory (OOMKilled)";
   if (failure.reason == "Hang") return "hung";
   if (failure.reason == "StartError") return "could not start";
-  if (failure.reason == "InitError") return strformat("had an init container exit with code {}", code);
+  if (failure.reason == "InitError")
+    return strformat("had an init container exit with code {}", code);
   if (failure.reason == "Signal") {
     return strformat("was killed by signal {} (exit code {})", std::int64_t{code} - 128, code);
   }

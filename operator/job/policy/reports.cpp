@@ -14,7 +14,9 @@ constexpr int kMaxCount = 1'000'000'000;
 constexpr double kMaxSeconds = 1e9;
 constexpr std::int64_t kLatestTime = 7'258'118'400;  // the year 2200
 
-double bounded(double value, double max) { return std::isnan(value) ? 0 : std::clamp(value, 0.0, max); }
+double bounded(double value, double max) {
+  return std::isnan(value) ? 0 : std::clamp(value, 0.0, max);
+}
 
 Failure to_failure(const Pass& pass, const protocol::Failure& failure) {
   const PodView* pod = pass.pod(failure.node_rank);

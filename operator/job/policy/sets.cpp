@@ -9,7 +9,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// A set that ran this long was healthy, and its successor starts without delay.
 constexpr std::chrono::seconds kHealthyRun = 10min;
 constexpr std::chrono::seconds kLongestDelay = 2min;
 
@@ -17,6 +16,13 @@ constexpr std::chrono::seconds kLongestDelay = 2min;
 std::chrono::seconds delay_after(int setbacks) {
   if (setbacks <= 1) return 0s;
   return std::min(kLongestDelay, std::chrono::seconds(1 << std::min(setbacks - 2, 10)));
+}
+
+/// It ran for long, or got further than any before it, as a crash at one step never does.
+bool was_healthy(const Pass& pass) {
+  const SetRecord& set = *pass.status.set;
+  return (set.running_since && pass.now - *set.running_since >= kHealthyRun) ||
+         (pass.status.progress && pass.status.progress->step > set.step_before);
 }
 
 bool is_released(const Pass& pass) {
@@ -36,10 +42,8 @@ void end_set(Pass& pass, Ending ending) {
     set.lost_since.reset();
     return;
   }
-  if (set.running_since) {
-    if (pass.now - *set.running_since >= kHealthyRun) set.setbacks = 0;
-    set.lost_since = set.exiting_since.value_or(pass.stamp());
-  }
+  if (was_healthy(pass)) set.setbacks = 0;
+  if (set.running_since) set.lost_since = set.exiting_since.value_or(pass.stamp());
   if (const std::chrono::seconds delay = delay_after(++set.setbacks); delay > 0s) {
     set.retry_time = std::chrono::ceil<std::chrono::seconds>(pass.now) + delay;
   }
@@ -71,7 +75,8 @@ bool pods_have_stopped(Pass& pass) {
 
 void retire_set(Pass& pass) {
   if (!pass.set_is(SetState::ending) || !is_released(pass)) return;
-  if (pass.status.is_finished() || pods_have_stopped(pass)) pass.status.set->state = SetState::ended;
+  if (pass.status.is_finished() || pods_have_stopped(pass))
+    pass.status.set->state = SetState::ended;
 }
 
 void start_set(Pass& pass) {
@@ -84,7 +89,8 @@ void start_set(Pass& pass) {
   status.attempt = status.set->first_attempt;
   status.launch = name_of(pass.job.spec.launch);
   pass.select_set();
-  pass.note("Creating", strformat("creating set {} of {} pods", status.set->number, status.set->nodes));
+  pass.note("Creating",
+            strformat("creating set {} of {} pods", status.set->number, status.set->nodes));
 }
 
 void track_creation(Pass& pass) {

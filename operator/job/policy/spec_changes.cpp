@@ -10,10 +10,11 @@ void suspend(Pass& pass) {
   pass.status.phase = Phase::suspended;
   pass.status.start_time.reset();
   // Kueue resumes the kinds of job that it knows, so its users expect that here.
-  pass.say("Suspended", pass.job.kueue_queue.empty()
-                            ? "suspended"
-                            : "suspended, and nothing will resume it: Kueue queues this job's pods, "
-                              "so set spec.suspend to false");
+  pass.say("Suspended",
+           pass.job.kueue_queue.empty()
+               ? "suspended"
+               : "suspended, and nothing will resume it: Kueue queues this job's pods, "
+                 "so set spec.suspend to false");
 }
 
 void resume(Pass& pass) {
@@ -35,9 +36,9 @@ void refuse_spec(Pass& pass) {
 /// The hash also catches a suspend, an edit and a resume that went by unseen.
 void replace_outdated_set(Pass& pass) {
   const int nodes = pass.status.set->nodes;
-  const std::string change = nodes == pass.job.spec.nodes
-                                 ? "the spec changed"
-                                 : strformat("nodes changed from {} to {}", nodes, pass.job.spec.nodes);
+  const std::string change = nodes == pass.job.spec.nodes ? "the spec changed"
+                                                          : strformat("nodes changed from {} to {}",
+                                                                      nodes, pass.job.spec.nodes);
   end_set(pass, Ending::request);
   if (pass.status.phase == Phase::running) pass.status.phase = Phase::restarting;
   pass.note("SpecChanged", change);

@@ -103,7 +103,8 @@ void judge_unexplained_stop(Pass& pass) {
   const Report* stopped = pass.report_with(Outcome::stopped);
   const Report* report = stopped != nullptr ? stopped : pass.report_with(Outcome::peer_lost);
   const PodView* pod = report != nullptr ? pass.pod(report->lost_node.value_or(-1)) : nullptr;
-  const std::string who = pod != nullptr ? strformat("pod {} on {}", pod->name, pod->node_name) : "a pod";
+  const std::string who =
+      pod != nullptr ? strformat("pod {} on {}", pod->name, pod->node_name) : "a pod";
   if (stopped == nullptr && pod != nullptr) blame_node(pass.status, pod->node_name);
   count_disruption(pass, who + (stopped != nullptr ? " was told to stop" : " stopped answering"));
 }
@@ -115,7 +116,8 @@ void judge_exits(Pass& pass) {
   if (std::ranges::all_of(pass.pods, succeeded)) return complete(pass);
 
   const auto gave_up = [&](const PodPointer& pod) { return pod && pod->exit && !succeeded(pod); };
-  if (std::ranges::none_of(pass.pods, gave_up) || !has_settled(pass, kWaitForCulprit)) return;
+  if (std::ranges::none_of(pass.pods, gave_up)) return pass.status.set->exiting_since.reset();
+  if (!has_settled(pass, kWaitForCulprit)) return;
   if (const PodView* culprit = first_to_fail(pass)) {
     charge_failure(pass, failure_of(pass, *culprit));
   } else {

@@ -36,13 +36,12 @@ void describe_wait(Pass& pass) {
   for (const PodPointer& pod : pass.pods) {
     if (pod && pod->obstacle) return describe_obstacle(pass, *pod);
   }
-  if (pass.reason == "Restarting") return;  // its message has the cause
-
   const std::string& gang = pass.status.set->gang;
   const auto unscheduled = [](const PodPointer& pod) { return !pod || pod->node_name.empty(); };
   if (!gang.empty() && std::ranges::any_of(pass.pods, unscheduled)) {
     return wait_for(pass, kGated, strformat("waiting for {} to schedule the pods as a gang", gang));
   }
+  if (pass.reason == "Restarting") return;  // its message has the cause
   pass.say("Starting", "waiting for the pods to start");
 }
 
