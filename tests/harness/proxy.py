@@ -6,7 +6,8 @@
         assert fault.hits == 1 and len(proxy.matching("DELETE", "/pods/")) == 2
 
 Methods and paths are regular expressions; a path is searched with its query. A watch has the
-method WATCH, and a followed log can be cut like one. `times=None` means always, until `fault.end()`.
+method WATCH, and a followed log can be cut like one. `times=None` means always, until
+`fault.end()`.
 """
 
 import base64

@@ -34,7 +34,8 @@ Json script_config_map(const std::string& name, const std::vector<std::string>& 
     }
     if (std::ranges::count(files, key, base_name) > 1)
       throw ConfigError("two scripts are named " + key);
-    if ((bytes += content.size()) > kMaxBytes) {
+    bytes += content.size();
+    if (bytes > kMaxBytes) {
       throw ConfigError(
           "the scripts exceed the 1 MiB that a ConfigMap holds; put them in the image");
     }

@@ -96,7 +96,10 @@ std::string node_table(const Snapshot& now, bool all, const Screen& screen) {
   std::erase_if(pods, [&](const PodView& pod) { return pod.set != now.pods.back().set; });
   if (pods.empty()) return "";
   const std::size_t hidden = all ? 0 : pods.size() - std::min(pods.size(), kShownNodes);
-  if (hidden > 0) std::ranges::stable_sort(pods, {}, &PodView::is_healthy);
+  const auto urgency = [](const PodView& pod) {
+    return std::pair(pod.is_healthy(), pod.node_rank);
+  };
+  if (hidden > 0) std::ranges::sort(pods, {}, urgency);
   pods.resize(pods.size() - hidden);
   std::vector<Row> rows{{"NODE", "RANKS", "POD", "HOST", "STATE"}};
   std::vector<Colour> colours;

@@ -28,13 +28,14 @@ spec:
 """
 
 SCALARS = r"""
-8 | "8" | '8' | 8.0 | 8.5 | 1e3 | 1E+2 | 010 | 08 | 0o10 | 0x1F | 0b11 | -0b11 | 1_000 | +8 | -0 | .5 | 5.
-1:30 | 2026-01-31 | 1.2.3 | 0x | 1e | 1e999 | _1 | 16Gi | 500m | 9223372036854775807 | .inf | -.Inf | .nan
-yes | No | ON | y | n | oFF | True | "yes" | ~ | null | Null | nULL | "null" | ""
-!!str 8 | !!str yes | !!str null | !!int "8" | !!float 8 | !!int x | !!binary aGk= | !custom 8
-"\u00e9\x41\t\N\_\e\0" | "\U0001F600" | "\ud83d" | "\q" | 'it''s' | é | a#b | a #b | a:b | a: b | - a | -a
-@a | `a | %a | *a | &a b | ?a | :a | = | << | "a" b | "open | 'open | [a | a] | {a | a} | a, b | [a,, b] | [a,]
-{a} | {a: } | {a:1} | {"a":1} | [a:b] | [a: b] | [http://x?y=1] | [$(A), -x] | [${A}] | {on: 1, 010: 2} | {~: 1}
+8 | "8" | '8' | 8.0 | 8.5 | 1e3 | 1E+2 | 010 | 08 | 0o10 | 0x1F | 0b11 | -0b11 | 1_000 | +8 | -0
+.5 | 5. | 1:30 | 2026-01-31 | 1.2.3 | 0x | 1e | 1e999 | _1 | 16Gi | 500m | 9223372036854775807
+.inf | -.Inf | .nan | yes | No | ON | y | n | oFF | True | "yes" | ~ | null | Null | nULL | "null"
+"" | !!str 8 | !!str yes | !!str null | !!int "8" | !!float 8 | !!int x | !!binary aGk=
+!custom 8 | "\u00e9\x41\t\N\_\e\0" | "\U0001F600" | "\ud83d" | "\q" | 'it''s' | é | a#b | a #b
+a:b | a: b | - a | -a | @a | `a | %a | *a | &a b | ?a | :a | = | << | "a" b | "open | 'open | [a
+a] | {a | a} | a, b | [a,, b] | [a,] | {a} | {a: } | {a:1} | {"a":1} | [a:b] | [a: b]
+[http://x?y=1] | [$(A), -x] | [${A}] | {on: 1, 010: 2} | {~: 1}
 """
 
 BLOCKS = [

@@ -71,7 +71,7 @@ spec:
         env:
         - name: RANK
           valueFrom:
-            fieldRef: {fieldPath: "metadata.annotations['batch.kubernetes.io/job-completion-index']"}
+            fieldRef: {fieldPath: "metadata.labels['batch.kubernetes.io/job-completion-index']"}
 """
 
 
