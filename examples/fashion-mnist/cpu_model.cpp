@@ -20,7 +20,7 @@ class CpuModel final : public Model {
   void evaluate(Images images) override {
     for (int i = 0; i < images.count; ++i) {
       Outputs outputs = output_layer(hidden_layer(images.pixels + i * kPixels));
-      score_ += cross_entropy(outputs.data(), images.labels[i] % kClasses);
+      score_ += cross_entropy(outputs.data(), images.labels[i]);
     }
   }
 
@@ -31,7 +31,7 @@ class CpuModel final : public Model {
       Hidden hidden = hidden_layer(pixels);
       for (float& unit : hidden) unit *= dropout_factor(dropout);
       Outputs outputs = output_layer(hidden);
-      score_ += cross_entropy(outputs.data(), images.labels[i] % kClasses);
+      score_ += cross_entropy(outputs.data(), images.labels[i]);
       backward(pixels, hidden, outputs);
     }
     return gradient_;

@@ -42,7 +42,7 @@ __global__ void propagate(Images images, const float* weights, bool training,
     mine.output_errors[c] = output;
   }
   __syncthreads();
-  if (unit == 0) mine.score = cross_entropy(mine.output_errors, images.labels[image] % kClasses);
+  if (unit == 0) mine.score = cross_entropy(mine.output_errors, images.labels[image]);
   __syncthreads();
 
   float error = 0;

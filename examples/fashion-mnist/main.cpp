@@ -133,6 +133,9 @@ class Trainer {
     const Score mine = model_->take_score();
     std::array sums{mine.samples, mine.correct, mine.loss};
     world_.all_reduce(sums);
+    if (!std::isfinite(sums[2])) {
+      throw rw::Error("the loss is not a number: a label is above 9, or training diverged");
+    }
     return {sums[0], sums[1], sums[2]};
   }
 

@@ -57,6 +57,7 @@ RANKWISE_HOST_DEVICE inline float dropout_factor(rankwise::Generator& rng) {
 
 /// Scores one sample, and replaces its outputs by the gradient of the loss with respect to them.
 RANKWISE_HOST_DEVICE inline Score cross_entropy(float* outputs, int label) {
+  if (label >= kClasses) return {1, 0, NAN};  // a kernel cannot throw
   int best = 0;
   for (int c = 1; c < kClasses; ++c) best = outputs[c] > outputs[best] ? c : best;
   const float largest = outputs[best];

@@ -1,7 +1,9 @@
 """The example, on the real files."""
 
+import gzip
 import re
 import signal
+import struct
 import subprocess
 
 import pytest
@@ -62,5 +64,17 @@ def test_a_killed_and_then_stopped_run_is_the_same_run(backend, tmp_path):
 )
 def test_bad_flags_are_named(flags, cause):
     run = subprocess.run([PROGRAM, *flags], capture_output=True, text=True)
+    assert run.returncode == 1
+    assert cause in run.stderr
+
+
+@pytest.mark.parametrize(("side", "label", "cause"), [(27, 0, "28 x 28"), (28, 10, "above 9")])
+def test_other_data_is_refused(side, label, cause, tmp_path):
+    images = struct.pack(">4I", 0x803, 1, side, side) + bytes(side * side)
+    labels = struct.pack(">2IB", 0x801, 1, label)
+    for split in ("train", "t10k"):
+        (tmp_path / f"{split}-images-idx3-ubyte.gz").write_bytes(gzip.compress(images))
+        (tmp_path / f"{split}-labels-idx1-ubyte.gz").write_bytes(gzip.compress(labels))
+    run = subprocess.run([PROGRAM, "--data", tmp_path], capture_output=True, text=True)
     assert run.returncode == 1
     assert cause in run.stderr
