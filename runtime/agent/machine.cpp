@@ -25,7 +25,7 @@ bool is_on_path(const std::string& program) {
 }  // namespace
 
 std::string python_program() {
-  const std::string chosen = get_variable("PYTHON_EXEC").value_or("");
+  std::string chosen = get_variable("PYTHON_EXEC").value_or("");
   if (!chosen.empty()) return chosen;
   return is_on_path("python") ? "python" : "python3";
 }

@@ -5,7 +5,6 @@
 
 #include "base/socket.h"
 #include "protocol/heartbeat_page.h"
-#include "protocol/variables.h"
 
 namespace rankwise::launcher {
 namespace {
@@ -21,11 +20,10 @@ int choose_master_port(const LaunchOptions& options) {
   return master_port_of(options);
 }
 
-// An agent above this one, in a pod whose command is `rankwise run`, wants the heartbeats too.
+// An agent above this one, in a pod whose command is a launcher, wants the heartbeats too.
 std::string with_outer_sockets(const std::string& own) {
   const std::string outer = get_variable(protocol::kAgentSocketsVariable).value_or("");
-  const bool is_under_a_rank = get_variable(protocol::kLocalWorldSize).has_value();
-  return outer.empty() || is_under_a_rank ? own : own + "," + outer;
+  return outer.empty() ? own : own + "," + outer;
 }
 
 }  // namespace

@@ -68,7 +68,22 @@ std::optional<Deadline> HangInquiry::advance(Time now) {
       busy = subject.command;
     }
   }
-  return busy != nullptr ? std::optional(after(now, kPollInterval)) : std::nullopt;
+  if (busy == nullptr && !await_relay(now)) return std::nullopt;
+  return after(now, kPollInterval);
+}
+
+// A launcher that reads its ranks' output through pipes has to run again to pass the stacks on.
+bool HangInquiry::await_relay(Time now) {
+  const auto unheard = std::ranges::find_if(subjects_, [](const Subject& subject) {
+    return !subject.command->number() && subject.deadline && !subject.stack;
+  });
+  if (unheard == subjects_.end()) return false;
+  if (!relay_deadline_) {
+    relay_deadline_ = after(now, kDumpPatience);
+    unheard->command->signal(SIGCONT);
+    for (const pid_t pid : descendants_of(unheard->command->pid())) ::kill(pid, SIGCONT);
+  }
+  return now < *relay_deadline_ && !unheard->command->has_exited();
 }
 
 void HangInquiry::abort(Subject& subject, Time now) {
@@ -76,7 +91,7 @@ void HangInquiry::abort(Subject& subject, Time now) {
   subject.output_before = subject.command->output().transcript().size();
   subject.deadline = after(now, kDumpPatience);
   if (subject.rank && !subject.command->number()) {
-    console_.say(LogLevel::info, strformat("the stacks of rank {}:", *subject.rank));
+    console_.say(LogLevel::info, strformat("asking rank {} for its stacks", *subject.rank));
   }
   const rlimit no_core{0, 0};
   ::prlimit(subject.python, RLIMIT_CORE, &no_core, nullptr);

@@ -40,9 +40,11 @@ class HangInquiry {
   void add_subjects(Rank& command, const std::vector<pid_t>& processes);
   void abort(Subject& subject, Time now);
   static void collect(Subject& subject);
+  bool await_relay(Time now);
 
   Console& console_;
   std::vector<Subject> subjects_;
+  std::optional<Deadline> relay_deadline_;
 };
 
 }  // namespace rankwise::launcher

@@ -5,6 +5,7 @@ request, in the packets that keeper.h describes. It runs in the user's image, so
 standard library of Python 3.8.
 """
 
+# ruff: noqa: E402
 from __future__ import annotations
 
 import os

@@ -43,5 +43,6 @@ print("| 8 x true | Rankwise | torchrun | Ratio | Target |")
 print("|---|---|---|---|---|")
 print(f"| Time | {our_time * 1e3:.1f} ms | {peer_time:.2f} s | {peer_time / our_time:.0f}x | 50x |")
 print(
-    f"| Memory | {our_size:.1f} MiB | {peer_size:.0f} MiB | {peer_size / our_size:.0f}x | under 10 MiB |"
+    f"| Memory | {our_size:.1f} MiB | {peer_size:.0f} MiB | {peer_size / our_size:.0f}x "
+    "| under 10 MiB |"
 )

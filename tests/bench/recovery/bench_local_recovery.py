@@ -26,9 +26,7 @@ def recovery_seconds(start):
 
 def torchrun(launches):
     command = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
-    return [
-        launches.start(*command, RESTART, *PROBE, env={"TORCH_DISABLE_SHARE_RDZV_TCP_STORE": 1})
-    ]
+    return [launches.start(*command, RESTART, *PROBE)]
 
 
 def rankwise(*flags):

@@ -69,7 +69,7 @@ def test_flags_beat_variables(launches):
     "flags",
     [
         "--standalone --nnodes=1 --nproc-per-node=2",
-        "--nnodes 1:1 --nproc_per_node 2 --max_restarts 3 --monitor-interval 5 --start-method spawn",
+        "--nnodes 1:1 --nproc_per_node 2 --max_restarts 3 --monitor-interval 5 --start-method fork",
         "--rdzv-backend=c10d --rdzv-endpoint=localhost:0 --rdzv-id=7 --nproc-per-node=gpu",
         "--rdzv_backend static --rdzv_conf timeout=60 --nproc-per-node auto",
     ],

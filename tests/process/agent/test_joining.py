@@ -80,7 +80,8 @@ BEHIND_A_DEAD_DNS = """
     dns = socket.socket(type=socket.SOCK_DGRAM)
     dns.bind(("127.0.0.1", 53))
     open("ip", "w").close()
-    shape = {"NNODES": "2", "NPROC_PER_NODE": "1", "MASTER_ADDR": "job-0.job", "MASTER_PORT": "29500"}
+    shape = {"NNODES": "2", "NPROC_PER_NODE": "1", "MASTER_ADDR": "job-0.job"}
+    shape["MASTER_PORT"] = "29500"
     command = [rankwise, "agent", "--master-ip-file=ip", "printenv", "MASTER_ADDR"]
     pods = [subprocess.Popen(command, env={**os.environ, **shape, "NODE_RANK": r}) for r in "01"]
     try:

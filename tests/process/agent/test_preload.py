@@ -73,7 +73,7 @@ def test_modules_are_imported_once_and_generators_are_fresh(launches):
             "a preloaded module started a thread",
         ),
         (
-            "import sys; is_initialized = lambda: True; sys.modules['torch.cuda'] = sys.modules[__name__]",
+            "import sys, heavy; is_initialized = lambda: True; sys.modules['torch.cuda'] = heavy",
             "a preloaded module started CUDA",
         ),
     ],

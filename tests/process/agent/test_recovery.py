@@ -4,7 +4,7 @@ import os
 import signal
 
 import pytest
-from harness.launches import ask_coordinator, is_alive
+from harness.launches import RANKWISE, ask_coordinator, is_alive
 from harness.waiting import wait_until
 
 PEER_ERROR = "RuntimeError('[gloo/transport/tcp/pair.cc:534] Connection closed by peer')"
@@ -67,7 +67,12 @@ def test_the_culprit_is_named_although_it_exits_last(launches, culprit, peers, c
     script = launches.script(f"""
         import atexit
         if RANK == 2:
-            atexit.register(lambda: (time.sleep(0.2), mark("down"), await_marks("gone0"), time.sleep(0.3)))
+            @atexit.register
+            def exit_slowly():
+                time.sleep(0.2)
+                mark("down")
+                await_marks("gone0")
+                time.sleep(0.3)
             {culprit}
         atexit.register(mark, f"gone{{RANK}}")
         await_marks("down")
@@ -127,6 +132,22 @@ def test_a_hang_is_restarted_with_the_rank_named_and_all_stacks_logged(
     [failure] = pods[0].report()["failures"]
     assert (failure["rank"], failure["reason"]) == (2, "Hang")
     assert "in stuck_in_a_bug" in failure["logTail"]
+
+
+@pytest.mark.parametrize(
+    "launcher",
+    [
+        f"{RANKWISE} run --nproc-per-node=3 script.py",
+        "for r in 0 1 2; do RANK=$r LOCAL_WORLD_SIZE=3 $PYTHON_EXEC script.py & done; wait",
+    ],
+    ids=["relays output", "shares output"],
+)
+def test_ranks_under_another_launcher_log_their_stacks_too(launches, launcher):
+    launches.script(HANGS_ONCE.format(how="os.kill(os.getpid(), signal.SIGSTOP)"))
+    pod = launches.pod(0, 1, "--once-per-node", "--hang-timeout=2", "sh", "-c", launcher)
+    logged = [line for line in pod.finish(137).splitlines() if line.startswith("  File")]
+    assert sum("in wait_for_peers" in line for line in logged) == 2
+    assert pod.report()["failures"][0]["rank"] == 2
 
 
 def test_output_of_any_one_rank_is_progress(launches):

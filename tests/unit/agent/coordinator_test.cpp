@@ -327,13 +327,13 @@ TEST(RootCause, IsTheFirstToFailByItsOwnFault) {
 }
 
 TEST(RootCause, OfAHangWeighsEachKindOfEvidenceOverTheNext) {
-  std::vector<RankEnd> ranks;
-  for (int rank = 0; rank < 7; ++rank) {
-    ranks.push_back({.failure = {.rank = rank},
-                     .was_in_collective = true,
-                     .stack = 1,
-                     .step = 10,
-                     .last_progress = at(5)});
+  std::vector<RankEnd> ranks(7);
+  for (int rank = 1; rank < 7; ++rank) {
+    ranks[rank] = {.failure = {.rank = rank},
+                   .was_in_collective = true,
+                   .stack = 1,
+                   .step = 10,
+                   .last_progress = at(5)};
   }
   ranks[0] = succeeded(0);
   const auto culprit = [&] { return *root_cause_of_hang(ranks).failure.rank; };
