@@ -69,7 +69,7 @@ spec:
                                    PET_MASTER_PORT, PET_NODE_RANK, PET_NNODES, PET_NPROC_PER_NODE,
                                    WORLD_SIZE, RANK, LOCAL_RANK, LOCAL_WORLD_SIZE, GROUP_RANK,
                                    GROUP_WORLD_SIZE, RANKWISE_SEED, RANKWISE_TOPOLOGY,
-                                   RANKWISE_BACKEND, RANKWISE_ATTEMPT, RANKWISE_TOKEN]
+                                   RANKWISE_BACKEND, RANKWISE_ATTEMPT, RANKWISE_SET, RANKWISE_TOKEN]
             # In a rule, TRAINER(c) is true of the training container.
             x-kubernetes-validations:
             - rule: >-

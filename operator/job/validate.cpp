@@ -12,7 +12,7 @@ namespace {
 
 using Problems = std::vector<Problem>;
 
-constexpr std::array<std::string_view, 20> kReservedVariables{"MASTER_ADDR",
+constexpr std::array<std::string_view, 21> kReservedVariables{"MASTER_ADDR",
                                                               "NODE_RANK",
                                                               "NNODES",
                                                               "NPROC_PER_NODE",
@@ -31,6 +31,7 @@ constexpr std::array<std::string_view, 20> kReservedVariables{"MASTER_ADDR",
                                                               "RANKWISE_TOPOLOGY",
                                                               "RANKWISE_BACKEND",
                                                               "RANKWISE_ATTEMPT",
+                                                              "RANKWISE_SET",
                                                               "RANKWISE_TOKEN"};
 
 void check_name(const Json& metadata, Problems& problems) {

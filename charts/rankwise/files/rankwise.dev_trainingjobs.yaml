@@ -133,6 +133,9 @@ spec:
                 !has(c.env) || c.env.all(e, e.name != ''RANKWISE_ATTEMPT''))', fieldPath: .template.spec.containers, message: 'the training container may not set
                 RANKWISE_ATTEMPT, because Rankwise sets it'}
             - {rule: 'self.template.spec.containers.all(c, !(c.name == (has(self.containerName) ? self.containerName : self.template.spec.containers[0].name)) ||
+                !has(c.env) || c.env.all(e, e.name != ''RANKWISE_SET''))', fieldPath: .template.spec.containers, message: 'the training container may not set RANKWISE_SET,
+                because Rankwise sets it'}
+            - {rule: 'self.template.spec.containers.all(c, !(c.name == (has(self.containerName) ? self.containerName : self.template.spec.containers[0].name)) ||
                 !has(c.env) || c.env.all(e, e.name != ''RANKWISE_TOKEN''))', fieldPath: .template.spec.containers, message: 'the training container may not set RANKWISE_TOKEN,
                 because Rankwise sets it'}
             - {rule: 'oldSelf.suspend || (has(self.template) ? has(oldSelf.template) && self.template == oldSelf.template : !has(oldSelf.template))', fieldPath: .template,

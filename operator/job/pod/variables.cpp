@@ -33,6 +33,7 @@ Json::List pod_variables(const Job& job, const SetRecord& set, int node_rank, co
   add(kTopology, spec.topology);
   add(kBackend, spec.backend);
   add(kAttempt, set.first_attempt);
+  add(kSet, strformat("{:.8}/{}", job.uid, set.number));
   add(kToken, set_token(job, set.number));
 
   for (const Json& variable : items_at(trainer, "env")) {

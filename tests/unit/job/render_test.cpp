@@ -71,6 +71,7 @@ TEST(Render, OurVariablesPrecedeTheTemplatesAndAdoptItsPort) {
                        {"RANKWISE_TOPOLOGY", "pipeline=1,data=4,sharding=1,context=1,tensor=2"},
                        {"RANKWISE_BACKEND", "nccl"},
                        {"RANKWISE_ATTEMPT", "0"},
+                       {"RANKWISE_SET", "1234abcd/0"},
                        {"RANKWISE_TOKEN", "1234abcd-uid-0"},
                        {"X", "$(NODE_RANK)"}}));
   EXPECT_EQ(text_at(items_at(trainer_of(pod), "env").back(), "name"), "X");
