@@ -4,6 +4,7 @@
 
 #include "base/child_role.h"
 #include "bindings.h"
+#include "gil.h"
 #include "launch/parallel/options.h"
 #include "launch/parallel/ranks.h"
 
@@ -45,7 +46,7 @@ void spawn_ranks(const ParallelOptions& options, const std::vector<nb::bytes>& c
                  const nb::bytes& task) {
   const parallel::Program program = program_of(command);
   const std::string_view bytes(task.c_str(), task.size());
-  const nb::gil_scoped_release release;
+  const GilReleased release;
   parallel::spawn_ranks(options, program, bytes);
 }
 
@@ -70,7 +71,7 @@ void bind_launch(nb::module_& module) {
 
   nb::class_<ParallelOptions>(module, "ParallelOptions")
       .def_static("checked", checked_options, "options"_a)
-      .def("join_ranks", parallel::join_ranks, nb::call_guard<nb::gil_scoped_release>())
+      .def("join_ranks", parallel::join_ranks, nb::call_guard<GilReleased>())
       .def("spawn_ranks", spawn_ranks, "command"_a, "task"_a);
 
   nb::class_<parallel::SpawnedRank>(module, "SpawnedRank")

@@ -8,6 +8,7 @@
 #include "bindings.h"
 #include "data/sources/blend_plan.h"
 #include "data/sources/paths.h"
+#include "gil.h"
 
 namespace rankwise::python {
 namespace {
@@ -21,7 +22,7 @@ Dataset describe(nb::handle config) {
 }
 
 std::vector<std::string> expand_paths(const std::vector<std::string>& paths) {
-  const nb::gil_scoped_release release;
+  const GilReleased release;
   return sources::expand_paths(paths);
 }
 

@@ -4,11 +4,12 @@ ccache turns paths under CCACHE_BASEDIR into relative ones. With the build folde
 folder, as it is in the checkout, what `make build` compiled is found again.
 """
 
+import re
 import shutil
 
 import pytest
 from harness.packages import run
-from harness.paths import REPO
+from harness.paths import BUILD, REPO
 
 
 @pytest.fixture(scope="session")
@@ -40,4 +41,12 @@ def cached(tmp_path_factory):
     """CMake's flags and the variables with which a build under pytest's folder hits the cache."""
     flags = ["-DCMAKE_CXX_COMPILER_LAUNCHER=ccache", "-DCMAKE_COMPILE_WARNING_AS_ERROR=ON"]
     base = tmp_path_factory.getbasetemp()
-    return flags, {"CCACHE_BASEDIR": base, "TMPDIR": tmp_path_factory.mktemp("tmp")}
+    # pip would choose the same compiler by another name, which ccache counts as another compiler.
+    compiler = re.search(
+        r"^CMAKE_CXX_COMPILER:\w+=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.M
+    )
+    return flags, {
+        "CXX": compiler[1],
+        "CCACHE_BASEDIR": base,
+        "TMPDIR": tmp_path_factory.mktemp("tmp"),
+    }
