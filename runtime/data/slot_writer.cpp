@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "data/describe.h"
+#include "data/handoff.h"
 #include "data/wire.h"
 
 namespace rankwise::data {
@@ -52,6 +53,7 @@ bool SlotWriter::fail(std::string_view message) {
 
 bool SlotWriter::publish(std::string_view manifest, bool failed) {
   std::memcpy(allocate(manifest.size()), manifest.data(), manifest.size());
+  finish_copies();
   SlotHeader& shared = header();
   shared.failed = failed;
   shared.manifest_offset = offsets_.back();

@@ -1,7 +1,6 @@
 #include "data/worker.h"
 
 #include <fcntl.h>
-#include <sched.h>
 #include <sys/eventfd.h>
 
 #include <array>
@@ -131,20 +130,12 @@ void end_with_parent() {
   }).detach();
 }
 
-// Under this policy a worker that wakes does not take the trainer's core. Sandboxes may refuse it,
-// which costs only speed.
-void yield_to_trainer() {
-  const sched_param priority{};
-  if (::sched_getscheduler(0) == SCHED_OTHER) ::sched_setscheduler(0, SCHED_BATCH, &priority);
-}
-
 }  // namespace
 
 void become_worker() {
   this_is_a_worker = true;
   outlast_stop_signals();
   end_with_parent();
-  yield_to_trainer();
   mark_as_helper_process();
   set_interrupt_check(nullptr);  // it would wake an idle worker
   for (const int fd : {kCommandsFd, kDescriptorsFd, kParentFd}) ::fcntl(fd, F_SETFD, FD_CLOEXEC);

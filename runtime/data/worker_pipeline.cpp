@@ -12,10 +12,10 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t kMinDepth = 2;
-constexpr std::size_t kMaxDepth = 16;
+constexpr std::size_t kMaxDepth = 32;
 
 // Waking a process can cost more than a small batch, so a worker gets more of those at once: as
-// many as fit the caches, and do not hold up another loader for long.
+// many as take little memory, and do not hold up another loader for long.
 std::size_t depth_for(const Slot& slot) {
   constexpr std::size_t kBytesAhead = 4 << 20;
   constexpr std::chrono::nanoseconds kWorkAhead = 4ms;
@@ -56,7 +56,7 @@ class WorkerPipeline final : public Pipeline {
           "no batch came within the timeout of {} s: waiting for {}", options_.timeout->count(),
           describe_work(lane.front_slot().current_sample(), lane.front().indices)));
     }
-    if (!options_.prefetch_factor) depth_ = depth_for(lane.front_slot());
+    if (!options_.prefetch_factor) depth_ = std::min(depth_ + 1, depth_for(lane.front_slot()));
     order_.pop_front();
     return lane.pop();
   }

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "data/feed.h"
+#include "data/handoff.h"
 #include "data/mix.h"
 #include "data/permutation.h"
 #include "support/errors.h"
@@ -267,6 +268,19 @@ TEST(Resume, AnEpochWithNoStepLeftEndsAtOnce) {
   EXPECT_EQ(job.state().get<int>("epoch"), 4);
   EXPECT_EQ(job.step().size(), 400);
   EXPECT_THAT(Job({.dataset_size = 0}, 2, {}).step(), ElementsAre());
+}
+
+TEST(Handoff, CopiesExactlyAtEveryAlignment) {
+  std::vector<std::byte> source(300);
+  for (std::size_t i = 0; i < source.size(); ++i) source[i] = static_cast<std::byte>(1 + i % 251);
+  for (std::size_t offset = 0; offset < 64; ++offset) {
+    for (const std::size_t size : {0, 1, 63, 64, 65, 128, 300}) {
+      std::vector<std::byte> target(400), expected(400);
+      copy_for_another_core({source.data(), size}, &target[offset]);
+      std::copy_n(source.data(), size, &expected[offset]);
+      ASSERT_EQ(target, expected) << offset << " " << size;
+    }
+  }
 }
 
 TEST(Plan, PadsByWrappingOnlyWithSeveralReplicas) {
