@@ -26,7 +26,9 @@ def recovery_seconds(start):
 
 def torchrun(launches):
     command = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
-    return [launches.start(*command, RESTART, *PROBE)]
+    # With the store that it shares between attempts by default, the restart can fail outright.
+    fresh_store = {"TORCH_DISABLE_SHARE_RDZV_TCP_STORE": 1}
+    return [launches.start(*command, RESTART, *PROBE, env=fresh_store)]
 
 
 def rankwise(*flags):

@@ -58,6 +58,26 @@ def test_an_agent_that_cannot_start_reports_why(launches):
     assert "RANKWISE_AGENT_PORT must be" in failure["logTail"]
 
 
+def test_the_rank_that_waits_for_data_is_the_slowest(launches):
+    script = launches.script("""
+        import rankwise
+        class Samples:
+            def __len__(self):
+                return 40
+            def __getitem__(self, index):
+                time.sleep(0.02 * RANK)
+                return index
+        for _ in rankwise.DataLoader(Samples(), batch_size=1, num_workers=0):
+            rankwise.ProcessState().report(1)
+            time.sleep(0.02 * (1 - RANK))
+    """)
+    pod = launches.pod(0, 1, script, processes=2)
+    pod.finish()
+    progress = pod.report()["progress"]
+    assert 0 < progress["dataWaitShare"] < 1
+    assert progress["slowestRank"] == 1
+
+
 def test_rankwise_run_works_under_the_agent(launches):
     script = launches.script("""
         if RANK == 0 and ATTEMPT == 1:
