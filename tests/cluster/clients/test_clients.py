@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 
 import pytest
-
 from harness.host_pods import host_pod_spec, training_job
 
 SCRIPTS = Path(__file__).parent / "scripts"
