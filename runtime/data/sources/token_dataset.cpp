@@ -1,10 +1,12 @@
 #include <deque>
 #include <set>
 
+#include "data/handoff.h"
 #include "data/sources/concatenation.h"
 #include "data/sources/options.h"
 #include "data/sources/paths.h"
 #include "data/sources/token_file.h"
+#include "data/worker.h"
 #include "rankwise/sources.h"
 
 namespace rankwise {
@@ -94,9 +96,17 @@ void TokenDataset::fill(const BatchRequest& request, ArrayWriter& batch) const {
   auto out = batch.add<std::int64_t>("tokens", {request.indices.size(), window});
   // Shuffled windows are far apart, so their waits for memory would otherwise add up.
   for (const std::uint64_t index : request.indices) files_->prefetch(index);
+  // A worker's batch is read on another core, so it is widened here first and streamed there.
+  std::vector<std::int64_t> staged(data::is_worker() ? window : 0);
   for (const std::uint64_t index : request.indices) {
     request.begin_sample(index);
-    files_->read(index, out.first(window));
+    if (staged.empty()) {
+      files_->read(index, out.first(window));
+    } else {
+      files_->read(index, staged);
+      data::copy_for_another_core(std::as_bytes(std::span(staged)),
+                                  std::as_writable_bytes(out).data());
+    }
     out = out.subspan(window);
   }
 }
