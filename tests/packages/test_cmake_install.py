@@ -19,10 +19,11 @@ def configure(project, prefix, *flags):
 
 def test_what_is_installed(prefix):
     assert {path.name for path in prefix.iterdir()} - {"lib64", "lib"} == {"bin", "include"}
-    programs = sorted((prefix / "bin").iterdir())
-    assert [path.name for path in programs] == ["kubectl-rankwise", "rankwise", "rankwise-operator"]
+    programs = {"kubectl-rankwise", "rankwise", "rankwise-operator"}
+    installed = {path.name for path in (prefix / "bin").iterdir()}
+    assert installed == {*programs, "kubectl_complete-rankwise"}
     for program in programs:
-        assert VERSION in run(program, "--version")
+        assert VERSION in run(prefix / "bin" / program, "--version")
     for script in prefix.rglob("*.cmake"):
         assert str(REPO) not in script.read_text()
         assert "/usr/lib/" not in script.read_text()
