@@ -20,6 +20,7 @@ constexpr int kTimedOutExitCode = 124;
 constexpr Seconds kLinger{5};
 /// How long a launch that was told to stop waits for a reader of its output.
 constexpr Seconds kHurriedDrain{0.5};
+constexpr Seconds kLogReaderPatience{30};
 
 // Otherwise a socket of ours would become a rank's standard input or output.
 void open_closed_standard_streams() {
@@ -102,6 +103,7 @@ class Launch {
     agent_.reset();
     spawner_.reset();
     wind_down();
+    if (options_.in_pod) await_log_reader();
     return result;
   }
 
@@ -145,6 +147,14 @@ class Launch {
       if (server_ && (now >= linger_until || !server_->has_remote_agents())) server_.reset();
       if (console_.is_drained() && !server_) return;
       reactor_.wait(server_ ? std::min(linger_until, exit_by_) : exit_by_);
+    }
+  }
+
+  // A busy container runtime gives up on what it has not read soon after PID 1 exits.
+  void await_log_reader() {
+    const Deadline deadline = deadline_after(kLogReaderPatience);
+    while (console_.has_unread_output() && Clock::now() < std::min(deadline, exit_by_)) {
+      reactor_.wait(deadline_after(Seconds(0.005)));
     }
   }
 

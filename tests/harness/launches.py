@@ -134,13 +134,13 @@ class Launches:
     def nodes(self, count, *arguments, **options):
         return [self.node(rank, count, *arguments, **options) for rank in range(count)]
 
-    def pod(self, rank, count, *arguments, processes=1, env=None):
+    def pod(self, rank, count, *arguments, processes=1, env=None, **options):
         """The agent as the operator would start it."""
         shape = {"NNODES": count, "NODE_RANK": rank, "NPROC_PER_NODE": processes}
         shape |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": self.port}
         variables = shape | {f"PET_{name}": value for name, value in shape.items()} | (env or {})
         report = f"--report-file={self._next_log().with_suffix('.report')}"
-        return self.start(RANKWISE, "agent", report, *arguments, env=variables)
+        return self.start(RANKWISE, "agent", report, *arguments, env=variables, **options)
 
     def pods(self, count, *arguments, **options):
         return [self.pod(rank, count, *arguments, **options) for rank in range(count)]

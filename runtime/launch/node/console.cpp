@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/eventfd.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 
 #include <atomic>
@@ -36,6 +37,13 @@ bool is_same_file(int first, int second) {
   struct stat a{}, b{};
   return ::fstat(first, &a) == 0 && ::fstat(second, &b) == 0 && a.st_dev == b.st_dev &&
          a.st_ino == b.st_ino;
+}
+
+bool is_unread_pipe(int fd) {
+  struct stat file{};
+  int unread = 0;
+  return ::fstat(fd, &file) == 0 && S_ISFIFO(file.st_mode) && ::ioctl(fd, FIONREAD, &unread) == 0 &&
+         unread > 0;
 }
 
 }  // namespace
@@ -121,6 +129,10 @@ bool Console::is_drained() const {
   const std::scoped_lock lock(queue_->mutex);
   queue_->is_awaited = true;
   return queue_->bytes == 0;
+}
+
+bool Console::has_unread_output() const {
+  return is_unread_pipe(out_->fd.get()) || is_unread_pipe(err_->fd.get());
 }
 
 bool Console::reader_has_left() const { return queue_->reader_has_left; }

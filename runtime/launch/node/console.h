@@ -38,6 +38,8 @@ class Console {
   bool is_full() const;
   /// True when all is written; otherwise the reactor wakes when it is.
   bool is_drained() const;
+  /// Some of what was written still lies in a pipe.
+  bool has_unread_output() const;
   /// As after `rankwise run ... | head`.
   bool reader_has_left() const;
 

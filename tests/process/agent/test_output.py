@@ -3,6 +3,7 @@
 import signal
 import subprocess
 
+import pytest
 from harness.launches import RANKWISE, ask_coordinator, is_alive, status_kib
 from harness.waiting import wait_until
 
@@ -65,6 +66,17 @@ def test_a_flood_that_nobody_reads_neither_stalls_nor_bloats_the_agent(launches)
     flooded.finish(143)
     other.finish(143)
     assert not is_alive(rank)
+
+
+@pytest.mark.parametrize("lines", [10, 50_000], ids=["fits the pipe", "queued"])
+def test_a_pod_stays_until_its_log_has_been_read(launches, lines):
+    pod = launches.pod(0, 1, "seq", lines, stdout=subprocess.PIPE)
+    wait_until(lambda: pod.report_file.exists() and "completed" in pod.report_file.read_text())
+    with pytest.raises(subprocess.TimeoutExpired):
+        pod.process.wait(0.3)
+    expected = "".join(f"[rank 0] {line + 1}\n" for line in range(lines))
+    assert pod.process.stdout.read().decode() == expected
+    pod.finish()
 
 
 def test_the_job_stops_when_the_reader_leaves(launches):

@@ -52,30 +52,20 @@ def test_a_fatal_exit_code_is_not_restarted(launches):
 @pytest.mark.parametrize(
     ("culprit", "peers", "code"),
     [
-        pytest.param(
-            "mark('down'); await_marks('gone0', 'gone1'); time.sleep(0.3); sys.exit(9)",
-            f"raise {PEER_ERROR}",
-            9,
-            id="peers blame it",
-        ),
-        pytest.param(
-            "raise ValueError('bad batch')", "sys.exit(5)", 1, id="its traceback came first"
-        ),
+        pytest.param("print('bad batch'); sys.exit(9)", f"raise {PEER_ERROR}", 9, id="blamed"),
+        pytest.param("raise ValueError('bad batch')", "sys.exit(5)", 1, id="raised first"),
     ],
 )
 def test_the_culprit_is_named_although_it_exits_last(launches, culprit, peers, code):
     script = launches.script(f"""
         import atexit
         if RANK == 2:
-            @atexit.register
-            def exit_slowly():
-                time.sleep(0.2)
-                mark("down")
-                await_marks("gone0")
-                time.sleep(0.3)
+            atexit.register(lambda: (await_marks("gone"), time.sleep(0.3)))
             {culprit}
-        atexit.register(mark, f"gone{{RANK}}")
-        await_marks("down")
+        atexit.register(lambda: open("gone", "w").close())
+        while "bad batch" not in open("node-2.log").read():
+            time.sleep(0.01)
+        time.sleep(0.2)
         {peers}
     """)
     pods = launches.pods(3, "--", script)
