@@ -4,6 +4,8 @@
 
 RUN := scripts/env
 JOBS ?= $(shell nproc)
+# Each of the two starts clusters of its own.
+PYTEST := pytest --numprocesses 2 --dist loadfile
 # Lets ccache share results between checkouts.
 export CCACHE_BASEDIR := $(CURDIR)
 
@@ -26,10 +28,10 @@ test-cpp: build ## Run the C++ unit and process tests
 	$(RUN) ctest --test-dir build --output-on-failure --parallel $(JOBS) --progress
 
 test-python: build ## Run the Python tests
-	$(RUN) pytest tests --ignore tests/cluster --ignore tests/packages/slow
+	$(RUN) $(PYTEST) tests --ignore tests/cluster --ignore tests/packages/slow
 
 test-cluster: build ## Run the tests that need a real cluster (root)
-	$(RUN) pytest tests/cluster
+	$(RUN) $(PYTEST) tests/cluster
 
 test-images: build ## Build the Dockerfiles with buildah and run them in a cluster (root; slow)
 	RANKWISE_TEST_IMAGES=1 $(RUN) pytest tests/cluster/images
