@@ -5,6 +5,7 @@ import http.client
 import json
 import tempfile
 import threading
+import time
 import uuid
 from pathlib import Path
 
@@ -39,11 +40,15 @@ class Api:
         self._local = threading.local()
 
     def request(self, method, path, body=None):
-        if not hasattr(self._local, "connection"):
+        # The server closes a connection that has been idle for 90 s.
+        if time.monotonic() > getattr(self._local, "fresh_until", 0):
+            if hasattr(self._local, "connection"):
+                self._local.connection.close()
             connection = http.client.HTTPSConnection(self._address, context=self._tls, timeout=120)
             with self.cluster.inside():
                 connection.connect()
             self._local.connection = connection
+        self._local.fresh_until = time.monotonic() + 45
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
         data = body if body is None or isinstance(body, bytes) else json.dumps(body)
         self._local.connection.request(method, path, data, {"Content-Type": kind})

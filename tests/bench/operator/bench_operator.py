@@ -106,7 +106,8 @@ def memory(api, replica):
         idle = resident_mib(operator)
         space = api.new_namespace()
         list(threads.map(lambda i: space.submit(shell_job(f"j{i}", "true", nodes=8)), range(500)))
-        await_count(space, "pods", lambda present: present == 4000)
+        await_count(space, "pods", lambda present: present == 4000 or operator.process.poll())
+        assert operator.process.poll() is None, "the operator exited"
         operator.http("/metrics")
         loaded = resident_mib(operator)
         with replica() as standby:
