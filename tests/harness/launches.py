@@ -75,7 +75,8 @@ class Node:
         self.log, self.report_file = log, log.with_suffix(".report")
         with log.open("wb") as file:
             streams = {"stdin": subprocess.DEVNULL, "stdout": file, "stderr": file}
-            self.process = subprocess.Popen(command, **(streams | options))
+            # In the test runner's own group, a frozen node gets SIGHUP if that group is orphaned.
+            self.process = subprocess.Popen(command, start_new_session=True, **(streams | options))
         self.pid = self.process.pid
 
     def output(self):

@@ -49,7 +49,7 @@ def test_warm_ddp_names_a_killed_a_slow_and_a_hung_rank(launches):
 
 def test_torchrun_restarts_in_place_under_the_agent(launches):
     script = launches.script("""
-        print("attempt", ATTEMPT, "rank", RANK)
+        os.write(1, f"attempt {ATTEMPT} rank {RANK}\\n".encode())  # torchrun's ranks share a pipe
         if ATTEMPT == 0:
             mark(f"rank{RANK}")
             await_marks("rank0", "rank1", "rank2", "rank3")
@@ -58,6 +58,6 @@ def test_torchrun_restarts_in_place_under_the_agent(launches):
     torchrun = [sys.executable, "-m", "torch.distributed.run", script]
     pods = launches.pods(2, "--once-per-node", "--max-restarts=1", "--", *torchrun, processes=2)
     output = "".join(pod.finish() for pod in pods)
-    assert all(f"attempt 1 rank {rank}" in output for rank in range(4))
+    assert all(f"attempt 1 rank {rank}" in output for rank in range(4)), output
     [failure] = pods[0].report()["failures"]
     assert (failure["rank"], failure["nodeRank"]) == (3, 1), output

@@ -41,7 +41,7 @@ IGNORES_SIGNALS = """
 @pytest.mark.parametrize("victim", ["launcher", "group", "keeper", "rank", "nobody"])
 def test_no_descendant_is_left(launches, victim, preload):
     script = launches.script(WITH_DAEMON)
-    node = launches.run("--nproc-per-node=2", *preload, script, start_new_session=True)
+    node = launches.run("--nproc-per-node=2", *preload, script)
     pids = launches.marked("rank0", "rank1", "daemon0", "daemon1")
     [keeper] = children_of(node.pid)
     pids += [keeper, *children_of(keeper)]
