@@ -7,6 +7,7 @@
 #include "cli/completion.h"
 #include "cli/manifest/suggest.h"
 #include "cli/terminal.h"
+#include "kube/exit.h"
 #include "kube/transport.h"
 #include "rankwise/version.h"
 
@@ -235,7 +236,7 @@ class CommandLine {
 }  // namespace
 }  // namespace rankwise::cli
 
-int main(int argc, char** argv) {
+static int run(int argc, char** argv) {
   namespace cli = rankwise::cli;
   std::signal(SIGPIPE, SIG_IGN);
   try {
@@ -249,3 +250,5 @@ int main(int argc, char** argv) {
     return cli::kExitError;
   }
 }
+
+int main(int argc, char** argv) { rankwise::kube::exit_process(run(argc, argv)); }

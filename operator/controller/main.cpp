@@ -12,6 +12,7 @@
 #include "controller/controller.h"
 #include "controller/http_server.h"
 #include "controller/json_log.h"
+#include "kube/exit.h"
 #include "kube/lease.h"
 #include "rankwise/version.h"
 
@@ -101,7 +102,7 @@ class Operator {
 }  // namespace
 }  // namespace rankwise::controller
 
-int main(int argc, char** argv) {
+static int run(int argc, char** argv) {
   using namespace rankwise::controller;
 #ifdef __GLIBC__
   mallopt(M_ARENA_MAX, 2);  // an arena for each thread would multiply the resident memory
@@ -119,3 +120,5 @@ int main(int argc, char** argv) {
     return 1;
   }
 }
+
+int main(int argc, char** argv) { rankwise::kube::exit_process(run(argc, argv)); }

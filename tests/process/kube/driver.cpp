@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "kube/backoff.h"
+#include "kube/exit.h"
 #include "kube/informer.h"
 #include "kube/lease.h"
 
@@ -149,8 +150,11 @@ class Driver {
 }  // namespace rankwise::kube
 
 int main() {
-  rankwise::kube::Driver driver;
-  for (std::string line; std::getline(std::cin, line);) {
-    std::cout << driver.answer(rankwise::Config::parse(line)).dump() << std::endl;
+  {
+    rankwise::kube::Driver driver;
+    for (std::string line; std::getline(std::cin, line);) {
+      std::cout << driver.answer(rankwise::Config::parse(line)).dump() << std::endl;
+    }
   }
+  rankwise::kube::exit_process(0);
 }
