@@ -54,6 +54,30 @@ struct LoaderOptions {
   std::optional<std::chrono::duration<double>> timeout;
 };
 
+/// Walks one epoch of a loader, for range-based `for`.
+template <class Loader>
+class BatchIterator {
+ public:
+  using value_type = Batch;
+  using difference_type = std::ptrdiff_t;
+
+  explicit BatchIterator(Loader& loader) : loader_(&loader), batch_(loader.next()) {}
+
+  const Batch& operator*() const { return *batch_; }
+  const Batch* operator->() const { return &*batch_; }
+  BatchIterator& operator++() {
+    batch_.reset();  // frees its memory for the batch that `next` orders
+    batch_ = loader_->next();
+    return *this;
+  }
+  void operator++(int) { ++*this; }
+  bool operator==(std::default_sentinel_t) const { return !batch_; }
+
+ private:
+  Loader* loader_;
+  std::optional<Batch> batch_;
+};
+
 /// Batches of a dataset, in an order that depends only on the seed and the epoch.
 ///
 ///     for (const Batch& batch : loader) ...   // one epoch
@@ -63,7 +87,7 @@ struct LoaderOptions {
 /// the same batch again. Use a loader from one thread at a time.
 class DataLoader {
  public:
-  class Iterator;
+  using Iterator = BatchIterator<DataLoader>;
 
   explicit DataLoader(const Dataset& dataset, const LoaderOptions& options = {});
   DataLoader(DataLoader&&) noexcept;
@@ -100,28 +124,6 @@ class DataLoader {
  private:
   struct Parts;
   std::unique_ptr<Parts> parts_;
-};
-
-class DataLoader::Iterator {
- public:
-  using value_type = Batch;
-  using difference_type = std::ptrdiff_t;
-
-  explicit Iterator(DataLoader& loader) : loader_(&loader), batch_(loader.next()) {}
-
-  const Batch& operator*() const { return *batch_; }
-  const Batch* operator->() const { return &*batch_; }
-  Iterator& operator++() {
-    batch_.reset();  // frees its slot for the batch that `next` orders
-    batch_ = loader_->next();
-    return *this;
-  }
-  void operator++(int) { ++*this; }
-  bool operator==(std::default_sentinel_t) const { return !batch_; }
-
- private:
-  DataLoader* loader_;
-  std::optional<Batch> batch_;
 };
 
 }  // namespace rankwise

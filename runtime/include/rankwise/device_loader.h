@@ -25,8 +25,9 @@ struct DeviceLoaderOptions {
 /// buffer to the GPU on a stream of its own.
 ///
 ///     DeviceLoader batches(DataLoader(dataset, options), {.stream = stream});
-///     for (const Batch& batch : batches) kernel<<<n, m, 0,
-///     stream>>>(batch.get<float>("x").data());
+///     for (const Batch& batch : batches) {
+///       kernel<<<n, m, 0, stream>>>(batch.get<float>("x").data());
+///     }
 ///
 /// The arrays of a batch point into GPU memory, and are ready for work queued in `stream`. Their
 /// memory is used again only after the last copy of the batch is gone and the work queued in
@@ -36,7 +37,7 @@ struct DeviceLoaderOptions {
 /// throws ConfigError. Order, state, errors and thread safety are those of DataLoader.
 class DeviceLoader {
  public:
-  class Iterator;
+  using Iterator = BatchIterator<DeviceLoader>;
 
   explicit DeviceLoader(DataLoader loader, const DeviceLoaderOptions& options = {});
   DeviceLoader(DeviceLoader&&) noexcept;
@@ -61,28 +62,6 @@ class DeviceLoader {
  private:
   struct Parts;
   std::unique_ptr<Parts> parts_;
-};
-
-class DeviceLoader::Iterator {
- public:
-  using value_type = Batch;
-  using difference_type = std::ptrdiff_t;
-
-  explicit Iterator(DeviceLoader& loader) : loader_(&loader), batch_(loader.next()) {}
-
-  const Batch& operator*() const { return *batch_; }
-  const Batch* operator->() const { return &*batch_; }
-  Iterator& operator++() {
-    batch_.reset();  // frees its memory for the copy that `next` starts
-    batch_ = loader_->next();
-    return *this;
-  }
-  void operator++(int) { ++*this; }
-  bool operator==(std::default_sentinel_t) const { return !batch_; }
-
- private:
-  DeviceLoader* loader_;
-  std::optional<Batch> batch_;
 };
 
 }  // namespace rankwise
