@@ -2,7 +2,8 @@
 
 It runs as a process with the chart's default flags, under the chart's service account. A rate is
 from the submission until all 512 pods exist. The floor is the administrator posting the same pods
-over 8 connections; ours and the floor alternate, and the median of three counts. The peer is
+over 8 connections, with a ConfigMap as their owner and labels under another domain, and once more
+with no metadata but a name. They alternate with ours, and the median of three counts. The peer is
 Kubernetes' Indexed Job with the same pod spec, on a controller manager with its default rate limit
 and on one without. CPU per pod covers creating a job's pods and following each until it runs, for
 which this script plays the scheduler and the kubelet. Memory is the resident set, shared libraries
@@ -45,9 +46,20 @@ def ours(api, pods=PODS):
     return seconds_until_pods(space, pods, submit)
 
 
-def plain_posts(api, pod):
+def foreign_metadata(space, pod):
+    """The pod's own, but such that the operator does not take it for one of a job."""
+    owner = space.create("configmaps", {"metadata": {"name": "owner"}})["metadata"]
+    metadata = json.loads(json.dumps(pod["metadata"]).replace("rankwise.dev/", "example.test/"))
+    reference = {"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": owner["uid"]}
+    metadata["ownerReferences"][0] |= reference
+    return metadata | {"namespace": space.name}
+
+
+def plain_posts(api, pod, with_metadata=True):
     space = api.new_namespace()
-    bodies = [json.dumps({**pod, "metadata": {"name": f"p-{i}"}}).encode() for i in range(PODS)]
+    metadata = foreign_metadata(space, pod) if with_metadata else {}
+    pods = ({**pod, "metadata": metadata | {"name": f"p-{i}"}} for i in range(PODS))
+    bodies = [json.dumps(each).encode() for each in pods]
     path = space.path("pods")
     post_all = lambda: threads.map(lambda body: api.request("POST", path, body), bodies)  # noqa: E731
     return seconds_until_pods(space, PODS, post_all)
@@ -67,15 +79,16 @@ def rendered_pod(api):
 
 
 def creation(api, operator, pod):
-    """Our rate, the floor's, and what the floor's pods cost the operator in CPU."""
-    own, floor, idle_cpu = [], [], []
+    """Our rate, both floors', and what the floors' pods cost the operator in CPU."""
+    own, floor, bare, idle_cpu = [], [], [], []
     for _ in range(3):
         own.append(ours(api))
         time.sleep(1.5)  # for its last status write
         before = cpu_seconds(operator)
         floor.append(plain_posts(api, pod))
         idle_cpu.append(cpu_seconds(operator) - before)
-    return PODS / statistics.median(own), PODS / statistics.median(floor), max(idle_cpu)
+        bare.append(plain_posts(api, pod, with_metadata=False))
+    return *(PODS / statistics.median(times) for times in (own, floor, bare)), max(idle_cpu)
 
 
 def cpu_per_pod(api, operator, pods):
@@ -134,8 +147,9 @@ def measure_speed():
     with control_plane(NO_RATE_LIMIT) as api, install_chart(api)() as operator:
         await_leader(operator)
         pod = rendered_pod(api)
-        rate, floor, foreign = creation(api, operator, pod)
+        rate, floor, bare, foreign = creation(api, operator, pod)
         compare("plain POSTs", floor, "at least 0.8")
+        compare("plain POSTs without metadata", bare)
         compare("Indexed Job without its rate limit", PODS / indexed_job(api, pod))
         row("CPU while others create 512 pods", f"{1000 * foreign:.1f} ms", "", "", "nothing")
 
