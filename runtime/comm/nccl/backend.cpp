@@ -69,11 +69,19 @@ ncclUniqueId share_id(const Group& group, Seconds timeout) {
 class NcclBackend final : public Backend {
  public:
   NcclBackend(const Group& group, int device, Seconds timeout)
-      : device_(device), comm_(group, device, share_id(group, timeout), timeout) {}
+      : size_(group.size()),
+        device_(device),
+        comm_(group, device, share_id(group, timeout), timeout) {}
 
   void set_timeout(Seconds timeout) override { comm_.set_timeout(timeout); }
 
   void run(const Call& call) override {
+    // On one rank, NCCL 2.28's average leaves some outputs of an odd-sized buffer wrong.
+    if (call.reduce == Reduce::mean && size_ == 1) {
+      Call sum = call;
+      sum.reduce = Reduce::sum;
+      return run(sum);
+    }
     cuda::bind_device(device_);
     if (cuda::is_capturing_graph(call.stream)) {
       throw ConfigError(describe(call) + ": collectives cannot be captured in a CUDA graph");
@@ -117,6 +125,7 @@ class NcclBackend final : public Backend {
     cuda::synchronize(call.stream);
   }
 
+  int size_;
   int device_;
   cuda::SideStream barrier_stream_;
   cuda::Memory input_{cuda::Memory::Kind::device};

@@ -5,8 +5,8 @@
 
 #include "base/strformat.h"
 #include "bindings.h"
-#include "gil.h"
 #include "checkpoint/run.h"
+#include "gil.h"
 
 namespace rankwise::python {
 namespace {
