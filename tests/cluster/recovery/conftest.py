@@ -1,6 +1,8 @@
 import pytest
 from harness.cluster import Namespace
 
+NOTICE_DEAD_NODES_SOON = "--node-monitor-grace-period=15s --node-monitor-period=1s"
+
 
 @pytest.fixture(scope="package")
 def three_nodes(start_cluster):
@@ -9,7 +11,7 @@ def three_nodes(start_cluster):
         "three",
         "--nodes",
         "3",
-        RANKWISE_CLUSTER_CONTROLLER_FLAGS="--node-monitor-grace-period=15s --node-monitor-period=1s",
+        RANKWISE_CLUSTER_CONTROLLER_FLAGS=NOTICE_DEAD_NODES_SOON,
         RANKWISE_CLUSTER_DNS="cache 30",
     ) as cluster:
         cluster.kubectl("cordon", "node-1", "node-2")

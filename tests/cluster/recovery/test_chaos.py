@@ -64,7 +64,7 @@ def assert_nothing_is_left(namespace):
     namespace.kubectl("delete", "tj", "--all")
     await_none(lambda: namespace.get("pods,services")["items"])
     assert len(os.listdir(f"/proc/{operator_process(cluster).pid}/fd")) <= OPERATOR_DESCRIPTORS
-    # The runtime's shared memory has no name and ends with its processes; pods' /dev/shm is a mount.
+    # The runtime's shared memory ends with its processes; a pod's /dev/shm is one of these.
     await_none(lambda: list(cluster.home.glob("nodes/*/kubelet/pods/*/volumes/*empty-dir/*")))
 
 
