@@ -84,6 +84,10 @@ void Cache::failing(const std::string& reason) {
   last_error_ = reason;
 }
 
+void Cache::denied(const std::string& reason) {
+  if (handlers_.denied) handlers_.denied(reason);
+}
+
 void Cache::record_write(const Json& object) {
   const std::string uid = uid_of(object);
   if (uid.empty()) return;

@@ -30,6 +30,7 @@ class Cache final : public WatchListener {
   void list_ended(const std::string& resource_version) override;
   void changed(const Json& object, bool deleted) override;
   void failing(const std::string& reason) override;
+  void denied(const std::string& reason) override;
 
   void record_write(const Json& object);
 

@@ -33,6 +33,7 @@ class ApiError : public Error {
   /// How long the server asked us to stay away; zero if it did not say.
   std::chrono::seconds retry_after() const { return retry_after_; }
 
+  bool is_denied() const { return code_ == 401 || code_ == 403; }
   bool is_not_found() const { return code_ == 404; }
   bool is_already_exists() const { return code_ == 409 && reason_ == "AlreadyExists"; }
   bool is_conflict() const { return code_ == 409 && !is_already_exists(); }

@@ -28,6 +28,7 @@ class UntypedInformer {
     std::function<Value(const Json&)> project;
     std::function<std::string(const void*)> group;
     std::function<void(const void* before, const void* after)> changed;
+    std::function<void(const std::string& reason)> denied;
   };
 
   UntypedInformer(const Client& client, const InformerOptions& options, Handlers handlers);
@@ -60,6 +61,8 @@ class Informer {
     /// Optional: runs after the cache has changed, with no lock held, on any of the informer's
     /// threads, possibly before the constructor returns. A null side is an addition or a deletion.
     std::function<void(const T* before, const T* after)> changed;
+    /// Optional: runs like `changed`, when the server keeps answering 401 or 403. Retries go on.
+    std::function<void(const std::string& reason)> denied;
   };
 
   Informer(const Client& client, const InformerOptions& options, Handlers handlers)
@@ -97,6 +100,7 @@ class Informer {
         [changed = std::move(handlers.changed)](const void* before, const void* after) {
           if (changed) changed(static_cast<const T*>(before), static_cast<const T*>(after));
         },
+        std::move(handlers.denied),
     };
   }
 

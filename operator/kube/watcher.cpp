@@ -1,6 +1,7 @@
 #include "kube/watcher.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace rankwise::kube {
 namespace {
@@ -9,6 +10,8 @@ using namespace std::chrono_literals;
 
 constexpr Backoff kBackoff{200ms, 10s};
 constexpr auto kShortestUsefulWatch = 1s;
+/// An API server that has just started denies requests until it has loaded its roles.
+constexpr int kDenialsToBelieve = 5;
 
 /// Too old for the server's history, or newer than it, as after a restore from a backup.
 bool version_is_unknown(const ApiError& error) {
@@ -19,6 +22,7 @@ bool version_is_unknown(const ApiError& error) {
 }  // namespace
 
 Clock::duration Watcher::step() {
+  const int earlier_denials = std::exchange(denials_, 0);
   try {
     if (version_.empty()) {
       list();
@@ -30,6 +34,8 @@ Clock::duration Watcher::step() {
   } catch (const ApiError& error) {
     if (version_is_unknown(error)) version_.clear();
     if (error.code() != 410) listener_.failing(error.what());
+    if (error.is_denied()) denials_ = earlier_denials + 1;
+    if (denials_ == kDenialsToBelieve) listener_.denied(error.what());
     return std::max<Clock::duration>(back_off(), error.retry_after());
   } catch (const std::exception& error) {
     listener_.failing(error.what());

@@ -23,6 +23,8 @@ class WatchListener {
   virtual void changed(const Json& object, bool deleted) = 0;
   /// Why the last request failed. Empty when a list has ended or a watch is about to be tried.
   virtual void failing(const std::string& reason) = 0;
+  /// The server has denied several requests in a row, so trying again is unlikely to help.
+  virtual void denied(const std::string& reason) = 0;
 };
 
 /// List, then watch from the list's version, and list again only when that has expired.
@@ -47,6 +49,7 @@ class Watcher {
   /// Where the next watch starts. Empty means that a list is needed.
   std::string version_;
   int failures_ = 0;
+  int denials_ = 0;
 };
 
 }  // namespace rankwise::kube

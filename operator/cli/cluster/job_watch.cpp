@@ -55,17 +55,21 @@ Snapshot snapshot_of(const Connection& connection, const Json& object) {
 JobWatch::JobWatch(const Connection& connection, const Json& object, Pods pods)
     : uid_(text_at(object, "metadata", "uid")), object_(object) {
   const kube::Selector by_name{.fields = "metadata.name=" + text_at(object, "metadata", "name")};
+  const auto on_denied = [this](const std::string& reason) { denied(reason); };
   jobs_.emplace(connection.client, kube::InformerOptions{kJobs, {connection.ns}, by_name},
                 kube::Informer<Json>::Handlers{
                     .project = [](const Json& found) { return found; },
-                    .changed = [this](const Json*, const Json* after) { job_changed(after); }});
+                    .changed = [this](const Json*, const Json* after) { job_changed(after); },
+                    .denied = on_denied});
   await_first_list(*jobs_);
   if (!jobs_->find(uid_)) job_changed(nullptr);
   if (pods == Pods::ignored) return;
-  pods_.emplace(
-      connection.client, kube::InformerOptions{kube::kPods, {connection.ns}, pods_of(object)},
-      kube::Informer<PodView>::Handlers{
-          .project = view_of_pod, .changed = [this](const PodView*, const PodView*) { wake(); }});
+  pods_.emplace(connection.client,
+                kube::InformerOptions{kube::kPods, {connection.ns}, pods_of(object)},
+                kube::Informer<PodView>::Handlers{
+                    .project = view_of_pod,
+                    .changed = [this](const PodView*, const PodView*) { wake(); },
+                    .denied = on_denied});
   await_first_list(*pods_);
 }
 
@@ -74,6 +78,7 @@ Snapshot JobWatch::next(Deadline deadline) {
   changed_.wait_until(lock, deadline, [this] { return is_new_; });
   is_new_ = false;
   Snapshot snapshot{object_, job::parse_job(object_), deleted_};
+  if (!denial_.empty() && !snapshot.is_over()) throw Error(denial_);
   lock.unlock();
   if (!pods_) return snapshot;
   for (const auto& pod : pods_->all()) snapshot.pods.push_back(*pod);
@@ -94,6 +99,13 @@ void JobWatch::job_changed(const Json* after) {
   } else {
     deleted_ = true;
   }
+  is_new_ = true;
+  changed_.notify_all();
+}
+
+void JobWatch::denied(const std::string& reason) {
+  const std::lock_guard lock(mutex_);
+  denial_ = reason;
   is_new_ = true;
   changed_.notify_all();
 }

@@ -39,7 +39,8 @@ class JobWatch {
   /// Throws Error if the caller may not list what is to be followed.
   JobWatch(const Connection& connection, const Json& object, Pods pods);
 
-  /// Waits until something has changed since the last call, or for the deadline.
+  /// Waits until something has changed since the last call, or for the deadline. Throws Error
+  /// if the job is not over and the caller may not watch it or its pods.
   Snapshot next(Deadline deadline = kNoDeadline);
   /// Null once the pod is gone.
   std::shared_ptr<const PodView> pod(const std::string& uid) const { return pods_->find(uid); }
@@ -48,6 +49,7 @@ class JobWatch {
 
  private:
   void job_changed(const Json* after);
+  void denied(const std::string& reason);
 
   std::string uid_;
   std::mutex mutex_;
@@ -55,6 +57,7 @@ class JobWatch {
   bool is_new_ = true;
   Json object_;
   bool deleted_ = false;
+  std::string denial_;
   std::optional<kube::Informer<Json>> jobs_;
   std::optional<kube::Informer<PodView>> pods_;
 };

@@ -12,7 +12,7 @@ constexpr int kFailuresWorthTelling = 3;
 
 bool is_passing(const Error& error) {
   const auto* refusal = dynamic_cast<const kube::ApiError*>(&error);
-  if (refusal != nullptr) return refusal->code() != 401 && refusal->code() != 403;
+  if (refusal != nullptr) return !refusal->is_denied();
   return dynamic_cast<const kube::TransportError*>(&error) != nullptr;
 }
 

@@ -7,6 +7,7 @@ import pty
 import re
 import subprocess
 
+import pytest
 from harness.plugin import plugin, shell_job
 from harness.proxy import Proxy
 from harness.waiting import wait_until
@@ -129,6 +130,21 @@ def test_a_failure_is_the_exit_code_and_ends_the_live_view(namespace):
     assert "\x1b" not in rankwise(namespace, "status", "-w", "doomed").stdout
     assert "did you mean 'doomed'" in rankwise(namespace, "status", "domed", code=2).stderr
     assert "forbidden" in rankwise(namespace, "status", "doomed", "--as=nobody", code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("verb", "resource"),
+    [("wait", "trainingjobs"), ("status -w", "pods"), ("logs -f", "trainingjobs")],
+)
+def test_following_without_the_right_to_watch_fails_with_the_cause(namespace, verb, resource):
+    namespace.apply(shell_job("held", "true", suspend=True))
+    with Proxy(namespace.cluster) as proxy:
+        proxy.fail("WATCH", f"/{resource}", status=403, times=None, message="may not watch")
+        line = command(namespace, *verb.split(), "held", "--kubeconfig", proxy.kubeconfig)
+        result = subprocess.run(
+            line, env=namespace.cluster.env, capture_output=True, text=True, timeout=90
+        )
+    assert result.returncode == 2 and "error: may not watch" in result.stderr
 
 
 def test_render_gives_exactly_what_the_operator_creates(namespace):

@@ -212,6 +212,18 @@ TEST_F(WatcherTest, BacksOffWithJitterUntilAWatchIsOfUse) {
   EXPECT_LT(step_failing(500), 1s);
 }
 
+TEST_F(WatcherTest, TellsOfADenialOnlyWhenItLasts) {
+  std::vector<std::string> denials;
+  follower_.handlers.denied = [&](const std::string& reason) { denials.push_back(reason); };
+  watcher_.step();
+  for (int i = 0; i < 4; ++i) step_failing(403, "starting");
+  for (int i = 0; i < 10; ++i) step_failing(500);
+  for (int i = 0; i < 4; ++i) step_failing(403, "starting");
+  step_with([](const WatchHandler&) {});
+  for (int i = 0; i < 10; ++i) step_failing(403, "forbidden");
+  EXPECT_THAT(denials, ElementsAre("forbidden"));
+}
+
 TEST(WorkQueue, HoldsAKeyOnceAndGivesItToOneWorker) {
   WorkQueue queue;
   for (const char* key : {"a", "b", "a"}) queue.add(key);
