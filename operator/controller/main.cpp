@@ -57,7 +57,11 @@ class Operator {
     kube::Lease lease(client_,
                       {options_.lease_namespace, options_.lease_name, kube::unique_identity()});
     log_info("standing by for the Lease {}/{}", options_.lease_namespace, options_.lease_name);
-    if (!lease.acquire(stop)) return;
+    const auto on_try = [this](const std::string& trouble) {
+      const std::lock_guard lock(mutex_);
+      standby_trouble_ = trouble;
+    };
+    if (!lease.acquire(stop, on_try)) return;
     start_working();
     if (!lease.hold(stop)) {
       log_error("lost the Lease; exiting, since another replica may lead by now");
@@ -86,15 +90,17 @@ class Operator {
       return {200, metrics_.expose(controller_ ? controller_->snapshot() : Snapshot())};
     }
     if (path != "/readyz") return {404, "there are /metrics, /healthz and /readyz\n"};
-    if (!controller_) return {200, "standing by\n"};
-    const std::string trouble = controller_->trouble();
-    return trouble.empty() ? HttpResponse{200, "leading\n"} : HttpResponse{503, trouble + "\n"};
+    const std::string trouble = controller_ ? controller_->trouble() : standby_trouble_;
+    if (!trouble.empty()) return {503, trouble + "\n"};
+    return {200, controller_ ? "leading\n" : "standing by\n"};
   }
 
   const Options& options_;
   kube::Client client_;
   Metrics metrics_;
   std::mutex mutex_;
+  /// Why it could not take over; empty if it could.
+  std::string standby_trouble_ = "starting";
   std::optional<Controller> controller_;
   std::optional<HttpServer> server_;
 };

@@ -72,17 +72,22 @@ Lease::Lease(const Client& client, LeaseOptions options)
   }
 }
 
-bool Lease::acquire(const std::stop_token& stop) {
+bool Lease::acquire(const std::stop_token& stop,
+                    const std::function<void(const std::string& trouble)>& on_try) {
   const Backoff after_failures{options_.retry_period / 2, options_.retry_period};
   for (int failures = 0; !stop.stop_requested();) {
     try {
       const TimeLimit limit(Clock::now() + options_.renew_deadline, stop);
       if (try_to_lead(client_.with_stop(limit.token()))) return true;
       failures = 0;
+      if (on_try) on_try("");
       pause(options_.retry_period / 4, stop);
     } catch (const Error& error) {
       if (stop.stop_requested()) break;
-      log_warning("cannot take the lease {}/{}: {}", options_.ns, options_.name, error.what());
+      const std::string trouble =
+          strformat("cannot take the lease {}/{}: {}", options_.ns, options_.name, error.what());
+      log_warning("{}", trouble);
+      if (on_try) on_try(trouble);
       pause(after_failures.delay(failures++), stop);
     }
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <stop_token>
 #include <string>
 
@@ -33,8 +34,10 @@ class Lease {
  public:
   Lease(const Client& client, LeaseOptions options);
 
-  /// Blocks until this process leads (true) or is stopped (false).
-  bool acquire(const std::stop_token& stop);
+  /// Blocks until this process leads (true) or is stopped (false). After each try that does not
+  /// win, `on_try` gets why its request failed, or "" if another has the lease.
+  bool acquire(const std::stop_token& stop,
+               const std::function<void(const std::string& trouble)>& on_try = {});
   /// Renews until stopped (true) or until the lease is lost (false), when all work must end at
   /// once.
   bool hold(const std::stop_token& stop);

@@ -231,7 +231,7 @@ def test_a_standby_takes_over_from_a_leader_that_stops(rig):
         with rig.operator(*flags) as second:
             job = rig.space.submit(direct_job("steady", 2))
             run_set(job, 0, 2)
-            assert second.http("/readyz") == (200, "standing by\n")
+            wait_until(lambda: second.http("/readyz") == (200, "standing by\n"))
             first.process.send_signal(signal.SIGTERM)
             assert first.process.wait() == 0
             # Released, so the standby does not have to wait for it to expire.
@@ -242,6 +242,22 @@ def test_a_standby_takes_over_from_a_leader_that_stops(rig):
             assert (job.await_end()["phase"], rig.pods_created()) == ("Succeeded", 2)
             second.process.send_signal(signal.SIGTERM)
             assert second.process.wait() == 0
+
+
+@side_by_side
+def test_a_standby_is_ready_only_while_it_reaches_its_lease(rig):
+    held = {"holderIdentity": "other", "leaseDurationSeconds": 3600}
+    rig.space.create("leases", {"metadata": {"name": "rankwise-operator"}, "spec": held})
+    with rig.operator(f"--lease-namespace={rig.space.name}", "--http-port=0") as standby:
+        # The chart gives it no right to a Lease in this namespace.
+        refused = wait_until(lambda: standby.http("/readyz"), lambda got: "forbidden" in got[1])
+        assert refused[0] == 503
+        rig.space.kubectl("create", "role", "lease", "--verb=get", "--resource=leases")
+        account = "--serviceaccount=rankwise-system:rankwise-operator"
+        rig.space.kubectl("create", "rolebinding", "lease", "--role=lease", account)
+        wait_until(lambda: standby.http("/readyz") == (200, "standing by\n"))
+        rig.proxy.fail("GET", "/leases/", times=None)
+        wait_until(lambda: standby.http("/readyz")[0] == 503)
 
 
 def test_without_flags_and_across_a_restart_of_the_api_server(plane, rig):
