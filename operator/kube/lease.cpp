@@ -81,7 +81,7 @@ bool Lease::acquire(const std::stop_token& stop,
       if (try_to_lead(client_.with_stop(limit.token()))) return true;
       failures = 0;
       if (on_try) on_try("");
-      pause(options_.retry_period / 4, stop);
+      pause(options_.poll_period, stop);
     } catch (const Error& error) {
       if (stop.stop_requested()) break;
       const std::string trouble =

@@ -18,8 +18,10 @@ struct LeaseOptions {
   std::chrono::seconds duration{15};
   /// The leader gives up when it has not renewed for this long.
   std::chrono::milliseconds renew_deadline{10'000};
-  /// Between renewals. A candidate looks four times as often, so that a hand-over is quick.
+  /// Between renewals.
   std::chrono::milliseconds retry_period{2'000};
+  /// Between a candidate's looks, and so the longest that a released lease lies idle.
+  std::chrono::milliseconds poll_period{200};
 };
 
 /// Leader election on a Lease, for which it needs get, create and update. Expiry is judged on the
