@@ -35,7 +35,8 @@ class Document {
 };
 
 /// The documents that are not empty. Throws ConfigError as `file:line: cause`, also when the file
-/// nests deeper than 64 or, with its aliases expanded, exceeds 500,000 values or 32 MiB.
+/// nests deeper than 64 or, with its aliases expanded, exceeds 500,000 values or 32 MiB, and when
+/// a document has over 1,000,000 opening brackets, commas and colons.
 std::vector<Document> read_documents(std::string_view bytes, const std::string& file);
 
 /// Block-style YAML that reads back as `value`.

@@ -21,6 +21,8 @@ namespace {
 constexpr std::size_t kMaxDepth = 64;
 constexpr std::size_t kMaxValues = 500'000;
 constexpr std::size_t kMaxBytes = std::size_t{32} << 20;
+/// A value brings at most one opening bracket and one separator.
+constexpr std::size_t kMaxPunctuation = 2 * kMaxValues;
 constexpr std::size_t kMaxWarnings = 20;
 
 using NodePointer = std::shared_ptr<const Node>;
@@ -172,6 +174,17 @@ class Builder final : public YAML::EventHandler {
   NodePointer root_;
 };
 
+/// yaml-cpp queues every token between two brackets before it reports the first, at up to 200 bytes
+/// for each byte of text, so the Builder's limits would come too late.
+void check_punctuation(std::string_view text, int first_line, const Reading& reading) {
+  const auto count = std::ranges::count_if(
+      text, [](char c) { return c == '[' || c == '{' || c == ',' || c == ':'; });
+  if (static_cast<std::size_t>(count) <= kMaxPunctuation) return;
+  reading.fail(first_line,
+               strformat("the document has more than {} opening brackets, commas and colons",
+                         kMaxPunctuation));
+}
+
 }  // namespace
 
 void Reading::fail(int line, std::string_view cause) const {
@@ -179,6 +192,7 @@ void Reading::fail(int line, std::string_view cause) const {
 }
 
 NodePointer parse_node(const std::string& text, int first_line, Reading& reading) {
+  check_punctuation(text, first_line, reading);
   // Without an end marker, yaml-cpp lets an open quote swallow the rest of the text.
   std::istringstream input(text + "...\n");
   Builder builder(first_line, reading);
