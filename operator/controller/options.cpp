@@ -62,7 +62,7 @@ void add_job_flags(CLI::App& app, job::RenderOptions& render) {
                  "A Secret in each job's namespace for that image; may be repeated")
       ->default_str("");
   app.add_option_function<std::string>(
-      "--network-policy",
+      "--network-policy-from-namespace",
       [&render](const std::string& ns) {
         render.network_policy = {ns, {{"app.kubernetes.io/name", "rankwise"}}};
       },

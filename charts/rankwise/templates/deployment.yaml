@@ -39,7 +39,7 @@ spec:
         - --namespace={{ . }}
         {{- end }}
         {{- if .Values.networkPolicy.enabled }}
-        - --network-policy={{ .Release.Namespace }}
+        - --network-policy-from-namespace={{ .Release.Namespace }}
         {{- end }}
         {{- range .Values.extraArgs }}
         - {{ . | quote }}

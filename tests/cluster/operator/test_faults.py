@@ -163,7 +163,8 @@ def test_a_quiet_job_causes_no_writes_even_from_a_new_operator(rig):
 
 @side_by_side
 def test_deleting_a_job_takes_its_objects_and_its_name_can_be_used_again(rig):
-    with rig.operator("--partial-set-timeout=1", "--network-policy=rankwise-system"):
+    flags = ("--partial-set-timeout=1", "--network-policy-from-namespace=rankwise-system")
+    with rig.operator(*flags):
         job = rig.space.submit(shell_job("again", "true"))
         run_set(job, 0, 1)
         peers, operators = rig.space.get("networkpolicies", "again")["spec"]["ingress"]
