@@ -17,15 +17,23 @@ void add_seconds(CLI::App& app, const char* flag, std::chrono::seconds& value, c
       ->default_str(std::to_string(value.count()));
 }
 
+/// An unset shell variable must not come to mean every namespace, or no election.
+std::string refuse_empty(const std::string& ns) {
+  return ns.empty() ? "the namespace is empty" : "";
+}
+
 void add_process_flags(CLI::App& app, Options& options) {
   app.add_option("--kubeconfig", options.cluster.kubeconfig,
                  "Else KUBECONFIG, ~/.kube/config or the pod's service account");
   app.add_option("--context", options.cluster.context, "The kubeconfig's context");
   app.add_option("--namespace", options.namespaces, "Watch only this namespace; may be repeated")
+      ->check(refuse_empty)
       ->default_str("");
   app.add_option("--lease-namespace", options.lease_namespace,
-                 "Elect a leader, by a Lease in this namespace");
-  app.add_option("--lease-name", options.lease_name, "That Lease's name");
+                 "Elect a leader, by a Lease in this namespace")
+      ->check(refuse_empty);
+  app.add_option("--lease-name", options.lease_name, "That Lease's name")
+      ->needs("--lease-namespace");
   app.add_option_function<int>(
          "--http-port", [&](int port) { options.http_port = port; },
          "Serve /metrics, /healthz and /readyz; 0 takes a free port")
