@@ -2,6 +2,7 @@
 
 #include "base/strformat.h"
 #include "data/describe.h"
+#include "state/config_bytes.h"
 
 namespace rankwise::data {
 namespace {
@@ -67,11 +68,11 @@ Recipe native_recipe(const Dataset& dataset, std::uint64_t size,
                      const std::optional<Collate>& collate) {
   Config recipe{{"dataset", to_config(dataset)}, {"size", size}};
   if (collate) recipe.set("collate", to_config(*collate));
-  return {.native = recipe.dump()};
+  return {.native = to_bytes(recipe)};
 }
 
 std::unique_ptr<Producer> open_native(const Recipe& recipe) {
-  const Config parts = Config::parse(recipe.native);
+  const Config parts = config_from_bytes(recipe.native);
   std::unique_ptr<DatasetReader> reader = open<Dataset>(parts["dataset"]);
   if (const auto size = parts.get<std::uint64_t>("size"); reader->size() != size) {
     throw DataError(

@@ -6,6 +6,7 @@
 #include <csignal>
 #include <filesystem>
 #include <fstream>
+#include <limits>
 #include <set>
 #include <thread>
 
@@ -265,6 +266,26 @@ TEST(Loader, RaggedSamplesNeedACollateType) {
   const std::vector<Numbers> batches = run_epochs(there, 2);
   EXPECT_THAT(batches[0], ElementsAre(0, 1, 0, 9, 1, 1, testing::Ne(batches[1].back())));
   EXPECT_EQ(run_epochs(here, 2), batches);
+}
+
+struct Echo {
+  explicit Echo(Config config) : config(std::move(config)) {}
+  std::uint64_t size() const { return 1; }
+  Sample get(std::uint64_t /*index*/, Generator& /*rng*/) const {
+    Sample sample;
+    sample.set("limit", config.get<double>("limit"));
+    sample.set("path", config.get<std::string>("path"));
+    return sample;
+  }
+  Config config;
+};
+
+TEST(Loader, WorkersGetAConfigThatJsonWouldChange) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  DataLoader loader(dataset<Echo>({{"limit", kInfinity}, {"path", "a\xff"}}), {.num_workers = 1});
+  const Batch batch = *loader.begin();
+  EXPECT_THAT(batch.get<double>("limit"), ElementsAre(kInfinity));
+  EXPECT_THAT(batch.get<char>("path"), ElementsAre('a', '\xff'));
 }
 
 struct Identity {
