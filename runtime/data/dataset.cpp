@@ -53,8 +53,10 @@ std::vector<std::span<std::byte>> add_stacks(const Sample& first, std::size_t co
   return stacks;
 }
 
-const Array& matching_array(const Sample& sample, const Array& model) {
-  const Array& array = sample.array(model.name);
+const Array& matching_array(const Sample& sample, const Array& model, std::size_t position) {
+  // Several arrays may have no name, and only their positions tell them apart.
+  const Array& in_place = sample.arrays()[position];
+  const Array& array = in_place.name == model.name ? in_place : sample.array(model.name);
   if (array.dtype != model.dtype || array.shape != model.shape) {
     throw DataError(
         strformat("array \"{}\" is {} here and {} in the batch's first sample; give the loader a "
@@ -72,7 +74,7 @@ void copy_row(const Sample& sample, const Sample& first, std::size_t row,
                               sample.arrays().size(), stacks.size()));
   }
   for (std::size_t i = 0; i < stacks.size(); ++i) {
-    const std::span<std::byte> bytes = matching_array(sample, first.arrays()[i]).bytes;
+    const std::span<std::byte> bytes = matching_array(sample, first.arrays()[i], i).bytes;
     std::copy_n(bytes.data(), bytes.size(), stacks[i].data() + row * bytes.size());
   }
 }

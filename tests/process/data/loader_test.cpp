@@ -268,6 +268,23 @@ TEST(Loader, RaggedSamplesNeedACollateType) {
   EXPECT_EQ(run_epochs(here, 2), batches);
 }
 
+struct Unnamed {
+  std::uint64_t size() const { return 2; }
+  Sample get(std::uint64_t index, Generator& /*rng*/) const {
+    Sample sample;
+    sample.set("", index);
+    sample.set("", index + 10);
+    return sample;
+  }
+};
+
+TEST(Loader, StacksUnnamedArraysByPosition) {
+  DataLoader loader(dataset<Unnamed>(), {.batch_size = 2});
+  const Batch batch = *loader.begin();
+  EXPECT_THAT(batch.arrays().at(0).as<std::uint64_t>(), ElementsAre(0, 1));
+  EXPECT_THAT(batch.arrays().at(1).as<std::uint64_t>(), ElementsAre(10, 11));
+}
+
 struct Echo {
   explicit Echo(Config config) : config(std::move(config)) {}
   std::uint64_t size() const { return 1; }
