@@ -25,6 +25,11 @@ bool is_folder(const Path& path) {
   return std::filesystem::is_directory(path, ignored);
 }
 
+bool is_link(const Path& path) {
+  std::error_code ignored;
+  return std::filesystem::is_symlink(path, ignored);
+}
+
 void remove_tree(const Path& path) {
   std::error_code error;
   std::filesystem::remove_all(path, error);
@@ -59,6 +64,8 @@ std::optional<Found> Directory::latest() const {
       if (const auto manifest = read_verified_manifest(folder(key))) {
         return Found{key, manifest->world_size, manifest->topology};
       }
+      // No save makes a link, so this is somebody's starting point and not an unfinished save.
+      if (is_link(folder(key))) throw Damaged("it is a link that leads to no whole checkpoint");
     } catch (const Damaged& damage) {
       log_warning("passing over the damaged checkpoint {}: {}", folder(key).native(),
                   damage.what());

@@ -189,6 +189,12 @@ TEST_F(Saves, DamageIsPassedOverButNeverTakenForAFreshStart) {
   EXPECT_THAT(error_of<ConfigError>([&] { latest(); }), HasSubstr("is of format 2"));
 }
 
+TEST_F(Saves, ALinkToNoCheckpointIsNotTakenForAFreshStart) {
+  fs::create_directories(root_ / "0");
+  fs::create_directory_symlink(temp_.path() / "not-mounted", root_ / "0/400");
+  EXPECT_THAT(error_of([&] { return Checkpoints(root_); }), HasSubstr("every checkpoint in"));
+}
+
 TEST_F(Saves, PruningLeavesWhatIsNotItsOwn) {
   Checkpoints elsewhere(temp_.path() / "elsewhere");
   const fs::path linked = save(elsewhere, 1).path;
