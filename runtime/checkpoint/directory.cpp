@@ -21,8 +21,8 @@ std::int64_t next_run(const Path& root) {
 }
 
 bool is_folder(const Path& path) {
-  std::error_code ignored;
-  return std::filesystem::is_directory(path, ignored);
+  // size_of_file throws if the storage fails, which must not pass for a run with no checkpoint.
+  return size_of_file(path / ".").has_value();
 }
 
 bool is_link(const Path& path) {

@@ -195,6 +195,13 @@ TEST_F(Saves, ALinkToNoCheckpointIsNotTakenForAFreshStart) {
   EXPECT_THAT(error_of([&] { return Checkpoints(root_); }), HasSubstr("every checkpoint in"));
 }
 
+TEST_F(Saves, ARunThatCannotBeExaminedIsNotPassedOver) {
+  Checkpoints checkpoints(root_);
+  save(checkpoints, 1);
+  fs::create_directory_symlink("1", root_ / "1");  // a loop, as permissions do not stop root
+  EXPECT_THAT(error_of([&] { latest(); }), HasSubstr("cannot examine"));
+}
+
 TEST_F(Saves, PruningLeavesWhatIsNotItsOwn) {
   Checkpoints elsewhere(temp_.path() / "elsewhere");
   const fs::path linked = save(elsewhere, 1).path;
