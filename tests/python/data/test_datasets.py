@@ -37,6 +37,11 @@ def test_nested_samples_are_collated(workers):
     first["image"] += 1
 
 
+def test_a_list_that_only_begins_with_a_number_is_collated_member_by_member():
+    ((labels, names),) = DataLoader(Made(3, lambda i: [i, f"name {i}"]), 3)
+    assert (labels.tolist(), names) == ([0, 1, 2], ["name 0", "name 1", "name 2"])
+
+
 def test_samples_that_disagree_are_widened_or_refused(workers):
     mixed = Made(2, lambda i: np.full(100, [1, 0.5][i]))
     assert next(iter(DataLoader(mixed, 2, workers=workers)))[:, 0].tolist() == [1, 0.5]

@@ -61,7 +61,7 @@ def _collate(values: Sequence[Any], allocate: Allocate | None) -> Any:
 
 
 def _are_lists_of_numbers(lists: Sequence[list[Any]]) -> bool:
-    return all(isinstance(items[0], _NUMBERS) for items in lists if items)
+    return all(issubclass(kind, _NUMBERS) for items in lists for kind in set(map(type, items)))
 
 
 def _are_equally_long(lists: Sequence[list[Any]]) -> bool:
