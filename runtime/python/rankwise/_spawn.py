@@ -18,7 +18,7 @@ import cloudpickle
 
 from rankwise import _core
 from rankwise._parallel import end_torch_group, start_torch_group
-from rankwise._state import ProcessState
+from rankwise._state import ProcessState, printable
 
 # Children get the caller's module path before they import anything, and never run its script. The
 # launcher imports as little as it can, because it must have no threads.
@@ -98,7 +98,7 @@ def _load(task: bytes) -> Any:
 
 def _fail(rank: _core.SpawnedRank, exit_code: int) -> NoReturn:
     try:
-        text = traceback.format_exc().encode(errors="backslashreplace").decode()
+        text = printable(traceback.format_exc())
         rank.post_error(text)
         sys.stderr.write(text)
         _flush_output()

@@ -116,7 +116,7 @@ class ProcessState(_core.ProcessState):
         levels = _core.LogLevel.__members__
         if level not in levels:
             raise _core.ConfigError(f"the level must be one of {', '.join(levels)}, got {level!r}")
-        self._log(levels[level], _printable(str(message)), main_process_only)
+        self._log(levels[level], printable(str(message)), main_process_only)
 
     def report(
         self,
@@ -135,10 +135,11 @@ _instances: dict[type, ProcessState] = {}
 
 def describe_error(error: BaseException) -> str:
     """What other ranks are told of an exception."""
-    return _printable(f"{type(error).__name__}: {error}")
+    return printable(f"{type(error).__name__}: {error}")
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
+    """Escapes what C++ cannot take as UTF-8, such as the odd bytes of a file's name."""
     return text.encode(errors="backslashreplace").decode()
 
 

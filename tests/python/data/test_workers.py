@@ -78,6 +78,14 @@ def test_a_sample_that_raises_comes_with_its_index_and_traceback(workers, sample
     assert [batch.tolist() for batch in batches] == [[4, 5]]
 
 
+def test_an_error_may_hold_a_name_that_is_not_utf8(workers):
+    def read(index):
+        raise ValueError("cannot decode " + os.fsdecode(b"caf\xe9.jpg"))
+
+    with pytest.raises(DataError, match=r"sample 0 failed(.|\n)*cannot decode caf\\udce9\.jpg"):
+        list(DataLoader(Made(1, read), workers=workers))
+
+
 def test_a_timeout_loses_nothing_and_is_counted_as_waiting(pool, tmp_path):
     def make(index):
         while not (tmp_path / "go").exists():

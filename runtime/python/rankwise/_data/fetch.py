@@ -12,6 +12,7 @@ from rankwise import _core
 from rankwise._core import DataError
 from rankwise._data.collate import Allocate, NumpyBatches
 from rankwise._data.seeding import Seeder, make_seeder
+from rankwise._state import printable
 
 
 @dataclass
@@ -42,7 +43,7 @@ class Work:
 
 def failure(what: str) -> DataError:
     """For the exception being handled."""
-    return DataError(f"{what} failed:\n{traceback.format_exc().rstrip()}")
+    return DataError(printable(f"{what} failed:\n{traceback.format_exc().rstrip()}"))
 
 
 def _reads_in_bulk(dataset: Any) -> bool:
