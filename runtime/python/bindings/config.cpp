@@ -8,11 +8,21 @@ namespace {
 
 constexpr int kMaxDepth = 64;
 
+[[noreturn]] void refuse(nb::handle value) {
+  throw ConfigError(strformat("{:.80} cannot be stored as JSON", nb::repr(value).c_str()));
+}
+
+std::string to_text(nb::handle value) {
+  std::string text;
+  if (!nb::try_cast(value, text)) refuse(value);  // it has a lone surrogate
+  return text;
+}
+
 Config to_config(nb::handle value, int depth) {
   if (depth > kMaxDepth) throw ConfigError(strformat("a value nests deeper than {}", kMaxDepth));
   if (value.is_none()) return nullptr;
   if (nb::isinstance<nb::bool_>(value)) return nb::cast<bool>(value);
-  if (nb::isinstance<nb::str>(value)) return nb::cast<std::string>(value);
+  if (nb::isinstance<nb::str>(value)) return to_text(value);
   if (nb::isinstance<nb::float_>(value)) return nb::cast<double>(value);
   if (nb::isinstance<nb::dict>(value)) {
     Config::Map map;
@@ -20,7 +30,7 @@ Config to_config(nb::handle value, int depth) {
       if (!nb::isinstance<nb::str>(key)) {
         throw ConfigError(strformat("keys must be strings, got {:.80}", nb::repr(key).c_str()));
       }
-      map.emplace(nb::cast<std::string>(key), to_config(item, depth + 1));
+      map.emplace(to_text(key), to_config(item, depth + 1));
     }
     return map;
   }
@@ -29,12 +39,15 @@ Config to_config(nb::handle value, int depth) {
     for (const nb::handle item : value) list.push_back(to_config(item, depth + 1));
     return list;
   }
-  if (nb::hasattr(value, "__index__")) {
-    const nb::object index = value.attr("__index__")();
+  if (const nb::object index = nb::steal(PyNumber_Index(value.ptr()))) {
     if (std::int64_t number = 0; nb::try_cast(index, number)) return number;
     if (std::uint64_t number = 0; nb::try_cast(index, number)) return number;
+  } else {
+    // Arrays and tensors have __index__ too, and it raises for nearly all of them.
+    if (PyErr_ExceptionMatches(PyExc_TypeError) == 0) throw nb::python_error();
+    PyErr_Clear();
   }
-  throw ConfigError(strformat("{:.80} cannot be stored as JSON", nb::repr(value).c_str()));
+  refuse(value);
 }
 
 }  // namespace

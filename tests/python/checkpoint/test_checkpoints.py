@@ -129,10 +129,15 @@ def test_a_full_disk_leaves_the_previous_checkpoint(tmp_path):
     assert results_in(tmp_path, 1) == [["first", ["4"]]]
 
 
-def test_what_cannot_be_tracked_is_refused(tmp_path):
+@pytest.mark.parametrize("kind", ["object", "array", "not UTF-8"])
+def test_what_cannot_be_tracked_is_refused(tmp_path, kind):
+    import numpy as np
+
+    weights = {"object": object(), "array": np.zeros(3), "not UTF-8": "\udce9"}[kind]
+
     class Opaque:
         def state_dict(self):
-            return {"weights": object()}
+            return {"weights": weights}
 
         def load_state_dict(self, state):
             raise AssertionError("nothing was saved")
