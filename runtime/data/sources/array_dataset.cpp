@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "data/limits.h"
 #include "data/sources/array_file.h"
 #include "data/sources/concatenation.h"
 #include "data/sources/paths.h"
@@ -36,6 +37,10 @@ struct ArrayDataset::Column {
   void open(const std::string& path) {
     const ArrayFile& file = *files.emplace_back(std::make_unique<ArrayFile>(path));
     require_alike(file, *files.front());
+    // Empty rows take no bytes, so a file's size does not bound their number.
+    if (file.rows() > data::kMaxCount - rows.size()) {
+      malformed("{}: brings its array to more than 2^62 rows", path);
+    }
     rows.append(file.rows());
   }
 

@@ -147,3 +147,9 @@ def test_damaged_files(tmp_path, data, cause):
     (tmp_path / "damaged").write_bytes(data)
     with pytest.raises(DataError, match=f"damaged: {cause}"):
         ArrayDataset(tmp_path / "damaged")
+
+
+def test_row_counts_do_not_wrap_around(tmp_path):
+    (tmp_path / "a.npy").write_bytes(npy_bytes(HEADER % f"({2**60}, 0)"))
+    with pytest.raises(DataError, match=r"a\.npy: brings its array to more than 2\^62 rows"):
+        ArrayDataset([tmp_path / "a.npy"] * 16)
