@@ -143,6 +143,16 @@ def test_native_sources_give_tensors_and_tensors_give_arrays(workers, tmp_path):
     assert type(batch) is np.ndarray and batch.tolist() == x.tolist()
 
 
+def test_a_native_source_that_is_made_iterable_is_iterated(tmp_path):
+    class Backwards(rankwise.TokenDataset, data.IterableDataset):
+        def __iter__(self):
+            return iter([self[1], self[0]])
+
+    np.arange(3, dtype=np.uint16).tofile(tmp_path / "tokens.bin")
+    (batch,) = DataLoader(Backwards(tmp_path / "tokens.bin", 1, "uint16"), 2)
+    assert batch.tolist() == [[1, 2], [0, 1]]
+
+
 def test_pin_memory_without_a_gpu_warns(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.warns(UserWarning, match="nothing is pinned"):

@@ -29,7 +29,7 @@ def is_native(work: Work) -> bool:
     return (
         all(str(getattr(m, "__module__", "")).startswith("rankwise.") for m in methods if m)
         and isinstance(getattr(work.dataset, "_native", None), _core.Dataset)
-        and not (work.collate_fn or work.worker_init_fn or work.batch_size is None)
+        and not (work.iterable or work.collate_fn or work.worker_init_fn or work.batch_size is None)
     )
 
 
