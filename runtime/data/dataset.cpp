@@ -91,7 +91,8 @@ Generator BatchRequest::batch_generator() const {
 }
 
 Sample DatasetReader::get(std::uint64_t /*index*/, Generator& /*rng*/) const {
-  throw ConfigError("a collate type needs a dataset with get(index, rng), and this has only fill");
+  throw ConfigError(
+      "a collate type or a blend needs get(index, rng), and this dataset has only fill");
 }
 
 void DatasetReader::fill(const BatchRequest& request, ArrayWriter& batch) const {

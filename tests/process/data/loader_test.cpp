@@ -13,6 +13,7 @@
 #include "base/environment.h"
 #include "base/fd.h"
 #include "rankwise/data_loader.h"
+#include "rankwise/sources.h"
 #include "support/errors.h"
 #include "support/temp_dir.h"
 
@@ -311,6 +312,11 @@ struct Identity {
     batch.set("index", request.indices);
   }
 };
+
+TEST(Loader, ABlendSaysWhatItNeedsOfASource) {
+  DataLoader loader(BlendedDataset::of({dataset<Identity>()}, {1.0}));
+  EXPECT_THAT(error_of<DataError>([&] { loader.begin(); }), HasSubstr("a blend needs get"));
+}
 
 TEST(Loader, TasksMayBeLargerThanTheSocketsAndDatasetsLargerThanMemory) {
   for (const auto& [batch_size, prefetch] : {std::pair{100'000, 2}, {1, 256}}) {
