@@ -120,7 +120,6 @@ void bind_state(nb::module_& module) {
   bind_going_first(module);
 
   module.def("choose_backend", &choose_backend, "backend"_a);
-  module.def("mark_as_helper_process", &mark_as_helper_process);
   module.def("master_endpoint", [] {
     const Identity& identity = Core::get().settings.identity;
     return std::tuple(identity.master_addr, identity.master_port);
