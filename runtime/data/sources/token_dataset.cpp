@@ -1,4 +1,5 @@
 #include <deque>
+#include <memory>
 #include <set>
 
 #include "data/handoff.h"
@@ -97,15 +98,14 @@ void TokenDataset::fill(const BatchRequest& request, ArrayWriter& batch) const {
   // Shuffled windows are far apart, so their waits for memory would otherwise add up.
   for (const std::uint64_t index : request.indices) files_->prefetch(index);
   // A worker's batch is read on another core, so it is widened here first and streamed there.
-  std::vector<std::int64_t> staged(data::is_worker() ? window : 0);
+  const auto staging =
+      data::is_worker() ? std::make_unique_for_overwrite<std::int64_t[]>(window) : nullptr;
   for (const std::uint64_t index : request.indices) {
     request.begin_sample(index);
-    if (staged.empty()) {
-      files_->read(index, out.first(window));
-    } else {
-      files_->read(index, staged);
-      data::copy_for_another_core(std::as_bytes(std::span(staged)),
-                                  std::as_writable_bytes(out).data());
+    const std::span<std::int64_t> widened(staging ? staging.get() : out.data(), window);
+    files_->read(index, widened);
+    if (staging) {
+      data::copy_for_another_core(std::as_bytes(widened), std::as_writable_bytes(out).data());
     }
     out = out.subspan(window);
   }
