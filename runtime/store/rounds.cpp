@@ -1,6 +1,7 @@
 #include "store/rounds.h"
 
 #include <algorithm>
+#include <new>
 
 #include "base/strformat.h"
 #include "store/wire.h"
@@ -98,8 +99,17 @@ void Rounds::arrive(int rank, const Request& request) {
   round.awaited[rank] = false;
   --round.awaited_count;
   round.waiting.push_back(rank);
-  if (!round.failure) accept_value(entry, rank, request);
-  answer(entry);
+  try {
+    if (!round.failure) accept_value(entry, rank, request);
+    answer(entry);
+  } catch (const std::bad_alloc&) {
+    // The rank counts as arrived, so the round would otherwise end without its value.
+    round.values.clear();
+    fail(entry, Status::peer_failed,
+         strformat("{} cannot finish: rank 0 has no memory for its {} bytes", round.call,
+                   round.value_bytes));
+    answer(entry);
+  }
 }
 
 void Rounds::accept_value(Entry entry, int rank, const Request& request) {

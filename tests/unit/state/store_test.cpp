@@ -1,8 +1,10 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include <algorithm>
+#include <fstream>
 #include <random>
 
 #include "base/socket.h"
@@ -36,6 +38,44 @@ struct Table {
 auto answer(Status status, const std::string& part) {
   return ::testing::Pair(status, HasSubstr(part));
 }
+
+/// A value that costs no memory. With PROT_NONE, reading it ends the test.
+class Zeros {
+ public:
+  Zeros(std::size_t size, int protection)
+      : size_(size), data_(::mmap(nullptr, size, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) {}
+  Zeros(const Zeros&) = delete;
+  Zeros& operator=(const Zeros&) = delete;
+  ~Zeros() { ::munmap(data_, size_); }
+
+  std::string_view view() const { return {static_cast<const char*>(data_), size_}; }
+
+ private:
+  std::size_t size_;
+  void* data_;
+};
+
+rlim_t mapped_bytes() {
+  rlim_t pages = 0;
+  std::ifstream("/proc/self/statm") >> pages;
+  return pages * ::getpagesize();
+}
+
+/// While this lives, the process can map only `spare` bytes more.
+class MemoryCap {
+ public:
+  explicit MemoryCap(rlim_t spare) {
+    ::getrlimit(RLIMIT_AS, &before_);
+    const rlimit capped{mapped_bytes() + spare, before_.rlim_max};
+    EXPECT_EQ(::setrlimit(RLIMIT_AS, &capped), 0);
+  }
+  MemoryCap(const MemoryCap&) = delete;
+  MemoryCap& operator=(const MemoryCap&) = delete;
+  ~MemoryCap() { ::setrlimit(RLIMIT_AS, &before_); }
+
+ private:
+  rlimit before_{};
+};
 
 TEST(Rounds, RanksAreDescribedAsRanges) {
   EXPECT_EQ(describe_ranks({3}), "rank 3");
@@ -85,6 +125,23 @@ TEST(Rounds, UnfinishedRoundsAreLimited) {
   while (sequence < Rounds::kMaxOpenRounds) rounds.handle(0, {Verb::pick, {{}, sequence++}});
   EXPECT_THAT(error_of<PeerError>([&] { rounds.handle(0, {Verb::pick, {{}, sequence}}); }),
               HasSubstr("more than 65536 collectives"));
+}
+
+TEST(Rounds, LackOfMemoryFailsTheRoundForAllAndNoOther) {
+  if (mapped_bytes() > rlim_t{1} << 40) GTEST_SKIP() << "a sanitizer aborts when memory runs out";
+  const Zeros large(128 << 20, PROT_READ);
+  // Too little to keep the value, and then too little to make the answer.
+  for (const rlim_t spare_mib : {32, 160}) {
+    Table table(2);
+    const MemoryCap cap(spare_mib << 20);
+    table.rounds.handle(1, {Verb::gather, {}, "all_gather", large.view()});
+    table.rounds.handle(0, {Verb::gather, {}, "all_gather"});
+    for (const int rank : {0, 1}) table.rounds.handle(rank, {Verb::pick, {{}, 1}, "next", "x"});
+    EXPECT_THAT(table.heard,
+                ::testing::Each(ElementsAre(
+                    answer(Status::peer_failed, "rank 0 has no memory for its 134217728 bytes"),
+                    answer(Status::done, "x"))));
+  }
 }
 
 TEST(Rounds, EveryArrivalIsAnsweredOnceWhateverHappens) {
@@ -207,12 +264,10 @@ TEST_F(Store, ARankThatLeftFailsTheOthersAndCannotReturn) {
 }
 
 TEST_F(Store, AValueOverTheLimitIsRefusedUnread) {
-  constexpr std::size_t kSize = kMaxValueBytes + 1;
-  void* unreadable = ::mmap(nullptr, kSize, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  const Call call{"broadcast", {static_cast<const char*>(unreadable), kSize}};
+  const Zeros unreadable(kMaxValueBytes + 1, PROT_NONE);
+  const Call call{"broadcast", unreadable.view()};
   EXPECT_THAT(error_of<ConfigError>([&] { host_->pick(call); }),
               HasSubstr("broadcast takes at most 1073741824 bytes"));
-  ::munmap(unreadable, kSize);
   expect_all_meet();
 }
 
