@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <new>
 
 #include "base/errors.h"
 #include "base/log.h"
@@ -144,14 +145,15 @@ void Server::serve(Id id) {
   if (backlog_.contains(id)) flush(id);
   try {
     while (const std::optional<std::string> message = connection.channel.try_receive()) {
-      if (connection.rank < 0) {
-        if (!greet(id, *message)) return drop(id);
-        continue;
-      }
-      const Request request = decode_request(*message);
-      rounds_.handle(connection.rank, request);
-      if (connection.rank == 0 && request.verb == Verb::give_up) release_host();
+      const bool stays =
+          connection.rank < 0 ? greet(id, *message) : obey(connection.rank, *message);
+      if (!stays) return drop(id);
     }
+  } catch (const std::bad_alloc&) {
+    if (connection.rank >= 0) {
+      log_error("the store dropped rank {}: there is no memory for its message", connection.rank);
+    }
+    drop(id);
   } catch (const std::exception& error) {
     if (connection.rank >= 0)
       log_debug("the store lost rank {}: {}", connection.rank, error.what());
@@ -176,6 +178,19 @@ bool Server::greet(Id id, std::string_view message) {
   if (admission.answer != Admission::Answer::welcome) return false;
   enrol(id, client.rank);
   return true;
+}
+
+bool Server::obey(int rank, std::string_view message) {
+  try {
+    const Request request = decode_request(message);
+    rounds_.handle(rank, request);
+    if (rank == 0 && request.verb == Verb::give_up) release_host();
+    return true;
+  } catch (const PeerError& error) {
+    // The ranks see only a closed connection.
+    log_error("the store dropped rank {}: {}", rank, error.what());
+    return false;
+  }
 }
 
 Admission Server::admission_of(const Credentials& client) const {

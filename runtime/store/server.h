@@ -55,7 +55,9 @@ class Server {
   void accept_waiting();
   void drop_stale_strangers();
   void serve(Id id);
+  /// These two return whether the client may stay.
   bool greet(Id id, std::string_view message);
+  bool obey(int rank, std::string_view message);
   Admission admission_of(const Credentials& client) const;
   void enrol(Id id, int rank);
   void send(int rank, const Message& message);

@@ -263,6 +263,13 @@ TEST_F(Store, ARankThatLeftFailsTheOthersAndCannotReturn) {
   EXPECT_THROW(join(credentials(2), 100ms), TimeoutError);
 }
 
+TEST_F(Store, SaysWhyItDropsARank) {
+  ::testing::internal::CaptureStderr();
+  EXPECT_THROW(join(credentials(1)).gather({"ids", "", {0, 2}, kLong}), PeerError);
+  EXPECT_THAT(::testing::internal::GetCapturedStderr(),
+              HasSubstr("dropped rank 1: a rank called on a group that it is not in"));
+}
+
 TEST_F(Store, AValueOverTheLimitIsRefusedUnread) {
   const Zeros unreadable(kMaxValueBytes + 1, PROT_NONE);
   const Call call{"broadcast", unreadable.view()};
