@@ -46,8 +46,8 @@ std::uint64_t task_size(const Fd& file) {
   return size;
 }
 
-std::size_t slot_offset(const Fd& file, int local_rank) {
-  return kTaskOffset + task_size(file) + local_rank * kSlotBytes;
+std::size_t slot_offset(const Fd& file, int slot) {
+  return kTaskOffset + task_size(file) + slot * kSlotBytes;
 }
 
 std::string shortened(std::string_view text) {
@@ -77,16 +77,15 @@ std::string Mailbox::path() const { return strformat("/proc/{}/fd/{}", ::getpid(
 
 std::string Mailbox::task() const { return read_at(file_, kTaskOffset, task_size(file_)); }
 
-void Mailbox::post_error(int local_rank, int attempt, std::string_view error) const {
-  write_at(file_, slot_offset(file_, local_rank),
-           strformat("{}\n{}", attempt, shortened(error)) + '\0');
+void Mailbox::post_error(int slot, int attempt, std::string_view error) const {
+  write_at(file_, slot_offset(file_, slot), strformat("{}\n{}", attempt, shortened(error)) + '\0');
 }
 
-std::optional<std::string> Mailbox::error(int local_rank, int attempt) const {
-  const std::string slot = read_at(file_, slot_offset(file_, local_rank), kSlotBytes);
+std::optional<std::string> Mailbox::error(int slot, int attempt) const {
+  const std::string text = read_at(file_, slot_offset(file_, slot), kSlotBytes);
   const std::string stamp = strformat("{}\n", attempt);
-  if (!slot.starts_with(stamp)) return std::nullopt;
-  return slot.c_str() + stamp.size();
+  if (!text.starts_with(stamp)) return std::nullopt;
+  return text.c_str() + stamp.size();
 }
 
 }  // namespace rankwise::parallel

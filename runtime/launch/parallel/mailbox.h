@@ -19,9 +19,9 @@ class Mailbox {
   std::string path() const;
   std::string task() const;
 
-  /// Each local rank has room for its latest error. A long one loses its middle.
-  void post_error(int local_rank, int attempt, std::string_view error) const;
-  std::optional<std::string> error(int local_rank, int attempt) const;
+  /// Each local rank has a slot for its latest error. A long one loses its middle.
+  void post_error(int slot, int attempt, std::string_view error) const;
+  std::optional<std::string> error(int slot, int attempt) const;
 
  private:
   explicit Mailbox(Fd file) : file_(std::move(file)) {}

@@ -34,6 +34,10 @@ std::string describe_spawn(const ParallelOptions& options) {
   return text;
 }
 
+/// A node's ranks are consecutive, so no two share a slot. It is not the local rank, which the
+/// caller cannot work out when nodes differ in size.
+int slot_of(int rank, int nproc_per_node) { return rank % nproc_per_node; }
+
 std::string describe_failure(const launcher::LaunchResult& result, const Plan& plan,
                              const Mailbox& mailbox) {
   const protocol::Report& report = result.report;
@@ -41,8 +45,8 @@ std::string describe_failure(const launcher::LaunchResult& result, const Plan& p
   const protocol::Failure& failure = report.failures.back();
   std::string detail = failure.log_tail;
   if (failure.rank && failure.node_rank == plan.launch.node_rank) {
-    const int local_rank = *failure.rank % plan.launch.nproc_per_node;
-    detail = mailbox.error(local_rank, failure.attempt).value_or(detail);
+    const int slot = slot_of(*failure.rank, plan.launch.nproc_per_node);
+    detail = mailbox.error(slot, failure.attempt).value_or(detail);
   }
   detail.erase(detail.find_last_not_of('\n') + 1);
   return detail.empty() ? result.message : strformat("{}\n{}", result.message, detail);
@@ -87,7 +91,8 @@ void spawn_ranks(const ParallelOptions& options, const Program& program, std::st
 SpawnedRank::SpawnedRank()
     : assignment_(Config::parse(required_variable(kAssignmentVariable))),
       mailbox_(Mailbox::open(assignment_.get<std::string>("mailbox"))),
-      local_rank_(std::stoi(required_variable(protocol::kLocalRank))),
+      slot_(slot_of(std::stoi(required_variable(protocol::kRank)),
+                    std::stoi(required_variable(protocol::kLocalWorldSize)))),
       attempt_(std::stoi(required_variable(protocol::kAttempt))) {
   ::unsetenv(kAssignmentVariable);
   is_spawned_rank = true;
@@ -103,7 +108,7 @@ std::string SpawnedRank::start() const {
 }
 
 void SpawnedRank::post_error(std::string_view error) const {
-  mailbox_.post_error(local_rank_, attempt_, error);
+  mailbox_.post_error(slot_, attempt_, error);
 }
 
 }  // namespace rankwise::parallel

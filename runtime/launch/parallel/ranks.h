@@ -30,7 +30,7 @@ class SpawnedRank {
  private:
   Config assignment_;
   Mailbox mailbox_;
-  int local_rank_;
+  int slot_;
   int attempt_;
 };
 

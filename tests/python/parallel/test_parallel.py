@@ -210,6 +210,26 @@ def test_two_nodes(start, method, master_port, tmp_path):
     assert (tmp_path / "meeting.1").exists() == (method != "file")
 
 
+def test_a_node_of_another_size_gets_the_whole_error_of_its_rank(start, master_port):
+    source = """
+        def train(local_rank):
+            if ProcessState().rank == 1:
+                raise KeyError("start" + "x" * 20_000)
+            time.sleep(600)
+
+        node, port = map(int, sys.argv[1:])
+        place = {"node_rank": node, "master_addr": "127.0.0.1", "master_port": port}
+        try:
+            Parallel("gloo", 1 + node, nnodes=2, **place).run(train)
+        except rankwise.PeerError as error:
+            record(str(error))
+    """
+    first, second = (start(source, node, master_port) for node in (0, 1))
+    [[message]], _ = finish(second)
+    assert "rank 1 on node 1" in message and "KeyError: 'startx" in message
+    finish(first)
+
+
 @pytest.mark.parametrize(
     ("node", "message"), [(0, "node 1 did not come"), (1, "node 0 did not answer")]
 )
