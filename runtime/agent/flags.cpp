@@ -50,6 +50,21 @@ class GetoptTable {
   std::vector<option> options_;
 };
 
+/// Why getopt did not take `word`.
+std::string describe_refusal(const std::vector<Flag>& flags, const std::string& word) {
+  if (::optopt >= kFirstCode) {
+    return strformat("--{} takes no value", flags[::optopt - kFirstCode].name);
+  }
+  const std::string start = with_underscores(word.substr(0, word.find('=')));
+  std::string matches;
+  for (const Flag& flag : flags) {
+    if (!with_underscores("--" + flag.name).starts_with(start)) continue;
+    matches += (matches.empty() ? "--" : " or --") + flag.name;
+  }
+  return matches.empty() ? strformat("unknown flag {:.80}", word)
+                         : strformat("{:.80} could be {}", word, matches);
+}
+
 void apply_variable(const Flag& flag, const std::string& prefix) {
   std::string name = prefix + with_underscores(flag.name);
   for (char& c : name) c = static_cast<char>(std::toupper(c));
@@ -67,7 +82,7 @@ std::vector<std::string> parse_flags(const std::vector<Flag>& flags, std::span<c
   ::optind = 0;
   for (int word = 1, code = 0; (code = table.next(arguments)) != -1; word = ::optind) {
     if (code == ':') throw ConfigError(strformat("{:.80} needs a value", arguments[word]));
-    if (code == '?') throw ConfigError(strformat("unknown flag {:.80}", arguments[word]));
+    if (code == '?') throw ConfigError(describe_refusal(flags, arguments[word]));
     const Flag& flag = code >= kFirstCode ? flags[code - kFirstCode]
                                           : *std::ranges::find(flags, code, &Flag::letter);
     given.emplace_back(&flag, ::optarg != nullptr ? ::optarg : "");

@@ -87,6 +87,8 @@ def test_torchruns_command_lines_work_unchanged(launches, flags, target):
         ("", "no command"),
         ("--nnodes", "--nnodes needs a value"),
         ("--nodez 2 true", "unknown flag --nodez"),
+        ("--max=2 true", "--max=2 could be --max-restarts or --max-backoff"),
+        ("--standalone=1 true", "--standalone takes no value"),
         ("--nnodes 1:4 true", "--nnodes 1:4 cannot be honoured"),
         ("--nnodes 65537 true", "nnodes must be from 1 to 65536"),
         ("--nnodes 2 --node-rank 2 true", "node_rank must be from 0 to 1, got 2"),
