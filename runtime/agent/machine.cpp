@@ -22,6 +22,13 @@ bool is_on_path(const std::string& program) {
   return false;
 }
 
+// An index or a UUID, unlike -1 or Slurm's NoDevFiles.
+bool names_a_gpu(const std::string& entry) {
+  std::string word;
+  std::istringstream(entry) >> word;
+  return (word[0] >= '0' && word[0] <= '9') || word.starts_with("GPU-") || word.starts_with("MIG-");
+}
+
 }  // namespace
 
 std::string python_program() {
@@ -47,9 +54,7 @@ int gpu_count() {
   if (const auto visible = get_variable("CUDA_VISIBLE_DEVICES")) {
     // CUDA ignores the list from its first invalid entry on.
     const std::vector<std::string> entries = split_at_commas(*visible);
-    const auto invalid = std::ranges::find_if(
-        entries, [](const std::string& entry) { return entry.empty() || entry[0] == '-'; });
-    return static_cast<int>(invalid - entries.begin());
+    return static_cast<int>(std::ranges::find_if_not(entries, names_a_gpu) - entries.begin());
   }
   int count = 0;
   std::error_code ignored;

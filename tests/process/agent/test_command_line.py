@@ -110,6 +110,11 @@ def test_a_wrong_command_line_is_explained(launches, arguments, complaint):
     assert complaint in launches.run(*arguments.split(), env={"CUDA_VISIBLE_DEVICES": ""}).finish(2)
 
 
+def test_a_word_that_names_no_gpu_is_not_counted_as_one(launches):
+    node = launches.run("--nproc-per-node=gpu", "true", env={"CUDA_VISIBLE_DEVICES": "NoDevFiles"})
+    assert "no GPU is visible" in node.finish(2)
+
+
 def test_a_command_that_cannot_start_is_named(launches):
     assert "cannot start no-such-program: No such file" in launches.run("no-such-program").finish(
         127
