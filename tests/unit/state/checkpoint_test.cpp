@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "checkpoint/directory.h"
+#include "checkpoint/files.h"
 #include "rankwise/checkpoints.h"
 #include "rankwise/seeds.h"
 #include "support/errors.h"
@@ -200,6 +201,14 @@ TEST_F(Saves, ARunThatCannotBeExaminedIsNotPassedOver) {
   save(checkpoints, 1);
   fs::create_directory_symlink("1", root_ / "1");  // a loop, as permissions do not stop root
   EXPECT_THAT(error_of([&] { latest(); }), HasSubstr("cannot examine"));
+}
+
+TEST_F(Saves, AStateOverTheLimitIsRefusedUnread) {
+  const fs::path state = temp_.path() / "rank-0.json";
+  std::ofstream(state) << "{}";
+  fs::resize_file(state, (256 << 20) + 1);
+  EXPECT_THAT(error_of<ConfigError>([&] { checkpoint::read_json(state); }),
+              HasSubstr("rank-0.json is over 256 MiB"));
 }
 
 TEST_F(Saves, PruningLeavesWhatIsNotItsOwn) {

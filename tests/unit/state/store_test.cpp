@@ -127,6 +127,16 @@ TEST(Rounds, UnfinishedRoundsAreLimited) {
               HasSubstr("more than 65536 collectives"));
 }
 
+TEST(Rounds, AGatherOverTheLimitInSumIsRefusedUnread) {
+  const Zeros unreadable(kMaxValueBytes, PROT_NONE);
+  Table table(3);
+  table.rounds.handle(0, {Verb::gather, {}, "all_gather", "x"});
+  table.rounds.handle(1, {Verb::gather, {}, "all_gather", unreadable.view()});
+  table.rounds.handle(2, {Verb::gather, {}, "all_gather", unreadable.view()});
+  EXPECT_THAT(table.heard, ::testing::Each(ElementsAre(answer(
+                               Status::misused, "all_gather are over the limit of 1073741824"))));
+}
+
 TEST(Rounds, LackOfMemoryFailsTheRoundForAllAndNoOther) {
   if (mapped_bytes() > rlim_t{1} << 40) GTEST_SKIP() << "a sanitizer aborts when memory runs out";
   const Zeros large(128 << 20, PROT_READ);
