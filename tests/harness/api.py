@@ -3,13 +3,10 @@
 import contextlib
 import http.client
 import json
-import tempfile
 import threading
 import time
 import uuid
-from pathlib import Path
 
-from harness.proxy import _upstream
 from harness.waiting import wait_until
 
 GROUPS = {
@@ -31,8 +28,7 @@ class Api:
 
     def __init__(self, cluster):
         self.cluster = cluster
-        with tempfile.TemporaryDirectory() as folder:
-            self._address, self._tls = _upstream(cluster.kubeconfig, Path(folder))
+        self._address, self._tls = cluster.admin_endpoint()
         self.reconnect()
 
     def reconnect(self):

@@ -1,12 +1,17 @@
 """A real local cluster, driven through scripts/cluster and kubectl."""
 
+import base64
 import contextlib
 import json
 import os
+import ssl
 import subprocess
+import tempfile
+import urllib.parse
 import uuid
 from pathlib import Path
 
+import yaml
 from harness.paths import REPO
 from harness.waiting import wait_until
 
@@ -41,6 +46,18 @@ class Cluster:
 
     def kubectl(self, *args, input=None, check=True):
         return self.run("kubectl", *args, input=input, check=check)
+
+    def admin_endpoint(self):
+        """The API server's address, and a TLS context with the administrator's certificate."""
+        config = yaml.safe_load(self.kubeconfig.read_text())
+        cluster, user = config["clusters"][0]["cluster"], config["users"][0]["user"]
+        authority = base64.b64decode(cluster["certificate-authority-data"]).decode()
+        tls = ssl.create_default_context(cadata=authority)
+        with tempfile.NamedTemporaryFile(buffering=0) as identity:
+            for part in ("client-certificate-data", "client-key-data"):
+                identity.write(base64.b64decode(user[part]))
+            tls.load_cert_chain(identity.name)
+        return urllib.parse.urlsplit(cluster["server"]).netloc, tls
 
     @contextlib.contextmanager
     def inside(self):

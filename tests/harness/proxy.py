@@ -10,7 +10,6 @@ method WATCH, and a followed log can be cut like one. `times=None` means always,
 `fault.end()`.
 """
 
-import base64
 import contextlib
 import dataclasses
 import http.client
@@ -19,14 +18,10 @@ import json
 import queue
 import re
 import socket
-import ssl
 import tempfile
 import threading
 import time
-import urllib.parse
 from pathlib import Path
-
-import yaml
 
 REASONS = {403: "Forbidden", 409: "Conflict", 410: "Expired", 429: "TooManyRequests"}
 
@@ -114,7 +109,7 @@ class Proxy:
     def __enter__(self):
         self._folder = tempfile.TemporaryDirectory(prefix="rankwise-proxy-")
         folder = Path(self._folder.name)
-        self._address, self._tls = _upstream(self._cluster.kubeconfig, folder)
+        self._address, self._tls = self._cluster.admin_endpoint()
         with self._cluster.inside():
             self._server = _Server(("127.0.0.1", 0), _Handler)
             self._server.proxy = self
@@ -157,18 +152,6 @@ class Proxy:
         for inbox in inboxes:
             inbox.put(order)
         return len(inboxes)
-
-
-def _upstream(kubeconfig, folder):
-    config = yaml.safe_load(Path(kubeconfig).read_text())
-    cluster, user = config["clusters"][0]["cluster"], config["users"][0]["user"]
-    authority = base64.b64decode(cluster["certificate-authority-data"]).decode()
-    identity = folder / "identity.pem"
-    parts = [user["client-certificate-data"], user["client-key-data"]]
-    identity.write_bytes(b"".join(map(base64.b64decode, parts)))
-    tls = ssl.create_default_context(cadata=authority)
-    tls.load_cert_chain(identity)
-    return urllib.parse.urlsplit(cluster["server"]).netloc, tls
 
 
 def _status(code, message):
