@@ -12,7 +12,8 @@ constexpr int kStdout = 1;
 constexpr int kStderr = 2;
 
 std::string temporary_log_dir() {
-  std::string path = get_variable("TMPDIR").value_or("/tmp") + "/rankwise-XXXXXX";
+  const std::string parent = get_variable("TMPDIR").value_or("");
+  std::string path = (parent.empty() ? "/tmp" : parent) + "/rankwise-XXXXXX";
   if (::mkdtemp(path.data()) == nullptr)
     throw_errno("cannot make a folder for logs; give --log-dir");
   log_info("the ranks' output is written under {}", path);

@@ -1,5 +1,7 @@
 #include "protocol/greeting.h"
 
+#include "base/secret.h"
+
 namespace rankwise::protocol {
 
 Config greeting(std::string_view purpose, const std::string& token) {
@@ -7,11 +9,7 @@ Config greeting(std::string_view purpose, const std::string& token) {
 }
 
 bool proves_token(const Config& greeting, const std::string& token) {
-  const std::string offered = greeting.get("token", "");
-  if (offered.size() != token.size()) return false;
-  int difference = 0;
-  for (std::size_t i = 0; i < token.size(); ++i) difference |= offered[i] ^ token[i];
-  return difference == 0;
+  return matches_secret(greeting.get("token", ""), token);
 }
 
 }  // namespace rankwise::protocol

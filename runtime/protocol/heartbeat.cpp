@@ -24,6 +24,8 @@ namespace {
 std::int64_t now() { return std::chrono::nanoseconds(Clock::now().time_since_epoch()).count(); }
 
 HeartbeatPage* share_page(const std::string& sockets) {
+  const auto rank = get_variable(kRank);
+  if (!rank) throw ConfigError(strformat("{} is not set", kRank));
   const Fd memory(::memfd_create("rankwise-heartbeat", MFD_CLOEXEC));
   if (!memory || ::ftruncate(memory.get(), sizeof(HeartbeatPage)) != 0) {
     throw_errno("cannot make shared memory");
@@ -32,7 +34,7 @@ HeartbeatPage* share_page(const std::string& sockets) {
       ::mmap(nullptr, sizeof(HeartbeatPage), PROT_READ | PROT_WRITE, MAP_SHARED, memory.get(), 0);
   if (address == MAP_FAILED) throw_errno("cannot map shared memory");
   auto* page = new (address) HeartbeatPage;
-  if (const auto rank = get_variable(kRank)) page->rank = parse_integer(kRank, *rank, 0, INT32_MAX);
+  page->rank = parse_integer(kRank, *rank, 0, INT32_MAX);
   std::istringstream names(sockets);
   for (std::string name; std::getline(names, name, ',');) {
     send_parcel(connect_local(name), "P", {memory.get()});

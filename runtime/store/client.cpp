@@ -14,20 +14,22 @@ using namespace std::chrono_literals;
 // How long a store that is alive may take to answer at once.
 constexpr auto kTimeToAnswer = 5s;
 
-[[noreturn]] void throw_peer_error(const std::string& message) {
+/// Tells the agent that this rank is not the root cause.
+template <class Thrown = PeerError>
+[[noreturn]] void blame_peer(const std::string& message) {
   protocol::send_peer_failed();
-  throw PeerError(message);
+  throw Thrown(message);
 }
 
 [[noreturn]] void throw_host_lost(const Call& call, const PeerError& cause) {
-  throw_peer_error(strformat("{} cannot finish: rank 0 has exited or cannot be reached ({})",
-                             call.name, cause.what()));
+  blame_peer(strformat("{} cannot finish: rank 0 has exited or cannot be reached ({})", call.name,
+                       cause.what()));
 }
 
 std::string body_or_throw(const Reply& reply) {
   std::string body(reply.body);
-  if (reply.status == Status::peer_failed) throw_peer_error(body);
-  if (reply.status == Status::timed_out) throw TimeoutError(body);
+  if (reply.status == Status::peer_failed) blame_peer(body);
+  if (reply.status == Status::timed_out) blame_peer<TimeoutError>(body);
   if (reply.status == Status::misused) throw Error(body);
   return body;
 }
@@ -119,7 +121,7 @@ std::string Client::await_answer(const RoundId& round, const Call& call) {
       protocol::send_heartbeat();
       if (!gave_up) deadline = deadline_after(call.timeout);
     } else if (gave_up) {
-      throw TimeoutError(strformat("{} timed out: rank 0 does not answer", call.name));
+      blame_peer<TimeoutError>(strformat("{} timed out: rank 0 does not answer", call.name));
     } else {
       // Only the store knows who is missing.
       gave_up = true;

@@ -1,5 +1,6 @@
 #include "store/handshake.h"
 
+#include "base/secret.h"
 #include "base/strformat.h"
 #include "store/wire.h"
 
@@ -14,13 +15,6 @@ Reader after_protocol(std::string_view message) {
     throw PeerError(strformat("the other side does not speak {}", kProtocol));
   }
   return reader;
-}
-
-bool equal_in_constant_time(std::string_view given, std::string_view secret) {
-  if (given.size() != secret.size()) return false;
-  int difference = 0;
-  for (std::size_t i = 0; i < secret.size(); ++i) difference |= given[i] ^ secret[i];
-  return difference == 0;
 }
 
 }  // namespace
@@ -50,7 +44,7 @@ Admission judge(const Credentials& client, const Credentials& host) {
   using enum Admission::Answer;
   // A new set of pods has a new token too, and stale DNS can lead it to the old store.
   const auto refusal = client.attempt > host.attempt ? later : never;
-  if (!equal_in_constant_time(client.token, host.token)) {
+  if (!matches_secret(client.token, host.token)) {
     return {refusal, "RANKWISE_TOKEN is not that of rank 0"};
   }
   if (client.attempt != host.attempt) {

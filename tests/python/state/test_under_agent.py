@@ -1,6 +1,7 @@
 """What the state tells a real agent."""
 
 import os
+import re
 import signal
 import subprocess
 import time
@@ -10,6 +11,8 @@ from harness.paths import BUILD
 from harness.ranks import results_in, script_of
 
 import rankwise
+
+RANK_VARIABLES = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE")
 
 
 def launch(function, folder, *flags):
@@ -61,6 +64,25 @@ def test_the_rank_that_failed_first_is_blamed_though_it_exits_last(tmp_path):
     agent = launch(rank, tmp_path)
     log = agent.communicate(timeout=150)[1]
     assert agent.returncode == 3, log
+
+
+def test_the_rank_that_never_came_is_blamed_for_a_timeout(tmp_path):
+    def rank(state, folder):
+        state.wait_for_everyone()
+        if state.is_main_process:
+            state.wait_for_everyone(timeout=0.2)
+        time.sleep(1000)
+
+    log = launch(rank, tmp_path).communicate(timeout=150)[1]
+    assert re.search(r"failed: rank 1\b", log), log
+
+
+def test_progress_that_the_agent_cannot_place_is_not_dropped_in_silence(tmp_path):
+    script = "import rankwise; rankwise.ProcessState().report(1)"
+    without_ranks = [f"--unset={name}" for name in RANK_VARIABLES]
+    command = [BUILD / "bin/rankwise", "run", "--no-python", "env", *without_ranks]
+    result = subprocess.run([*command, "python", "-c", script], capture_output=True, text=True)
+    assert "will not see this rank's progress: RANK is not set" in result.stderr
 
 
 def test_a_stop_lets_all_ranks_save_the_same_step(tmp_path):
