@@ -42,6 +42,8 @@ def test_accuracy(network: nn.Module, data: rankwise.ArrayDataset) -> float:
 def main() -> None:
     args = parse_arguments()
     state = rankwise.ProcessState()
+    if args.global_batch % state.world_size:
+        raise SystemExit(f"--global-batch must be a multiple of the {state.world_size} ranks")
     rankwise.torch.init_process_group()
 
     rankwise.set_seed()

@@ -115,7 +115,8 @@ std::optional<Resumption> Run::resume() {
   state.log(
       LogLevel::info,
       strformat("resuming from {}{}", folder,
-                result.resized ? "; the job's shape changed, so generators start afresh" : ""));
+                result.resized ? "; the job's shape changed, so any seeded generators start afresh"
+                               : ""));
   ignores_latest_ = false;
   protocol::send_heartbeat();
   return result;

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/log.h"
 #include "data/limits.h"
 #include "protocol/heartbeat.h"
 
@@ -19,6 +20,15 @@ void require_same(const char* key, const Config& stored, const Config& ours) {
 
 std::uint64_t read_count(const Config& state, const char* key, std::uint64_t max) {
   return require_between<std::uint64_t>(key, state.get<std::uint64_t>(key), 0, max);
+}
+
+void warn_of_other_turns(const Config& state, int iterators) {
+  const int saved = state.get("iterators", iterators);
+  if (saved == iterators) return;
+  log_warning(
+      "an iterable dataset was read by {} workers and resumes with {}, so the rest of this epoch "
+      "may repeat or miss samples",
+      saved, iterators);
 }
 
 }  // namespace
@@ -43,12 +53,15 @@ void Cursor::move_to(std::uint64_t epoch, std::uint64_t samples) {
 }
 
 Config Cursor::state_dict() const {
-  return {{"version", kStateVersion},
-          {"epoch", epoch_},
-          {"samples", samples_},
-          {"dataset_size", identity_.dataset_size ? Config(*identity_.dataset_size) : Config()},
-          {"seed", identity_.seed},
-          {"shuffle", identity_.shuffle}};
+  Config state{
+      {"version", kStateVersion},
+      {"epoch", epoch_},
+      {"samples", samples_},
+      {"dataset_size", identity_.dataset_size ? Config(*identity_.dataset_size) : Config()},
+      {"seed", identity_.seed},
+      {"shuffle", identity_.shuffle}};
+  if (identity_.iterators) state.set("iterators", *identity_.iterators);
+  return state;
 }
 
 void Cursor::load_state_dict(const Config& state) {
@@ -57,7 +70,10 @@ void Cursor::load_state_dict(const Config& state) {
     for (const char* key : {"version", "dataset_size", "seed", "shuffle"}) {
       require_same(key, state, ours);
     }
-    move_to(read_count(state, "epoch", kMaxCount), read_count(state, "samples", kMaxCount));
+    const std::uint64_t samples = read_count(state, "samples", kMaxCount);
+    const std::uint64_t epoch = read_count(state, "epoch", kMaxCount);
+    if (samples > 0 && identity_.iterators) warn_of_other_turns(state, *identity_.iterators);
+    move_to(epoch, samples);
   } catch (const ConfigError& error) {
     throw ConfigError(strformat("cannot load this loader state: {}", error.what()));
   }

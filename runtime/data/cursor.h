@@ -14,6 +14,8 @@ struct OrderIdentity {
   std::optional<std::uint64_t> dataset_size;
   std::uint64_t seed = 0;
   bool shuffle = false;
+  /// For an iterable dataset, how many copies of it take turns. It matters only in mid-epoch.
+  std::optional<int> iterators;
 };
 
 /// How far a loader's consumer has come, and how long it has waited.

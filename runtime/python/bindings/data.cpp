@@ -94,10 +94,9 @@ void bind_order(nb::module_& module) {
   nb::class_<Cursor>(module, "LoaderCursor")
       .def(
           "__init__",
-          [](Cursor* self, std::optional<std::uint64_t> size, std::uint64_t seed, bool shuffle) {
-            new (self) Cursor({size, seed, shuffle});
-          },
-          "size"_a.none(), "seed"_a, "shuffle"_a)
+          [](Cursor* self, std::optional<std::uint64_t> size, std::uint64_t seed, bool shuffle,
+             std::optional<int> iterators) { new (self) Cursor({size, seed, shuffle, iterators}); },
+          "size"_a.none(), "seed"_a, "shuffle"_a, "iterators"_a.none())
       .def_prop_ro("epoch", &Cursor::epoch)
       .def_prop_ro("samples", &Cursor::samples)
       .def_prop_ro("iterating", &Cursor::iterating)

@@ -110,6 +110,31 @@ def test_resuming_after_any_batch_continues_the_run(dataset, options, workers):
         assert rest == [batch for batch, _ in run[done:]]
 
 
+def test_an_iterable_that_resumes_with_other_workers_warns(pool, capfd):
+    loader = DataLoader(Stream(6), 2, workers=pool)
+    next(iter(loader))
+    DataLoader(Stream(6), 2, workers=pool).load_state_dict(loader.state_dict())
+    assert "may repeat" not in capfd.readouterr().err
+    DataLoader(Stream(6), 2).load_state_dict(loader.state_dict())
+    assert f"read by {len(pool)} workers and resumes with 1" in capfd.readouterr().err
+
+
+def test_a_sampler_that_fails_to_start_costs_no_epoch():
+    class Sampler:
+        is_ready = False
+
+        def __iter__(self):
+            assert self.is_ready, "not yet"
+            return iter(range(4))
+
+    loader = DataLoader(range(4), 2, sampler=Sampler())
+    with pytest.raises(AssertionError, match="not yet"):
+        iter(loader)
+    loader.sampler.is_ready = True
+    next(iter(loader))
+    assert loader.epoch == 0
+
+
 def test_a_state_must_fit():
     state = DataLoader(range(10), seed=3).state_dict()
     with pytest.raises(ConfigError, match="dataset_size is 10, but this loader's is 11"):

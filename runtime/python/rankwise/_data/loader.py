@@ -81,8 +81,9 @@ class DataLoader:
             persistent_workers = not hasattr(dataset, "set_epoch")
         self.persistent_workers = persistent_workers
         self._size = self._measure()
-        self._cursor = _core.LoaderCursor(self._size, seed, self._shuffle)
         self._pool = self._choose_pool(num_workers, workers)
+        iterators = (self.num_workers or 1) if iterable else None
+        self._cursor = _core.LoaderCursor(self._size, seed, self._shuffle, iterators)
         self._line: Line | None = None
         self._feed: _core.LoaderFeed | PythonFeed
         self._lock = threading.Lock()
@@ -139,7 +140,12 @@ class DataLoader:
             if self._line is None or size != self._size or not self.persistent_workers:
                 self._connect(size)
             self._cursor.start_epoch()
-            self._feed.seek()
+            try:
+                self._feed.seek()
+            except BaseException:
+                # Reloading the position ends the iteration, so that a retry skips no epoch.
+                self._cursor.load_state_dict(self._cursor.state_dict())
+                raise
         return _Epoch(self)
 
     def set_epoch(self, epoch: int) -> None:

@@ -1,6 +1,7 @@
 """Rankwise for PyTorch. Importing this imports torch; importing `rankwise` does not."""
 
+from rankwise._data import get_worker_info
 from rankwise.torch._group import init_process_group
-from rankwise.torch.data import DataLoader, get_worker_info
+from rankwise.torch._loader import DataLoader
 
 __all__ = ["DataLoader", "get_worker_info", "init_process_group"]

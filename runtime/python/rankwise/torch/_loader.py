@@ -9,13 +9,11 @@ from typing import Any
 import torch
 
 from rankwise import _core, _data
-from rankwise._data import WorkerPool, get_worker_info
+from rankwise._data import WorkerPool
 from rankwise._data.arguments import is_iterable_dataset
 from rankwise._data.lines import Line
 from rankwise.torch._collate import TorchBatches
 from rankwise.torch._pinning import Pinner
-
-__all__ = ["DataLoader", "get_worker_info"]
 
 
 class _TorchPool(WorkerPool):
