@@ -213,6 +213,7 @@ class CommandLine {
         ->capture_default_str();
     rendering
         .add_option("--agent-pull-policy", render_.agent_pull_policy, "As the operator is set up")
+        ->check(CLI::IsMember({"Always", "IfNotPresent", "Never"}))
         ->capture_default_str();
     rendering
         .add_option("--agent-pull-secret", render_.agent_pull_secrets, "As the operator is set up")

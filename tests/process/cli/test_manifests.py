@@ -105,6 +105,7 @@ def test_render_prints_the_same_objects_in_both_formats():
     assert not plugin(*flags, input=JOB.replace("python, train.py", "run"), code=1).stdout
     elsewhere = JOB.replace("llama", "llama, namespace: other")
     assert "does not match -n ml" in plugin(*flags, input=elsewhere, code=2).stderr
+    assert "IfNotPresent" in plugin(*flags, "--agent-pull-policy=never", input=JOB, code=2).stderr
 
 
 def test_a_full_disk_is_an_error():
