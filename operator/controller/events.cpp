@@ -1,9 +1,21 @@
 #include "base/strformat.h"
+#include "base/wait.h"
 #include "controller/executor.h"
 #include "controller/json_log.h"
 #include "job/text.h"
 
 namespace rankwise::controller {
+namespace {
+
+/// True once a minute at most, because what stops one job's Events usually stops those of all.
+bool is_time_to_warn() {
+  static std::atomic<Deadline> quiet_until{Deadline::min()};
+  const Deadline now = Clock::now();
+  Deadline until = quiet_until.load();
+  return now >= until && quiet_until.compare_exchange_strong(until, now + std::chrono::minutes(1));
+}
+
+}  // namespace
 
 void Executor::post_events() const {
   for (const job::Event& event : decision_.events) {
@@ -12,7 +24,8 @@ void Executor::post_events() const {
     try {
       post_event(event);
     } catch (const Error& error) {  // the status says the same, so an Event is not worth a retry
-      log_job(LogLevel::debug, job_, strformat("cannot post an Event: {}", error.what()));
+      log_job(is_time_to_warn() ? LogLevel::warning : LogLevel::debug, job_,
+              strformat("cannot post an Event: {}", error.what()));
     }
   }
 }

@@ -94,6 +94,16 @@ def test_a_failed_delete_is_retried_and_a_stuck_pod_is_passed_over(rig):
 
 
 @side_by_side
+def test_refused_events_are_warned_of_sparingly_and_stop_no_job(rig):
+    fault = rig.proxy.fail("POST", "/events", status=403, times=None, message="no events here")
+    with rig.operator() as operator:
+        for name in ("first", "second", "third"):
+            run_set(rig.space.submit(direct_job(name, 1)), 0, 1)
+        wait_until(lambda: fault.hits >= 3 and "no events here" in operator.log())
+        assert operator.log().count("cannot post an Event") < fault.hits
+
+
+@side_by_side
 def test_a_deadline_and_a_ttl_fire_across_restarts_of_the_operator(rig):
     with rig.operator() as operator:
         job = rig.space.submit(direct_job("timed", 1, activeDeadlineSeconds=4))
