@@ -21,8 +21,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t kMaxCredentialBytes = std::size_t{1} << 20;
-// Long enough to log in through a browser.
-constexpr auto kPluginTimeout = 5min;
 
 bool is_interactive(const ExecPlugin& plugin) {
   const bool terminal = ::isatty(STDIN_FILENO) == 1;
@@ -50,28 +48,31 @@ pid_t start_plugin(const ExecPlugin& plugin, const Fd& output) {
   }
 }
 
-int reap(pid_t pid) {
+int await_exit(pid_t pid, Deadline deadline) {
   int status = 0;
-  while (::waitpid(pid, &status, 0) < 0 && errno == EINTR) {
+  while (::waitpid(pid, &status, WNOHANG) == 0) {
+    if (Clock::now() >= deadline) throw ConfigError("it did not exit in time");
+    sleep_until(Clock::now() + 2ms);
   }
   return status;
 }
 
-std::string plugin_output(const ExecPlugin& plugin) {
+std::string plugin_output(const ExecPlugin& plugin, Deadline deadline) {
   std::array<int, 2> ends{};
   if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw_errno("cannot make a pipe");
   const Fd reader(ends[0]);
   const pid_t pid = start_plugin(plugin, Fd(ends[1]));
   std::string output;
+  int status = 0;
   try {
-    output =
-        read_all(reader.get(), "its output", kMaxCredentialBytes, Clock::now() + kPluginTimeout);
+    output = read_all(reader.get(), "its output", kMaxCredentialBytes, deadline);
+    status = await_exit(pid, deadline);
   } catch (const Error&) {
     ::kill(pid, SIGKILL);
-    reap(pid);
+    await_exit(pid, kNoDeadline);
     throw;
   }
-  if (const int status = reap(pid); status != 0) throw ConfigError("it " + describe_exit(status));
+  if (status != 0) throw ConfigError("it " + describe_exit(status));
   return output;
 }
 
@@ -83,8 +84,8 @@ Json parse_quietly(const std::string& output) {
   }
 }
 
-Credentials run_plugin(const ExecPlugin& plugin) try {
-  const Json answer = parse_quietly(plugin_output(plugin));
+Credentials run_plugin(const ExecPlugin& plugin, Deadline deadline) try {
+  const Json answer = parse_quietly(plugin_output(plugin, deadline));
   if (text_at(answer, "kind") != "ExecCredential" ||
       text_at(answer, "apiVersion") != plugin.api_version) {
     throw ConfigError("it did not print an ExecCredential of " + plugin.api_version);
@@ -107,7 +108,7 @@ Credentials run_plugin(const ExecPlugin& plugin) try {
 
 }  // namespace
 
-Credentials fetch_credentials(const ClusterConfig& config) {
+Credentials fetch_credentials(const ClusterConfig& config, Clock::duration plugin_timeout) {
   Credentials credentials{config.token, config.endpoint.client_certificate,
                           config.endpoint.client_key};
   if (!config.token_file.empty()) {
@@ -115,7 +116,7 @@ Credentials fetch_credentials(const ClusterConfig& config) {
     if (credentials.token.empty()) throw ConfigError(config.token_file + " holds no token");
     credentials.expiry = Clock::now() + config.token_reload_period;
   } else if (config.exec && credentials.token.empty() && credentials.client_key.empty()) {
-    credentials = run_plugin(*config.exec);
+    credentials = run_plugin(*config.exec, Clock::now() + plugin_timeout);
   }
   if (std::ranges::any_of(credentials.token, [](unsigned char c) { return c < ' '; })) {
     throw ConfigError("the token holds a line break or another control character");

@@ -16,6 +16,8 @@ struct Credentials {
 };
 
 /// Reads the token file or runs the exec plugin, if there is one. Throws ConfigError.
-Credentials fetch_credentials(const ClusterConfig& config);
+/// The default timeout is long enough to log in through a browser.
+Credentials fetch_credentials(const ClusterConfig& config,
+                              Clock::duration plugin_timeout = std::chrono::minutes(5));
 
 }  // namespace rankwise::kube

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "kube/cluster_config.h"
+#include "kube/credentials.h"
 #include "kube/proxy.h"
 #include "kube/resource.h"
 #include "kube/timestamp.h"
@@ -188,6 +189,16 @@ TEST(Proxy, NoProxyTakesNamesPortsAndNetworks) {
   for (const char* host : {"notcorp.test", "sub.test", "one.test", "10.128.0.1"}) {
     EXPECT_EQ(proxy_for(Url::parse(strformat("https://{}", host)), variables), "http://p:3128")
         << host;
+  }
+}
+
+TEST(Credentials, APluginThatNeverExitsIsEndedWithItsOutputOpenOrClosed) {
+  for (const char* script : {"exec sleep 30", "exec sleep 30 >&-"}) {
+    const ClusterConfig config{
+        .exec = ExecPlugin{.command = {"sh", "-c", script}, .environment = current_environment()}};
+    EXPECT_THAT(error_of([&] { fetch_credentials(config, std::chrono::milliseconds(300)); }),
+                HasSubstr("in time"))
+        << script;
   }
 }
 
