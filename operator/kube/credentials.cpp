@@ -97,7 +97,11 @@ Credentials run_plugin(const ExecPlugin& plugin, Deadline deadline) try {
       (credentials.token.empty() && credentials.client_key.empty())) {
     throw ConfigError("it gave neither a token nor a certificate with its key");
   }
-  if (const auto expiry = parse_time(text_at(status, "expirationTimestamp"))) {
+  // Go's zero time, in the year 1, means no expiry.
+  const std::string time = text_at(status, "expirationTimestamp");
+  if (!member(status, "expirationTimestamp").is_null() && !time.starts_with("0001-01-01T")) {
+    const auto expiry = parse_time(time);
+    if (!expiry) throw ConfigError("its expirationTimestamp is not an RFC 3339 time");
     credentials.expiry = deadline_after(*expiry - std::chrono::system_clock::now());
   }
   return credentials;

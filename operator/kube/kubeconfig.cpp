@@ -106,7 +106,12 @@ ExecPlugin read_exec(const Entry& exec, const Environment& environment) {
   for (const Entry& variable : exec.children("env")) {
     plugin.environment[variable.text("name")] = variable.text("value");
   }
-  if (exec.has("interactiveMode")) plugin.interactive_mode = exec.text("interactiveMode");
+  if (const std::string mode = exec.text("interactiveMode"); !mode.empty()) {
+    if (mode != "Never" && mode != "IfAvailable" && mode != "Always") {
+      exec.fail("interactiveMode", "must be Never, IfAvailable or Always");
+    }
+    plugin.interactive_mode = mode;
+  }
   return plugin;
 }
 

@@ -94,12 +94,21 @@ def test_a_plugins_new_certificate_gets_new_connections(connect, server, plugin,
         ({"command": "yes"}, "larger than the limit"),
         ({"apiVersion": VERSION + "beta1"}, "did not print an ExecCredential of"),
         ({"interactiveMode": "Always"}, "needs a terminal"),
+        ({"interactiveMode": "never"}, "must be Never, IfAvailable or Always"),
         ({}, "neither a token nor a certificate"),
     ],
 )
 def test_a_plugin_that_fails_is_explained(connect, plugin, change, expected):
     with pytest.raises(ClientError, match=expected):
         connect(user={"exec": {**plugin()["exec"], **change}})
+
+
+@pytest.mark.parametrize("transport", ["curl"])
+def test_an_unreadable_expiry_is_not_taken_for_none(connect, plugin):
+    never = plugin(token="lasting", expirationTimestamp="0001-01-01T00:00:00Z")
+    assert connect(user=never).get()["token"] == "lasting"
+    with pytest.raises(ClientError, match="expirationTimestamp is not an RFC 3339 time"):
+        connect(user=plugin(token="brief", expirationTimestamp="2030-01-01 00:00"))
 
 
 def test_requests_keep_to_the_rate_limit(connect):
