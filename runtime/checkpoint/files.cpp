@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <cstdio>
 
 #include "base/errors.h"
@@ -50,6 +51,29 @@ void sync_below(const Path& root, const Path& relative, FileSizes& sizes) {
     sizes[relative / name] = size_of_open(file, path);
   }
   sync_path(root / relative);
+}
+
+bool survives_json(const Config& value) { return Config::parse(value.dump()) == value; }
+
+/// The first part of `value` that JSON would change, or empty. `place` is the way to `value`.
+std::string describe_loss(const Config& value, const std::string& place) {
+  std::string loss;
+  if (value.is_map()) {
+    for (const auto& [name, item] : value.map()) {
+      const std::string inner = strformat("{}[{:.80}]", place, Config(name).dump());
+      loss = survives_json(name) ? describe_loss(item, inner)
+                                 : inner + " has a name that is not UTF-8";
+      if (!loss.empty()) break;
+    }
+  } else if (value.is_list()) {
+    for (std::size_t i = 0; i < value.list().size() && loss.empty(); ++i) {
+      loss = describe_loss(value.list()[i], strformat("{}[{}]", place, i));
+    }
+  } else if (!survives_json(value)) {
+    if (value.is_string()) return place + " is text that is not UTF-8";
+    return place + (std::isnan(value.as<double>()) ? " is NaN" : " is infinite");
+  }
+  return loss;
 }
 
 }  // namespace
@@ -108,11 +132,13 @@ FileSizes sync_tree(const Path& folder) {
 
 void write_json(const Path& path, const Config& value) {
   const std::string text = value.dump() + '\n';
-  if (text.size() > kMaxJsonBytes || Config::parse(text) != value) {
+  if (text.size() > kMaxJsonBytes) {
+    throw ConfigError(strformat("cannot write {}: its {} bytes are over the limit of 256 MiB",
+                                path.native(), text.size()));
+  }
+  if (Config::parse(text) != value) {
     throw ConfigError(
-        strformat("cannot write {}: it would hold NaN, an infinity, a name or text "
-                  "that is not UTF-8, or more than 256 MiB",
-                  path.native()));
+        strformat("cannot write {} as JSON: {}", path.native(), describe_loss(value, "state")));
   }
   const Path draft = path.native() + ".draft";
   const Fd file = open_path(draft, O_WRONLY | O_CREAT | O_TRUNC);

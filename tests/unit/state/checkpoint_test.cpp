@@ -247,5 +247,16 @@ TEST_F(Saves, BadInputIsNamed) {
   EXPECT_FALSE(Checkpoints::find_latest(root_));
 }
 
+TEST_F(Saves, WhatJsonCannotHoldIsNamedWithItsPlace) {
+  const auto refusal = [&](const Config& item) {
+    const Config state{{"a", 1}, {"b", Config::List{Config(0.5), item}}};
+    return error_of<ConfigError>([&] { checkpoint::write_json(temp_.path() / "state", state); });
+  };
+  EXPECT_THAT(refusal(std::nan("")), HasSubstr(R"(state["b"][1] is NaN)"));
+  EXPECT_THAT(refusal(-HUGE_VAL), HasSubstr("[1] is infinite"));
+  EXPECT_THAT(refusal("\xff"), HasSubstr("[1] is text that is not UTF-8"));
+  EXPECT_THAT(refusal(Config().set("\xff", 1)), HasSubstr("has a name that is not UTF-8"));
+}
+
 }  // namespace
 }  // namespace rankwise
