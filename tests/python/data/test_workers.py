@@ -244,3 +244,19 @@ def test_the_parents_variables_never_change(monkeypatch, value):
     with pytest.raises(DataError, match="exited with code 1"):
         list(DataLoader([0], num_workers=1))
     assert environment() == before
+
+
+def test_workers_find_rankwise_in_a_folder_with_a_colon(run_script, tmp_path):
+    link = tmp_path / "a:b"
+    link.symlink_to(Path(rankwise.__file__).parents[1])
+    source = """
+        import os, sys
+        import rankwise
+
+        link = os.environ["LINK"]
+        home = os.path.realpath(link)
+        sys.path[:] = [link if os.path.realpath(p) == home else p for p in sys.path]
+        assert link in sys.path
+        print(len(list(rankwise.DataLoader([1, 2, 3], num_workers=1, batch_size=1))))
+    """
+    assert run_script(source, LINK=str(link)) == "3\n"

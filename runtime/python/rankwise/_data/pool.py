@@ -8,10 +8,10 @@ from rankwise._data.arguments import whole_number
 # Not the user's script, which therefore needs no main guard.
 _PROGRAM = """\
 import sys
-sys.path[:] = sys.argv[1].split(":")
+sys.path[:] = sys.argv[2:]
 from rankwise import _core
 _core.become_loader_worker()
-for name in sys.argv[2:]:
+for name in sys.argv[1].split():
     try:
         __import__(name)
     except ImportError:
@@ -46,9 +46,9 @@ class WorkerPool:
 
     def _started(self) -> _core.LoaderPool:
         if self._pool is None:
-            path = ":".join(map(str, sys.path))
+            arguments = [" ".join(self._preload), *map(str, sys.path)]
             # Unbuffered, because workers end by SIGKILL.
             options = ["-u", *["-O"] * sys.flags.optimize]
-            command = [sys.executable, *options, "-c", _PROGRAM, path, *self._preload]
+            command = [sys.executable, *options, "-c", _PROGRAM, *arguments]
             self._pool = _core.LoaderPool(self._size, command)
         return self._pool
