@@ -38,6 +38,15 @@ def test_tokens(tmp_path, batches):
     np.testing.assert_array_equal(np.concatenate(delivered), list(dataset))
 
 
+def test_a_samplers_keys_mean_what_they_mean_to_the_source(tmp_path, batches):
+    dataset = tokens_from(tmp_path / "a.bin", 0)
+    keys = [-1, 2, np.int64(-10)]
+    np.testing.assert_array_equal(batches(dataset, sampler=keys)[0], [dataset[k] for k in keys])
+    for key, expected in [(-11, "sample -11 is outside a dataset of 10"), ("a", "got 'a'")]:
+        with pytest.raises(DataError, match=expected):
+            batches(dataset, sampler=[key])
+
+
 def test_arrays(tmp_path, batches):
     x, y = np.arange(24.0).reshape(4, 3, 2), np.arange(4)
     np.save(tmp_path / "x", x)

@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import numbers
+import operator
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -10,7 +11,7 @@ from typing import Any
 
 import cloudpickle
 
-from rankwise._core import ConfigError, LoaderCursor, LoaderPipeline
+from rankwise._core import ConfigError, DataError, LoaderCursor, LoaderPipeline
 
 Delivery = tuple[Any, int]
 """A batch's arrays, and its number of samples."""
@@ -84,15 +85,30 @@ def _stand_in(key: Any) -> int:
     return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest(), "little")
 
 
+def _native_index(key: Any, size: int) -> int:
+    """The sample that `source[key]` would read. The reader itself refuses one past the end."""
+    try:
+        index = operator.index(key)
+    except TypeError:
+        raise DataError(f"this dataset's keys are whole numbers, got {key!r:.200}") from None
+    if not -size <= index < 2**63:
+        raise DataError(f"sample {index} is outside a dataset of {size}")
+    return index + size if index < 0 else index
+
+
 class SamplerFeed(PythonFeed):
+    """`native_size` is the dataset's size if it is read without Python, which takes no keys."""
+
     def __init__(
         self,
         cursor: LoaderCursor,
         pipeline: LoaderPipeline,
         seed: int,
         batch_sampler: Iterable[Iterable[Any]],
+        native_size: int | None,
     ) -> None:
         super().__init__(cursor, pipeline, seed)
+        self._native_size = native_size
         self._batch_sampler = batch_sampler
         self._batches: Iterator[Iterable[Any]] = iter(())
         self._submitted = 0
@@ -120,6 +136,8 @@ class SamplerFeed(PythonFeed):
     def _submit(self, keys: list[Any]) -> None:
         if all(map(_is_index, keys)):
             indices, details = list(map(int, keys)), b""
+        elif self._native_size is not None:
+            indices, details = [_native_index(key, self._native_size) for key in keys], b""
         else:
             indices, details = list(map(_stand_in, keys)), cloudpickle.dumps(keys)
         self._pipeline.submit(self._seed, self._cursor.epoch, indices, details)

@@ -216,7 +216,8 @@ class DataLoader:
         if self._work.iterable:
             self._feed = StreamFeed(cursor, pipeline, seed, self.num_workers or 1)
         elif self.batch_sampler is not None:
-            self._feed = SamplerFeed(cursor, pipeline, seed, self.batch_sampler)
+            native_size = size if is_native(self._work) else None
+            self._feed = SamplerFeed(cursor, pipeline, seed, self.batch_sampler, native_size)
         else:
             self._feed = _core.LoaderFeed(self._plan(), cursor, pipeline, self.persistent_workers)
         self._line, self._size = line, size
