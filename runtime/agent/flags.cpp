@@ -4,11 +4,11 @@
 
 #include <algorithm>
 #include <cctype>
-#include <charconv>
 #include <deque>
 #include <limits>
 #include <sstream>
 
+#include "base/seconds.h"
 #include "base/strformat.h"
 #include "rankwise/error.h"
 
@@ -108,16 +108,6 @@ std::string describe_flags(const std::vector<Flag>& flags) {
 
 int parse_count(const std::string& source, const std::string& value) {
   return static_cast<int>(parse_integer(source, value, 0, std::numeric_limits<int>::max()));
-}
-
-launcher::Seconds parse_seconds(const std::string& source, const std::string& value) {
-  double seconds = 0;
-  const char* end = value.data() + value.size();
-  const auto result = std::from_chars(value.data(), end, seconds);
-  if (result.ec != std::errc() || result.ptr != end) {
-    throw ConfigError(strformat("{} must be a number of seconds, got \"{:.80}\"", source, value));
-  }
-  return launcher::Seconds(seconds);
 }
 
 std::vector<std::string> split_at_commas(const std::string& value) {

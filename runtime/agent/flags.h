@@ -30,7 +30,6 @@ std::vector<std::string> parse_flags(const std::vector<Flag>& flags, std::span<c
 std::string describe_flags(const std::vector<Flag>& flags);
 
 int parse_count(const std::string& source, const std::string& value);
-launcher::Seconds parse_seconds(const std::string& source, const std::string& value);
 std::vector<std::string> split_at_commas(const std::string& value);
 
 /// The flags that `rankwise run` and a pod's agent share.

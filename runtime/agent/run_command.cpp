@@ -4,6 +4,7 @@
 #include "agent/flags.h"
 #include "agent/machine.h"
 #include "agent/output_flags.h"
+#include "base/seconds.h"
 #include "base/strformat.h"
 #include "protocol/variables.h"
 #include "rankwise/error.h"

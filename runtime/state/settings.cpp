@@ -2,9 +2,9 @@
 
 #include <unistd.h>
 
-#include <charconv>
 #include <limits>
 
+#include "base/seconds.h"
 #include "base/strformat.h"
 #include "protocol/variables.h"
 #include "state/variables.h"
@@ -38,15 +38,6 @@ store::Endpoint endpoint_of(const Identity& identity, int attempt, Variables& va
                                 port, kMasterPort, master_port, kStorePort));
   }
   return {.host = identity.master_addr, .port = port};
-}
-
-Seconds parse_timeout(std::string_view text) {
-  double seconds = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), seconds);
-  if (error != std::errc() || end != text.end()) {
-    throw ConfigError(strformat("{} must be a number of seconds, got \"{:.80}\"", kTimeout, text));
-  }
-  return checked_timeout(kTimeout, Seconds(seconds));
 }
 
 }  // namespace
@@ -84,7 +75,8 @@ Settings read_settings(const Environment& environment) {
                                : Topology({.world_size = identity.world_size});
   if (const auto name = variables.text({kBackend}))
     settings.backend = parse_backend(kBackend, *name);
-  if (const auto text = variables.text({kTimeout})) settings.timeout = parse_timeout(*text);
+  if (const auto text = variables.text({kTimeout}))
+    settings.timeout = checked_timeout(kTimeout, parse_seconds(kTimeout, *text));
   return settings;
 }
 

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <chrono>
+#include <string_view>
+
+namespace rankwise {
+
+/// `text` as a decimal number, whose range the caller checks; otherwise a ConfigError that names
+/// `what`.
+std::chrono::duration<double> parse_seconds(std::string_view what, std::string_view text);
+
+}  // namespace rankwise
