@@ -57,7 +57,8 @@ Draft draft_from_indexed_job(const Manifest& source) {
   draft.pod_template = member(spec, "template");
   draft.template_field = "spec.template";
   keep_index_variable(draft.pod_template);
-  draft.master_host = text_at(source.object, "metadata", "name") + "-0";
+  if (const std::string name = text_at(source.object, "metadata", "name"); !name.empty())
+    draft.master_host = name + "-0";
   draft.node_rank_variables = {kIndexVariable};
   return draft;
 }

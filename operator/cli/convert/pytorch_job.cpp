@@ -148,7 +148,8 @@ Draft draft_from_pytorch_job(const Manifest& source) {
   draft.warn_of_rest(policy, "spec.runPolicy",
                      {"activeDeadlineSeconds", "ttlSecondsAfterFinished", "suspend", "backoffLimit",
                       "schedulingPolicy"});
-  draft.master_host = text_at(source.object, "metadata", "name") + "-master-0";
+  if (const std::string name = text_at(source.object, "metadata", "name"); !name.empty())
+    draft.master_host = name + "-master-0";
   draft.node_rank_variables = {"RANK"};
   // Kubeflow multiplies WORLD_SIZE by nprocPerNode only when that is a number.
   if (draft.processes.value_or(1) == 1) draft.node_count_variables = {"WORLD_SIZE"};

@@ -82,6 +82,7 @@ class Adapter {
       text = rename_variable(text, name, "NODE_RANK");
     for (const std::string& name : draft_.node_count_variables)
       text = rename_variable(text, name, "NNODES");
+    if (draft_.master_host.empty()) return text;
     return replace_host(text, draft_.master_host, "$(MASTER_ADDR)");
   }
 

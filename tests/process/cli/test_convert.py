@@ -165,6 +165,12 @@ def test_fixed_ranks_and_addresses_become_variables_but_etcd_stays():
     assert converted(etcd) == etcd
 
 
+def test_a_generated_name_makes_no_word_a_host():
+    text = INDEXED_JOB.replace("{name: gpt}", "{generateName: gpt-}")
+    (_, job), _, _ = convert(text.replace("printenv,", 'printenv, "-0",'))
+    assert job["spec"]["template"]["spec"]["containers"][0]["command"][-2] == "-0"
+
+
 def test_what_has_no_equivalent_is_refused():
     for old, new, expected in [
         ("parallelism: 2", "parallelism: 1", "<stdin>:16: spec.parallelism"),
