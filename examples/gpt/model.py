@@ -31,6 +31,8 @@ def _summed(x: Tensor, group: dist.ProcessGroup) -> Tensor:
 class Attention(nn.Module):
     def __init__(self, width: int, heads: int, shards: int) -> None:
         super().__init__()
+        if heads % shards:
+            raise ValueError(f"{heads} heads cannot be split over {shards} tensor-parallel ranks")
         self.heads = heads // shards
         self.inward = nn.Linear(width, 3 * width // shards)
         self.outward = nn.Linear(width // shards, width, bias=False)

@@ -7,6 +7,13 @@ namespace {
 constexpr int kJobBackoffLimit = 6;
 constexpr const char* kIndexVariable = "JOB_COMPLETION_INDEX";
 
+/// Whether a rule is about the first container, which becomes the trainer.
+bool covers_trainer(const Json& rule, const Draft& draft) {
+  const std::string name = text_at(rule, "onExitCodes", "containerName");
+  const Json::List& containers = items_at(draft.pod_template, "spec", "containers");
+  return name.empty() || (!containers.empty() && text_at(containers.front(), "name") == name);
+}
+
 void take_failure_policy(const Json& policy, Draft& draft) {
   std::size_t index = 0;
   for (const Json& rule : items_at(policy, "rules")) {
@@ -17,7 +24,8 @@ void take_failure_policy(const Json& policy, Draft& draft) {
     if (action == "Ignore" && conditions.size() == 1 &&
         text_at(conditions[0], "type") == "DisruptionTarget")
       continue;
-    if (action != "FailJob" || text_at(rule, "onExitCodes", "operator") != "In") {
+    if (action != "FailJob" || text_at(rule, "onExitCodes", "operator") != "In" ||
+        !covers_trainer(rule, draft)) {
       draft.warn(field, "does not carry over");
       continue;
     }
@@ -49,12 +57,12 @@ Draft draft_from_indexed_job(const Manifest& source) {
   draft.spec.set("nodes", *nodes);
   job::put(draft.spec, {"restart", "limit"}, kJobBackoffLimit);
   draft.take_run_policy(spec, "spec");
+  draft.pod_template = member(spec, "template");
   take_failure_policy(member(spec, "podFailurePolicy"), draft);
   draft.warn_of_rest(spec, "spec",
                      {"template", "completions", "completionMode", "parallelism", "backoffLimit",
                       "suspend", "activeDeadlineSeconds", "ttlSecondsAfterFinished",
                       "podFailurePolicy", "podReplacementPolicy", "selector", "manualSelector"});
-  draft.pod_template = member(spec, "template");
   draft.template_field = "spec.template";
   keep_index_variable(draft.pod_template);
   if (const std::string name = text_at(source.object, "metadata", "name"); !name.empty())

@@ -1,6 +1,6 @@
 #include <strings.h>
 
-#include <cstdlib>
+#include <charconv>
 #include <numeric>
 
 #include "base/strformat.h"
@@ -90,7 +90,9 @@ void take_roles(Draft& draft) {
 void take_process_count(const Json& count, const std::string& field, Draft& draft) {
   const std::string text = count.is_string() ? count.as<std::string>() : count.dump();
   if (count.is_null() || text == "gpu") return;
-  if (const int number = job::int_of(std::strtoll(text.c_str(), nullptr, 10)).value_or(0);
+  int number = 0;
+  if (std::from_chars(text.data(), text.data() + text.size(), number).ptr ==
+          text.data() + text.size() &&
       number > 0) {
     draft.processes = number;
   } else if (text != "auto" ||

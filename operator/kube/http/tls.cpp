@@ -54,6 +54,14 @@ TlsSettings::TlsSettings(const Endpoint& endpoint, std::string server_name)
     ERR_clear_error();
     throw ConfigError("the client key is not the unencrypted PEM key of the client certificate");
   }
+  // `apply` runs inside the HTTP library and cannot throw; a refusal there would look like a 401.
+  const std::shared_ptr<SSL_CTX> trial(SSL_CTX_new(TLS_client_method()), SSL_CTX_free);
+  if (SSL_CTX_use_certificate(trial.get(), chain_.front().get()) != 1) {
+    const char* reason = ERR_reason_error_string(ERR_get_error());
+    ERR_clear_error();
+    throw ConfigError(strformat("OpenSSL refuses the client certificate: {}",
+                                reason != nullptr ? reason : "no reason given"));
+  }
 }
 
 void TlsSettings::apply(SSL_CTX* context) {

@@ -132,6 +132,7 @@ def workers(command, gpus=0, role=None, **spec):
         (workers(None, "8"), {"launch": "Direct"}, "read NODE_RANK"),
         (workers(["torchrun", "t.py"], nprocPerNode="4"), {"processesPerNode": 4}, ""),
         (workers(["torchrun", "t.py"], nprocPerNode="cpu"), {}, "set processesPerNode"),
+        (workers(["torchrun", "t.py"], nprocPerNode="4x"), {}, "set processesPerNode"),
         (workers(["t.py"], role={"restartPolicy": "Never"}), {"restart": {"limit": 0}}, ""),
         (
             workers(["t.py"], role={"restartPolicy": "ExitCode"}),
@@ -163,6 +164,14 @@ def test_fixed_ranks_and_addresses_become_variables_but_etcd_stays():
     assert converted("--rdzv_endpoint=a:1") == "--rdzv_endpoint=$(MASTER_ADDR):$(MASTER_PORT)"
     etcd = "--rdzv_endpoint=store:2379 --rdzv_backend=etcd-v2"
     assert converted(etcd) == etcd
+
+
+@pytest.mark.parametrize(("container", "fatal"), [("trainer", [42]), ("sidecar", None)])
+def test_only_the_trainers_exit_codes_become_fatal(container, fatal):
+    text = INDEXED_JOB.replace("values: [42]", f"values: [42], containerName: {container}")
+    (_, job), _, result = convert(text)
+    assert job["spec"]["restart"].get("fatalExitCodes") == fatal
+    assert ("rules[0]" in result.stderr) == (fatal is None)
 
 
 def test_a_generated_name_makes_no_word_a_host():

@@ -15,8 +15,8 @@ from harness.kube_driver import TRANSPORTS, Driver
 def pki(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pki")
 
-    def issue(name, *flags):
-        command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 2"
+    def issue(name, *flags, key="ec -pkeyopt ec_paramgen_curve:P-256"):
+        command = f"openssl req -x509 -newkey {key} -noenc -days 2"
         files = ["-subj", f"/CN={name}", "-keyout", f"{name}.key", "-out", f"{name}.crt"]
         subprocess.run(
             [*command.split(), *files, *flags], cwd=folder, check=True, capture_output=True
@@ -28,6 +28,7 @@ def pki(tmp_path_factory):
     issue("server", *signed, "-addext", "subjectAltName=IP:127.0.0.1,DNS:api.test")
     issue("alice", *signed)
     issue("bob", *signed)
+    issue("weak", *signed, key="rsa:512")
     return folder
 
 

@@ -66,6 +66,12 @@ def test_a_client_certificate_is_presented_and_a_wrong_key_named(connect, pki):
         connect(user={**user, "client-key": pki / "bob.key"}).get()
 
 
+def test_a_certificate_that_openssl_refuses_is_not_left_out_in_silence(connect, pki):
+    user = {"client-certificate": pki / "weak.crt", "client-key": pki / "weak.key"}
+    with pytest.raises(ClientError, match="key too small"):
+        connect(user=user).get()
+
+
 def test_a_redirect_is_not_followed(connect, server):
     server.script = [lambda h: h.reply(302, Location="/elsewhere")]
     with pytest.raises(ClientError, match="ApiError: HTTP 302"):
