@@ -1,7 +1,8 @@
 """`toy_trainer.py FOLDER STEPS`: a training run with no framework, so that it restarts at once.
 
 Its weights depend on every sample, their order and each rank's generator. It works slowly, and
-holds before its last step, until FOLDER/finish exists. It saves every five steps.
+holds before its last step, until FOLDER/finish exists. It saves every five turns, which are
+steps until it holds: saving one step again would open a new run, and look like a restart.
 """
 
 import os
@@ -32,10 +33,10 @@ rankwise.seed_per_rank()
 loader = rankwise.DataLoader(Noisy(), GLOBAL_BATCH // state.world_size, shuffle=True, num_workers=1)
 checkpoints = rankwise.Checkpoints(folder / "checkpoints")
 checkpoints.track(loader)
-weights, seen, step = np.zeros(SAMPLES), np.zeros(SAMPLES, int), 0
+weights, seen, step, turns = np.zeros(SAMPLES), np.zeros(SAMPLES, int), 0, 0
 if saved := checkpoints.resume():
     stored = np.load(saved.path / "model.npz")
-    weights, seen, step = stored["weights"], stored["seen"], saved.step
+    weights, seen, step, turns = stored["weights"], stored["seen"], int(stored["step"]), saved.step
 
 
 def batches():
@@ -46,7 +47,6 @@ def batches():
 
 stream = batches()
 me = (state.attempt, os.environ.get("RANKWISE_TOKEN"))
-turns = 0
 while step < total_steps:
     hurry = state.broadcast((folder / "finish").exists())
     if not hurry:
@@ -63,9 +63,9 @@ while step < total_steps:
     stopping = state.should_stop()
     turns += 1
     if stopping or (not hurry and turns % 5 == 0):
-        with checkpoints.save(step) as path:
+        with checkpoints.save(turns) as path:
             if state.is_main_process:
-                np.savez(path / "model.npz", weights=weights, seen=seen)
+                np.savez(path / "model.npz", weights=weights, seen=seen, step=step)
     if stopping:
         sys.exit()
 if state.is_main_process:

@@ -20,31 +20,45 @@ kubeadm_phase() {
     --kubernetes-version "$(kubeadm version -o short)" >>"$dir/log/kubeadm.log" 2>&1
 }
 
-keep_api_server_running() {
-  local pki=$dir/pki
+keep_running() { # keep_running PROGRAM ARGS...
   while :; do
-    # WatchList needs progress requests, which etcd 3.4.23 lacks.
-    start kube-apiserver --etcd-servers http://127.0.0.1:2379 --advertise-address "$api" \
-      --service-cluster-ip-range 10.96.0.0/12 --authorization-mode Node,RBAC --allow-privileged \
-      --feature-gates WatchList=false --enable-admission-plugins OwnerReferencesPermissionEnforcement \
-      --client-ca-file "$pki/ca.crt" --tls-cert-file "$pki/apiserver.crt" --tls-private-key-file "$pki/apiserver.key" \
-      --kubelet-client-certificate "$pki/apiserver-kubelet-client.crt" \
-      --kubelet-client-key "$pki/apiserver-kubelet-client.key" --kubelet-preferred-address-types InternalIP \
-      --service-account-issuer https://kubernetes.default.svc \
-      --service-account-key-file "$pki/sa.pub" --service-account-signing-key-file "$pki/sa.key"
-    echo $! >/run/kube-apiserver.pid
+    start "$@"
+    echo $! >"/run/$1.pid"
     wait $! || sleep 1
-  done
+  done &
+}
+
+kill_program() { # one of keep_running's, which starts it again
+  local pid
+  pid=$(cat "/run/$1.pid")
+  kill -KILL "$pid" 2>/dev/null || true # it may be between two runs
+  await "end of $1" test ! -e "/proc/$pid"
+}
+
+start_api_server() {
+  local pki=$dir/pki
+  # WatchList needs progress requests, which etcd 3.4.23 lacks.
+  keep_running kube-apiserver --etcd-servers http://127.0.0.1:2379 --advertise-address "$api" \
+    --service-cluster-ip-range 10.96.0.0/12 --authorization-mode Node,RBAC --allow-privileged \
+    --feature-gates WatchList=false --enable-admission-plugins OwnerReferencesPermissionEnforcement \
+    --client-ca-file "$pki/ca.crt" --tls-cert-file "$pki/apiserver.crt" --tls-private-key-file "$pki/apiserver.key" \
+    --kubelet-client-certificate "$pki/apiserver-kubelet-client.crt" \
+    --kubelet-client-key "$pki/apiserver-kubelet-client.key" --kubelet-preferred-address-types InternalIP \
+    --service-account-issuer https://kubernetes.default.svc \
+    --service-account-key-file "$pki/sa.pub" --service-account-signing-key-file "$pki/sa.key"
 }
 
 await_api_server() { await "API server" kubectl get --raw /readyz; }
 
 restart_api() {
-  local pid
-  pid=$(cat /run/kube-apiserver.pid)
-  kill -KILL "$pid"
-  await "end of the API server" test ! -e "/proc/$pid"
+  local program home
+  kill_program kube-apiserver
   await_api_server
+  # After a few outages their watches back off for over a minute, in which no pod starts.
+  for program in kube-controller-manager kube-scheduler; do
+    [ ! -e "/run/$program.pid" ] || kill_program "$program"
+  done
+  for home in "$dir"/nodes/*; do restart_kubelet "${home##*/}"; done
 }
 
 start_control_plane() {
@@ -54,10 +68,10 @@ start_control_plane() {
   kubeadm_phase certs all --apiserver-cert-extra-sans 127.0.0.1,localhost,::1
   kubeadm_phase kubeconfig super-admin --kubeconfig-dir "$dir"
   mv "$dir/super-admin.conf" "$KUBECONFIG"
-  keep_api_server_running &
+  start_api_server
   await_api_server
   read -ra flags <<<"${RANKWISE_CLUSTER_CONTROLLER_FLAGS:-}"
-  start kube-controller-manager --kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0 \
+  keep_running kube-controller-manager --kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0 \
     --service-account-private-key-file "$dir/pki/sa.key" --root-ca-file "$dir/pki/ca.crt" \
     --flex-volume-plugin-dir "$dir/volume-plugins" "${flags[@]}"
 }
@@ -75,6 +89,6 @@ start_scheduler_and_dns() {
   ${RANKWISE_CLUSTER_DNS:-}
 }
 END
-  start kube-scheduler --kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0
+  keep_running kube-scheduler --kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0
   start coredns -conf "$dir/Corefile"
 }

@@ -28,6 +28,11 @@ kill_node() {
   kill -KILL "$(cat "$dir/nodes/$1/pid")"
   remove_cgroups "$1"
 }
+restart_kubelet() { # unless the node is off; its pods go on
+  local first
+  first=$(pgrep -P "$(cat "$dir/nodes/$1/pid" 2>/dev/null)" 2>/dev/null) || return 0
+  nsenter --target "$first" --mount --pid "$self" _call kill_program kubelet
+}
 cut_node() { ip link set "$1" nomaster; }
 heal_node() { ip link set "$1" master lan; }
 
@@ -47,7 +52,7 @@ run_node() {
   start containerd --config "$home/containerd.toml"
   await containerd node_ctr "$node" version
   load_small_images "$node"
-  start kubelet --config "$home/kubelet.yaml" --kubeconfig "$home/kubelet.conf" --root-dir "$home/kubelet" \
+  keep_running kubelet --config "$home/kubelet.yaml" --kubeconfig "$home/kubelet.conf" --root-dir "$home/kubelet" \
     --cert-dir "$home/pki" --node-ip "$(node_address "$node")"
   idle
 }
