@@ -23,7 +23,7 @@ void before_fork() {
 }
 
 void after_fork_in_parent() {
-  if (Core* core = current) core->link.after_fork_in_parent();
+  if (Core* core = current) core->link.release_after_fork();
   creation.unlock();
 }
 

@@ -92,7 +92,7 @@ void Link::before_fork() {
   if (server_) server_->mutex().lock();
 }
 
-void Link::after_fork_in_parent() {
+void Link::release_after_fork() {
   if (server_) server_->mutex().unlock();
   server_mutex_.unlock();
 }
@@ -101,6 +101,7 @@ void Link::after_fork_in_child() {
   forbidden_ = forbidden_ || is_connected();
   if (is_connected()) ::close(socket_);
   if (server_) server_->close_in_child();
+  release_after_fork();
 }
 
 store::Client& Link::client(std::chrono::duration<double> timeout) {

@@ -37,7 +37,7 @@ class Link {
   void before_exit();
   // A forked child closes its copies of the sockets, or they would hide the death of this process.
   void before_fork();
-  void after_fork_in_parent();
+  void release_after_fork();
   void after_fork_in_child();
 
  private:

@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <mutex>
 #include <optional>
+#include <vector>
 
 #include "kube/errors.h"
 #include "kube/http/tls.h"
@@ -185,7 +186,10 @@ class CpprestTransport final : public Transport {
              const pplx::cancellation_token& cancellation) try {
     http::http_request message(request.method);
     message.set_request_uri(url_.prefix + request.path);
-    if (!request.body.empty()) message.set_body(request.body);
+    // As bytes: the overload for strings casts its buffer to an unrelated class.
+    if (!request.body.empty()) {
+      message.set_body(std::vector<std::uint8_t>(request.body.begin(), request.body.end()));
+    }
     for (const auto& [name, value] : request.headers) message.headers()[name] = value;
     // cpprestsdk takes the name that it sends and verifies from this header.
     if (!server_name_.empty()) message.headers()["Host"] = server_name_;

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 from harness.launches import RANKWISE
+from harness.paths import IS_SANITIZED
 
 SAVE_ENVIRONMENT = ["sh", "-c", "env > env-$RANK"]
 
@@ -153,12 +154,11 @@ def test_ipv6_works_with_and_without_brackets(launches, form):
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root, for chroot")
+@pytest.mark.skipif(IS_SANITIZED, reason="a build with sanitizers is not static")
 def test_it_runs_unprivileged_in_an_image_with_nothing_else(launches):
     image = launches.folder / "image"
     image.mkdir(mode=0o755)
     launches.start(RANKWISE, "install", image / "rankwise").finish()
-    if b"libasan" in (contents := (image / "rankwise").read_bytes()) or b"libtsan" in contents:
-        pytest.skip("a build with sanitizers is not static")
     chroot = shutil.which("chroot", path=f"{os.defpath}:/usr/sbin")
     command = ["/rankwise", "run", "--nproc-per-node=2", "/rankwise", "--version"]
     output = launches.start(chroot, "--userspec=65534:65534", image, *command).finish()

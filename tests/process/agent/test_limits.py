@@ -10,7 +10,7 @@ import time
 
 import pytest
 from harness.launches import TOKEN
-from harness.paths import BUILD
+from harness.paths import IS_SANITIZED
 from harness.waiting import wait_until
 
 SECONDS_TO_GREET = 10
@@ -18,7 +18,7 @@ SECONDS_TO_GREET = 10
 
 def cap():
     resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
-    if not BUILD.name.endswith("san"):  # sanitizers reserve terabytes
+    if not IS_SANITIZED:  # sanitizers reserve terabytes
         resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
 
 

@@ -4,11 +4,10 @@ import resource
 import subprocess
 
 import pytest
-from harness.paths import BUILD
+from harness.paths import IS_SANITIZED
 from harness.plugin import PLUGIN
 
 MIB = 2**20
-IS_SANITIZED = BUILD.name.endswith("san")
 
 
 def cap_resources():
