@@ -1,9 +1,11 @@
 """From a killed rank to the next training step, on one machine, beside torchrun's own restart.
 
 ddp_probe.py runs as two nodes of one rank each on loopback, and times itself. torchrun runs it as
-one node of two ranks, which spares it a rendezvous between nodes. Each figure is one run.
+one node of two ranks, which spares it a rendezvous between nodes. They take turns, and each
+figure is the median of seven runs, with their range.
 """
 
+import statistics
 import sys
 import tempfile
 from pathlib import Path
@@ -35,9 +37,15 @@ def rankwise(*flags):
     return lambda launches: launches.nodes(2, RESTART, *flags, *PROBE, env={"OMP_NUM_THREADS": 1})
 
 
-peer = recovery_seconds(torchrun)
+def summary(times):
+    return f"{statistics.median(times):.3f} s ({min(times):.3f} to {max(times):.3f})"
+
+
+contenders = torchrun, rankwise("--preload=torch"), rankwise()
+rounds = [[recovery_seconds(start) for start in contenders] for _ in range(7)]
+peer, warm, cold = zip(*rounds, strict=True)
 print("| Kill to next step | Rankwise | torchrun | Times faster | Target |")
 print("|---|---|---|---|---|")
-for name, flags, target in ("With preload", ["--preload=torch"], 10), ("Without", [], 1):
-    ours = recovery_seconds(rankwise(*flags))
-    print(f"| {name} | {ours:.3f} s | {peer:.2f} s | {peer / ours:.1f} | {target} |")
+for name, ours, target in ("With preload", warm, 10), ("Without", cold, 1):
+    ratio = statistics.median(peer) / statistics.median(ours)
+    print(f"| {name} | {summary(ours)} | {summary(peer)} | {ratio:.2f} | {target} |")
