@@ -14,6 +14,8 @@ from harness.waiting import wait_until
 
 CHART = REPO / "charts/rankwise"
 IMAGE = "testbed.local/busybox:1"
+# Made once: making one loads every root certificate, which would slow what is being polled.
+_OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def shell_job(name, script, *, pod=None, container=None, **spec):
@@ -54,9 +56,8 @@ class OperatorProcess:
     def http(self, path):
         """The status and the body."""
         port = self.port()
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         try:
-            with self._cluster.inside(), opener.open(f"http://127.0.0.1:{port}{path}") as answer:
+            with self._cluster.inside(), _OPENER.open(f"http://127.0.0.1:{port}{path}") as answer:
                 return answer.status, answer.read().decode()
         except urllib.error.HTTPError as error:
             return error.code, error.read().decode()

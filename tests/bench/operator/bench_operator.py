@@ -3,7 +3,7 @@
 It runs as a process with the chart's default flags, under the chart's service account. A rate is
 from the submission until all 512 pods exist. The floor is the administrator posting the same pods
 over 8 connections, with a ConfigMap as their owner and labels under another domain, and once more
-with no metadata but a name. They alternate with ours, and the median of three counts. The peer is
+with no metadata but a name. They alternate with ours, and the median of seven counts. The peer is
 Kubernetes' Indexed Job with the same pod spec, on a controller manager with its default rate limit
 and on one without. CPU per pod covers creating a job's pods and following each until it runs, for
 which this script plays the scheduler and the kubelet. Memory is the resident set, shared libraries
@@ -81,14 +81,15 @@ def rendered_pod(api):
 def creation(api, operator, pod):
     """Our rate, both floors', and what the floors' pods cost the operator in CPU."""
     own, floor, bare, idle_cpu = [], [], [], []
-    for _ in range(3):
+    for _ in range(8):
         own.append(ours(api))
         time.sleep(1.5)  # for its last status write
         before = cpu_seconds(operator)
         floor.append(plain_posts(api, pod))
         idle_cpu.append(cpu_seconds(operator) - before)
         bare.append(plain_posts(api, pod, with_metadata=False))
-    return *(PODS / statistics.median(times) for times in (own, floor, bare)), max(idle_cpu)
+    # The first round is left out: the API server holds a create for 2 s if its CRD is new.
+    return *(PODS / statistics.median(times[1:]) for times in (own, floor, bare)), max(idle_cpu)
 
 
 def cpu_per_pod(api, operator, pods):
