@@ -35,6 +35,12 @@ void fields(Is<Progress> auto& progress, auto&& visit) {
   visit("dataWaitPercent", progress.data_wait_percent);
 }
 
+void fields(Is<SaveCutShort> auto& save, auto&& visit) {
+  visit("attempt", save.attempt);
+  visit("step", save.step);
+  visit("time", save.time);
+}
+
 void fields(Is<NodeFailures> auto& node, auto&& visit) {
   visit("nodeName", node.node_name);
   visit("count", node.count);
@@ -84,6 +90,7 @@ void fields(Is<Status> auto& status, auto&& visit) {
   visit("secondsLost", status.seconds_lost);
   visit("failures", status.failures);
   visit("progress", status.progress);
+  visit("saveCutShort", status.save_cut_short);
   visit("nodeFailures", status.node_failures);
   visit("set", status.set);
 }

@@ -49,6 +49,14 @@ struct Progress {
   bool operator==(const Progress&) const = default;
 };
 
+struct SaveCutShort {
+  int attempt = 0;
+  std::int64_t step = 0;
+  Timestamp time;
+
+  bool operator==(const SaveCutShort&) const = default;
+};
+
 struct NodeFailures {
   std::string node_name;
   int count = 0;
@@ -120,6 +128,7 @@ struct Status {
   double seconds_lost = 0;
   std::vector<Failure> failures;
   std::optional<Progress> progress;
+  std::optional<SaveCutShort> save_cut_short;
   std::vector<NodeFailures> node_failures;
   std::optional<SetRecord> set;
 

@@ -82,6 +82,8 @@ struct RankEnd {
 struct Ended {
   int attempt = 0;
   std::vector<RankEnd> ranks;
+  /// One of them ended inside the save of this step.
+  std::optional<std::int64_t> saving_step;
 };
 
 struct Signalled {

@@ -142,6 +142,11 @@ void send_heartbeat() {
   Publisher::instance().update([](HeartbeatPage& page) { page.last_beat_at = now(); });
 }
 
+void send_saving(std::optional<std::int64_t> step) {
+  Publisher::instance().update(
+      [&](HeartbeatPage& page) { page.saving_step = step.value_or(HeartbeatPage::kUnknown); });
+}
+
 void send_peer_failed() {
   Publisher::instance().update([](HeartbeatPage& page) { page.peer_failed_at = now(); });
 }

@@ -20,6 +20,9 @@ void send_batch_delivered(std::chrono::nanoseconds waited);
 /// This rank is alive and doing something slow on purpose, such as saving a checkpoint.
 void send_heartbeat();
 
+/// This rank has begun to save a step; or, with none, that save is over.
+void send_saving(std::optional<std::int64_t> step);
+
 /// This rank is about to fail only because another did, so it is not the root cause.
 void send_peer_failed();
 

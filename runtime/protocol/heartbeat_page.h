@@ -40,6 +40,8 @@ struct HeartbeatPage {
   std::int64_t total_steps = kUnknown;
   std::uint64_t metric_count = 0;
   std::array<Metric, kMaxMetrics> metrics{};
+  /// Of a save that has begun and does not count yet.
+  std::int64_t saving_step = kUnknown;
 };
 
 }  // namespace rankwise::protocol

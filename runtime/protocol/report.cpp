@@ -64,6 +64,7 @@ std::string dump(const Report& report) {
               {"secondsLost", report.seconds_lost},
               {"failures", failures}};
   set_if_known(json, "lostNode", report.lost_node);
+  set_if_known(json, "saveCutShort", report.save_cut_short);
   if (report.progress) json.set("progress", progress_to_json(*report.progress));
   return json.dump();
 }
@@ -77,7 +78,8 @@ Report report_from_json(const Config& json) {
                 .attempt = get_up_to(json, "attempt", kMaxCount),
                 .restarts = get_up_to(json, "restarts", kMaxCount),
                 .lost_node = find_up_to(json, "lostNode", kMaxCount),
-                .seconds_lost = get_up_to(json, "secondsLost", kMaxSeconds)};
+                .seconds_lost = get_up_to(json, "secondsLost", kMaxSeconds),
+                .save_cut_short = find_up_to(json, "saveCutShort", kMaxStep)};
   const Config::List& failures = json["failures"].list();
   for (std::size_t i = failures.size() - std::min(failures.size(), kMaxFailures);
        i < failures.size(); ++i) {

@@ -70,6 +70,8 @@ struct Report {
   /// This set's last five, oldest first.
   std::vector<Failure> failures;
   std::optional<Progress> progress;
+  /// The step of a save that the stop did not leave time for.
+  std::optional<std::int64_t> save_cut_short;
 
   bool operator==(const Report&) const = default;
 };

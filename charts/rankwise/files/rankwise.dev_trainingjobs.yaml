@@ -2218,6 +2218,13 @@ spec:
                   timeLeft: {type: string, description: The same for display.}
                   slowestRank: {type: integer, description: The rank that holds the others up.}
                   dataWaitPercent: {type: integer, description: The share of time spent waiting for a loader.}
+              saveCutShort:
+                type: object
+                description: The last save that a stop left no time for. The job resumed from the checkpoint before it.
+                properties:
+                  attempt: {type: integer, description: The attempt that was stopped.}
+                  step: {type: integer, format: int64, description: The step that was being saved.}
+                  time: {type: string, format: date-time, description: When the operator learnt of it.}
               nodeFailures:
                 type: array
                 description: Failures by Kubernetes node, for the 16 most recent nodes. New pods avoid a node with two or more, if another has room.

@@ -56,6 +56,17 @@ void absorb_counts(Status& status, const protocol::Report& report) {
   status.seconds_lost = std::max(status.seconds_lost, std::round(lost * 1000) / 1000);
 }
 
+void absorb_save_cut_short(Pass& pass, const protocol::Report& report) {
+  std::optional<SaveCutShort>& known = pass.status.save_cut_short;
+  // A set stops only once, so any record from it is of this save.
+  if (!report.save_cut_short || (known && known->attempt >= pass.status.set->first_attempt)) return;
+  known = {pass.status.attempt, *report.save_cut_short, pass.stamp()};
+  pass.warn("SaveCutShort",
+            strformat("the pods stopped before the save of step {} was finished, so the job "
+                      "resumes from the checkpoint before it; a save needs should_stop() and a "
+                      "terminationGracePeriodSeconds that outlasts it", known->step));
+}
+
 /// Estimates drift while training stands still, and are no reason for a write.
 void absorb_progress(Pass& pass) {
   const protocol::Report* latest = nullptr;
@@ -80,6 +91,7 @@ void absorb_reports(Pass& pass) {
   if (!pass.status.set || pass.set_is(SetState::ended)) return;
   for (const protocol::Report* report : pass.reports) absorb_counts(pass.status, *report);
   for (const protocol::Report* report : pass.reports) {
+    absorb_save_cut_short(pass, *report);
     for (const protocol::Failure& reported : report->failures) {
       const Failure failure = to_failure(pass, reported);
       if (record_failure(pass.status, failure)) pass.warn("RankFailed", describe(failure));

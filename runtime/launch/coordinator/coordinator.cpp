@@ -110,6 +110,7 @@ void Coordinator::on(int, RankFailed failed, Time now) {
 
 void Coordinator::on(int node_rank, Ended ended, Time now) {
   if (ended.attempt != report_.attempt || !nodes_[node_rank].has_ranks) return;
+  if (phase_ == Phase::stopping && ended.saving_step) report_.save_cut_short = ended.saving_step;
   for (RankEnd& rank : ended.ranks) {
     rank.failure.node_rank = node_rank;
     rank_ends_.push_back(std::move(rank));

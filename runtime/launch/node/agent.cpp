@@ -125,12 +125,24 @@ void Agent::kill_stragglers() {
   if (!attempt_) return;
   services_.console.say(LogLevel::warning, "killing the ranks that have not stopped");
   attempt_->kill();
+  // Now, because a rank that waits for a disk may outlast this agent.
+  note_save_cut_short("at the end of the grace period; a longer one would let it finish");
+}
+
+void Agent::note_save_cut_short(std::string_view cause) {
+  if (report_.save_cut_short || !(report_.save_cut_short = attempt_->saving_step())) return;
+  save_report();
+  services_.console.say(
+      LogLevel::error,
+      strformat("the save of step {} was cut short {}. The job will resume from the checkpoint "
+                "before it.", *report_.save_cut_short, cause));
 }
 
 Deadline Agent::advance_attempt(Time now) {
   for (const RankFailed& failure : attempt_->take_failures()) link_.send(failure);
   const Deadline next = attempt_->advance(now);
   if (attempt_->is_over()) {
+    if (stop_) note_save_cut_short("by the stop; a rank that calls should_stop() gets time to save");
     link_.send(attempt_->pulse());
     link_.send(attempt_->ended());
     attempt_.reset();
@@ -151,6 +163,7 @@ void Agent::conclude() {
   if (result_) return;
   link_.close();
   if (attempt_) attempt_->ended();  // for the last of their output
+  if (report_.save_cut_short) finish_->report.save_cut_short = report_.save_cut_short;
   report_ = finish_->report;
   save_report();
   result_ = {.exit_code = finish_->exit_code, .message = finish_->message, .report = report_};

@@ -38,6 +38,7 @@ class Agent {
   void begin_stopping(const Stop& stop, Seconds grace_period);
   Deadline advance_attempt(Time now);
   void kill_stragglers();
+  void note_save_cut_short(std::string_view cause);
   void finish_alone(protocol::Outcome outcome, int lost_node, std::string message, int exit_code);
   void conclude();
   void save_report();

@@ -134,6 +134,13 @@ bool Attempt::is_stuck(Time now) const {
   return killing_since_ && now - *killing_since_ > kStuckAfter;
 }
 
+std::optional<std::int64_t> Attempt::saving_step() {
+  for (const auto& [rank, heartbeat] : heartbeats_.read()) {
+    if (heartbeat.saving_step) return heartbeat.saving_step;
+  }
+  return std::nullopt;
+}
+
 Pulse Attempt::pulse() {
   Pulse pulse{.attempt = number_};
   for (Rank& rank : ranks_) {
@@ -154,7 +161,7 @@ Pulse Attempt::pulse() {
 
 Ended Attempt::ended() {
   const std::map<int, Heartbeat> heartbeats = heartbeats_.read();
-  Ended ended{.attempt = number_};
+  Ended ended{.attempt = number_, .saving_step = saving_step()};
   if (inquiry_) ended.ranks = inquiry_->findings(heartbeats);
   for (Rank& rank : ranks_) {
     rank.output().drain();

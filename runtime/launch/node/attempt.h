@@ -31,6 +31,8 @@ class Attempt {
   /// Something has outlived SIGKILL for so long that the node cannot be used again.
   bool is_stuck(Time now) const;
 
+  /// The step of a save that a rank is in, or ended in.
+  std::optional<std::int64_t> saving_step();
   Pulse pulse();
   Ended ended();
 

@@ -36,6 +36,7 @@ Heartbeat heartbeat_of(const Page& page) {
                       .last_beat = time_of(page.last_beat_at),
                       .blames_peer = page.peer_failed_at > page.last_beat_at};
   if (page.step >= 0) heartbeat.progress = progress_of(page);
+  if (page.saving_step >= 0) heartbeat.saving_step = page.saving_step;
   if (page.waited_for_data >= 0 && page.last_beat_at > page.first_beat_at) {
     heartbeat.data_wait_share = static_cast<double>(page.waited_for_data) /
                                 static_cast<double>(page.last_beat_at - page.first_beat_at);

@@ -18,6 +18,7 @@ struct Heartbeat {
   bool blames_peer = false;
   std::optional<protocol::Progress> progress;
   std::optional<double> data_wait_share;
+  std::optional<std::int64_t> saving_step;
 };
 
 /// Collects the heartbeat pages of one attempt. Its socket's name is new, so no other attempt's
