@@ -9,6 +9,7 @@ option(RANKWISE_OPERATOR "Build rankwise-operator and kubectl-rankwise" ${PROJEC
 option(RANKWISE_COMM "Build rankwise::comm, which needs Gloo" ${PROJECT_IS_TOP_LEVEL})
 option(RANKWISE_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(RANKWISE_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
+option(RANKWISE_S3 "Build rankwise::s3, which needs the AWS SDK for C++" OFF)
 option(RANKWISE_PYTHON "Build the Python package" OFF)
 option(RANKWISE_TESTS "Build the tests and benchmarks" OFF)
 

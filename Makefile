@@ -6,6 +6,7 @@ RUN := scripts/env
 JOBS ?= $(shell nproc)
 # Each of the two starts clusters of its own.
 PYTEST := pytest --numprocesses 2 --dist loadfile
+AWS := -DRANKWISE_S3=ON -DRANKWISE_AWS_PREFIX="$$($(RUN) printenv RANKWISE_AWS_PREFIX)"
 # Lets ccache share results between checkouts.
 export CCACHE_BASEDIR := $(CURDIR)
 
@@ -16,8 +17,8 @@ setup: ## Install what is missing
 	@scripts/setup
 
 configure: setup
-	@test -e build/build.ninja || \
-	  cmake --preset default -DPython_EXECUTABLE="$$($(RUN) sh -c 'command -v python')" $(CMAKE_FLAGS)
+	@test -e build/build.ninja && grep -q ^RANKWISE_AWS_PREFIX build/CMakeCache.txt || \
+	  cmake --preset default -DPython_EXECUTABLE="$$($(RUN) sh -c 'command -v python')" $(AWS) $(CMAKE_FLAGS)
 
 build: configure ## Build into build/ (TARGETS='a b' builds only those)
 	@cmake --build build --parallel $(JOBS) $(if $(TARGETS),--target $(TARGETS))

@@ -9,7 +9,7 @@ foreach(program rankwise rankwise-operator kubectl-rankwise)
   endif()
 endforeach()
 
-foreach(library protocol runtime comm)
+foreach(library protocol runtime comm s3)
   if(TARGET rankwise_${library})
     set_target_properties(rankwise_${library} PROPERTIES EXPORT_NAME ${library})
     install(TARGETS rankwise_${library} EXPORT rankwise

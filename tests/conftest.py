@@ -1,5 +1,6 @@
 import pytest
 from harness.gpu import gpu_count
+from harness.s3_server import FolderPlace, S3Server
 
 
 def pytest_configure(config):
@@ -9,3 +10,25 @@ def pytest_configure(config):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and gpu_count() == 0:
         pytest.skip("needs an NVIDIA GPU, and the driver finds none")
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    with S3Server(tmp_path_factory.mktemp("s3")) as server:
+        yield server
+
+
+@pytest.fixture
+def bucket(s3, tmp_path, monkeypatch):
+    """An empty prefix, with the variables that this process and its children need to reach it."""
+    (scratch := tmp_path / "scratch").mkdir()
+    for name, value in (s3.variables | {"TMPDIR": str(scratch)}).items():
+        monkeypatch.setenv(name, value)
+    return s3.new_place()
+
+
+@pytest.fixture(params=["folder", "bucket"])
+def place(request, tmp_path):
+    if request.param == "bucket":
+        return request.getfixturevalue("bucket")
+    return FolderPlace(tmp_path / "checkpoints")

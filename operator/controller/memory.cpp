@@ -8,7 +8,8 @@ namespace {
 auto extent(const job::SetReport& heard) {
   const protocol::Report& report = heard.report;
   return std::tuple(heard.set, report.outcome == protocol::Outcome::completed, report.restarts,
-                    report.attempt, report.save_cut_short.has_value(), report.progress ? report.progress->step : -1);
+                    report.attempt, report.save_cut_short.has_value(),
+                    report.progress ? report.progress->step : -1);
 }
 
 }  // namespace

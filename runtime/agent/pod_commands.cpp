@@ -4,8 +4,8 @@
 #include "agent/flags.h"
 #include "agent/machine.h"
 #include "base/strformat.h"
+#include "base/system.h"
 #include "launch/node/report_file.h"
-#include "launch/system.h"
 #include "protocol/variables.h"
 #include "rankwise/error.h"
 
@@ -56,7 +56,7 @@ void read_pod_variables(LaunchOptions& options) {
 
 // Once ranks have run, the file holds counts that must not be lost.
 void report_start_error(const LaunchOptions& options, const std::string& message) {
-  if (protocol::decode_report(launcher::read_small_file(options.report_file))) return;
+  if (protocol::decode_report(read_small_file(options.report_file))) return;
   launcher::write_report_file(
       options,
       {.outcome = protocol::Outcome::failed,

@@ -1,215 +1,246 @@
 #include "checkpoint/run.h"
 
+#include <unistd.h>
+
 #include <algorithm>
-#include <functional>
 
 #include "base/log.h"
-#include "base/wait.h"
-#include "checkpoint/manifest.h"
+#include "base/system.h"
+#include "checkpoint/directory/volume.h"
+#include "checkpoint/format/tagged_json.h"
 #include "protocol/heartbeat.h"
-#include "rankwise/process_state.h"
-#include "rankwise/topology.h"
+#include "state/losses.h"
+#include "state/queued_work.h"
 
 namespace rankwise::checkpoint {
 namespace {
 
 using namespace std::chrono_literals;
 
-// A collective in which the chosen ranks first do `work`. Its result or its error reaches all.
-std::string together(const std::string& call, bool chosen,
-                     const std::function<std::string()>& work) {
-  if (!chosen) return await_slow_work(call);
-  SlowWork slow(call);
-  std::string result;
-  try {
-    result = work();
-  } catch (...) {
-    slow.fail(current_error_message());
-    throw;
-  }
-  return slow.finish(result);
-}
-
-// A network file system may show rank 0's new folder a moment late.
-void await_shared(const Path& folder) {
-  const Deadline deadline = deadline_after(std::min<Seconds>(ProcessState().timeout(), 10s));
-  while (!size_of_file(folder)) {
-    if (Clock::now() >= deadline) {
-      throw ConfigError(
-          strformat("rank 0 made {}, but node {} does not see it: checkpoints need "
-                    "storage that all nodes share",
-                    folder.native(), ProcessState().node_rank()));
-    }
-    sleep_until(Clock::now() + 100ms);
-    list_folder(folder.parent_path());  // makes NFS forget that the name was missing
-  }
-}
-
-Config to_config(const Found& found) {
-  return {{"run", found.key.run},
-          {"step", found.key.step},
-          {"world_size", found.world_size},
-          {"topology", found.topology}};
-}
-
-Found found_from(const Config& config) {
-  return {{config.get<std::int64_t>("run"), config.get<std::int64_t>("step")},
-          config.get<int>("world_size"),
-          config.get<std::string>("topology")};
-}
+constexpr const char* kProbes = "_rankwise/probes";
 
 }  // namespace
 
-Checkpoint describe(const Directory& directory, const Found& found) {
-  return {directory.folder(found.key), found.key.run, found.key.step, found.world_size};
+Run::Run(const std::string& directory, const CheckpointOptions& options) : process_(::getpid()) {
+  if (options.keep && *options.keep < 1) {
+    throw ConfigError(strformat("keep must be at least 1, got {}", *options.keep));
+  }
+  together("Checkpoints", true, [&] {
+    storage_ = storage::open(directory);
+    if (const auto folder = storage_->folder(); folder && !options.ephemeral)
+      require_lasting(*folder);
+    if (ProcessState().is_main_process())
+      directory_ = std::make_unique<Directory>(*storage_, options.keep);
+    return "";
+  });
+  check_storage_is_shared();
+  find_start(options);
 }
 
-Run::Run(const Path& directory, std::optional<int> keep) : directory_(directory), keep_(keep) {
-  if (keep && *keep < 1) throw ConfigError(strformat("keep must be at least 1, got {}", *keep));
-  const ProcessState state;
-  const Config claim = Config::parse(together("Checkpoints", state.is_main_process(), [&] {
-    fence_.check();
-    fence_.raise();
-    Config result{{"run", directory_.claim_run()}};
-    if (const auto found = directory_.latest()) result.set("latest", to_config(*found));
-    return result.dump();
-  }));
-  number_ = claim.get<std::int64_t>("run");
-  if (claim.contains("latest")) latest_ = found_from(claim["latest"]);
-  ignores_latest_ = latest_.has_value();
+Run::~Run() { close(std::uncaught_exceptions() > 0 ? 0s : ProcessState().timeout()); }
+
+// Also finds a directory that cannot be written now, and not at the first save.
+void Run::check_storage_is_shared() {
+  const std::string probe = together("Checkpoints (probe)", directory_ != nullptr, [&] {
+    std::string name = random_name();
+    write_text(*storage_, storage::join(kProbes, name), "probe");
+    return name;
+  });
   together("Checkpoints (storage check)", true, [&] {
-    await_shared(directory_.folder(number_));
+    await_shared(*storage_, kProbes, probe);
+    return "";
+  });
+  together("Checkpoints (end of probe)", directory_ != nullptr, [&] {
+    storage_->remove(storage::join(kProbes, probe));
     return "";
   });
 }
 
-std::optional<Checkpoint> Run::latest() const {
-  return latest_ ? std::optional(describe(directory_, *latest_)) : std::nullopt;
+void Run::find_start(const CheckpointOptions& options) {
+  std::unique_ptr<Catalog> catalog;
+  const auto find_in = [&](const std::shared_ptr<const Storage>& storage) {
+    together("Checkpoints (list)", directory_ != nullptr, [&] {
+      catalog = std::make_unique<Catalog>(*storage, Ownership::directory_id(*storage));
+      return "";
+    });
+    return find_latest_together(storage, catalog.get());
+  };
+  latest_ = find_in(storage_);
+  number_ = std::stoll(together("Checkpoints (number)", directory_ != nullptr, [&] {
+    directory_->begin_run_after(*catalog);
+    return std::to_string(directory_->run());
+  }));
+  if (!latest_ && options.start_from) {
+    const std::shared_ptr<const Storage> start = storage::open(*options.start_from);
+    latest_ = find_in(start);
+    if (!latest_)
+      throw ConfigError(strformat("start_from: there is no checkpoint in {}", start->locate()));
+  }
+  if (latest_) starting_step_ = latest_->found.manifest.self.key.step;
 }
 
-void Run::add_tracked_name(const std::string& name) {
-  if (tracked_names_.insert(name).second) return;
+std::optional<Checkpoint> Run::latest() {
+  notice_commit();
+  if (latest_ && !described_latest_) described_latest_ = latest_->describe(Fetch::user_files);
+  return described_latest_;
+}
+
+void Run::track(const std::string& name, std::optional<bool> replicated) {
+  if (!is_utf8(name)) throw ConfigError("the name of what is tracked must be UTF-8");
+  if (tracked_.emplace(name, replicated).second) return;
   throw ConfigError(
       strformat("something is already tracked as \"{}\"; give each its own name", name));
 }
 
-std::optional<Resumption> Run::resume() {
-  if (!latest_) return std::nullopt;
+std::unique_ptr<Resumption> Run::begin_resume(std::optional<std::int64_t> step) {
+  if (save_ && save_->is_in_block()) throw Error("resume was called inside a save");
   const ProcessState state;
-  Resumption result{.checkpoint = describe(directory_, *latest_),
-                    .resized = latest_->topology != state.topology().to_string()};
-  const std::string& folder = result.checkpoint.path.native();
-  const Config json = read_json(rank_state_path(folder, result.resized ? 0 : state.rank()));
-  result.state = {json["generators"], json["tracked"].map()};
-  for (const std::string& name : tracked_names_) {
-    if (result.state.tracked.contains(name)) continue;
-    throw ConfigError(
-        strformat("{} holds no state for \"{}\"; to start that afresh, track it after "
-                  "resuming",
-                  folder, name));
+  const SlowWork slow("resume");
+  if (save_) save_->await_end(kNoDeadline);
+  notice_commit();
+  if (!step && !latest_) {
+    state.log(state.attempt() > 0 ? LogLevel::warning : LogLevel::info,
+              strformat("no checkpoint in {}; starting from the beginning", storage_->locate()));
+    return nullptr;
   }
-  for (const auto& [name, saved] : result.state.tracked) {
-    if (tracked_names_.contains(name)) continue;
-    state.log(LogLevel::warning, strformat("\"{}\" is not tracked, so it is not restored", name));
-  }
-  state.log(
-      LogLevel::info,
-      strformat("resuming from {}{}", folder,
-                result.resized ? "; the job's shape changed, so any seeded generators start afresh"
-                               : ""));
-  ignores_latest_ = false;
-  protocol::send_heartbeat();
-  return result;
+  const bool was_named = step.has_value();
+  if (!step && !latest_is_checked_) step = latest_->found.manifest.self.key.step;
+  const Source source = step ? find_step(latest_ ? latest_->storage : storage_, *step) : *latest_;
+  StateReader reader(source.storage, source.found, tracked_, state.topology(), state.rank());
+  return std::make_unique<Resumption>(
+      Resumption{source, source.describe(Fetch::user_files), std::move(reader), was_named});
 }
 
-Path Run::begin_save(std::int64_t step) {
-  if (step < 0) throw ConfigError(strformat("a step must not be negative, got {}", step));
-  if (writing_) throw Error("a save was begun inside another");
+void Run::finish_resume(Resumption& resumption) {
   const ProcessState state;
-  step_ = step;
-  // Once all are here, none is still writing into a failed save that `prepare` will remove.
-  await_slow_work(phase("start"));
-  number_ = std::stoll(together(phase("prepare"), state.is_main_process(),
-                                [&] { return std::to_string(prepare(step)); }));
-  Path folder = directory_.folder({number_, step});
-  writing_.emplace(phase("write"));
+  const Found& found = resumption.source.found;
+  for (const std::string& name : resumption.state.untracked()) {
+    state.log(LogLevel::warning, strformat("\"{}\" is not tracked, so it is not restored", name));
+  }
+  state.log(LogLevel::info,
+            strformat("resuming from {}{}", resumption.checkpoint.location,
+                      resumption.state.resized()
+                          ? "; the job's shape changed, so any seeded generators start afresh"
+                          : ""));
+  if (directory_ && resumption.source.storage == storage_) {
+    // A script that names a step will ask for it again, and tensors that stay behind exist only
+    // there.
+    directory_->resume_from(found, resumption.was_named || resumption.state.leaves_tensors());
+  }
+  has_resumed_ = true;
+  starting_step_ = found.manifest.self.key.step;
+  losses_at_parent_ = reported_losses().count;
+  protocol::send_heartbeat();
+}
+
+Path Run::begin_save(std::int64_t step, bool pin, bool is_failing) {
+  if (step < 0) throw ConfigError(strformat("a step must not be negative, got {}", step));
+  flush();
+  protocol::send_saving(step);
   try {
-    await_shared(folder / kOwnFolder);
+    // Once all are here, none is still writing into a failed save that `prepare` will remove.
+    together(Save::title(step) + " (start)", true, [&] {
+      check_may_save(step, is_failing);
+      QueuedWork::await_all();
+      return "";
+    });
+    const Config place =
+        Config::parse(together(Save::title(step) + " (prepare)", directory_ != nullptr, [&] {
+          return Config{{"run", directory_->prepare(step).run}, {"id", random_name()}}.dump();
+        }));
+    number_ = place.get<std::int64_t>("run");
+    save_ = std::make_unique<Save>(*storage_, directory_.get(),
+                                   SaveId{{number_, step}, place.get<std::string>("id")}, pin,
+                                   losses_at_parent_);
+    return save_->open_block();
   } catch (...) {
     fail_save(current_error_message());
     throw;
   }
-  return folder;
 }
 
-Checkpoint Run::finish_save(const RankState& rank_state) {
-  const ProcessState state;
-  const Found saved{{number_, step_}, state.world_size(), state.topology().to_string()};
-  const Path folder = directory_.folder(saved.key);
-  together(phase("write"), true, [&] {
-    writing_.reset();
-    write_json(rank_state_path(folder, state.rank()),
-               {{"generators", rank_state.generators}, {"tracked", rank_state.tracked}});
-    return "";
-  });
-  // Unwritten pages belong to a node, so one rank of each syncs for all.
-  FileSizes files;
-  together(phase("sync"), state.is_local_main_process() || state.is_main_process(), [&] {
-    files = sync_tree(folder);
-    return "";
-  });
-  together(phase("commit"), state.is_main_process(), [&] {
-    commit(saved, state.num_nodes() == 1 ? files : sync_tree(folder));
-    return "";
-  });
-  latest_ = saved;
-  return describe(directory_, saved);
+void Run::check_may_save(std::int64_t step, bool is_failing) const {
+  if (!starting_step_) return;
+  if (is_failing && step <= *starting_step_) {
+    throw Error(
+        strformat("cannot save step {} while an exception is being handled: this run has not "
+                  "got past the checkpoint of step {}, and may not even have loaded it",
+                  step, *starting_step_));
+  }
+  if (has_resumed_ || !directory_) return;
+  log_warning(
+      "this run did not resume from {}. That checkpoint stays, but a restart will resume "
+      "from this run's saves",
+      latest_->describe_in_place().location);
+}
+
+void Run::commit_after(std::shared_future<void> write) {
+  if (!save_ || !save_->is_in_block()) throw Error("commit_after must be called inside a save");
+  save_->commit_after(std::move(write));
+}
+
+Checkpoint Run::finish_save(RankState state) try {
+  const Checkpoint saved = Source{storage_, save_->place()}.describe_in_place();
+  losses_at_parent_ = reported_losses().count;
+  if (save_->finish(std::move(state), tracked_)) end_save();
+  return saved;
+} catch (...) {
+  fail_save(current_error_message());
+  throw;
 }
 
 void Run::fail_save(std::string_view error) {
-  if (writing_) writing_->fail(error);
-  writing_.reset();
+  if (save_) save_->fail(error);
+  save_.reset();
+  // A rank that dies of the error is blamed for that, and not for a save that it did not finish.
+  protocol::send_saving(std::nullopt);
 }
 
-std::int64_t Run::prepare(std::int64_t step) {
-  fence_.check();
-  if (std::exchange(ignores_latest_, false) && latest_) {
-    log_warning("this run did not resume from {}, and its saves will replace that checkpoint",
-                directory_.folder(latest_->key).native());
-  }
-  // Saving a step again, or an earlier one, must neither overwrite a save nor sort before it.
-  if (latest_ && latest_->key >= Key{number_, step}) {
-    if (!directory_.claim_run_after(number_)) {
-      throw Error(strformat("cannot save step {} after step {}: a later run has taken over from {}",
-                            step, latest_->key.step, directory_.folder(number_).native()));
-    }
-    ++number_;
-  }
-  directory_.prepare({number_, step});
-  return number_;
-}
-
-void Run::commit(const Found& saved, const FileSizes& files) {
-  const Path folder = directory_.folder(saved.key);
-  for (int rank = 0; rank < saved.world_size; ++rank) {
-    if (files.contains(rank_state_path("", rank))) continue;
-    throw ConfigError(
-        strformat("rank 0 does not see the state of rank {} in {}: checkpoints need "
-                  "storage that all nodes share",
-                  rank, folder.native()));
-  }
-  write_manifest(folder, {saved.world_size, saved.topology, files});
-  // Even if the ranks never hear of it, a retry must not take this one for a failed save.
-  latest_ = saved;
+void Run::flush() {
+  if (!save_) return;
+  if (save_->is_in_block()) throw Error("a save was begun inside another, or flushed there");
+  const auto poll = [&] {
+    if (!save_->await_end(Clock::now() + 50ms)) return "busy";
+    save_->throw_if_failed();
+    return "";
+  };
   try {
-    directory_.prune(saved.key, keep_);
-  } catch (const std::exception& error) {
-    log_warning("{} is saved, but an older checkpoint stays: {}", folder.native(), error.what());
+    // Receipts cannot tell of a rank that has died, but a collective can.
+    while (!together(Save::title(save_->step()) + " (flush)", true, poll).empty()) continue;
+  } catch (...) {
+    fail_save(current_error_message());
+    throw;
   }
+  end_save();
 }
 
-std::string Run::phase(std::string_view name) const {
-  return strformat("the save of step {} ({})", step_, name);
+void Run::notice_commit() {
+  const Found* saved = save_ ? save_->committed() : nullptr;
+  if (saved == nullptr || (latest_ && latest_->found.manifest.self == saved->manifest.self)) return;
+  latest_ = {storage_, *saved};
+  latest_is_checked_ = false;
+  described_latest_.reset();
+  starting_step_.reset();
+}
+
+void Run::end_save() {
+  notice_commit();
+  save_.reset();
+}
+
+void Run::close(Seconds patience) {
+  if (::getpid() != process_) {
+    // A forked child has these objects, but neither their threads nor the right to end them.
+    std::ignore = save_.release();
+    std::ignore = directory_.release();
+    return;
+  }
+  if (save_ && !save_->is_in_block() && !save_->await_end(deadline_after(patience)) &&
+      !save_->waits_for_own_writes()) {
+    save_->await_end(deadline_after(ProcessState().timeout()));
+  }
+  save_.reset();
+  directory_.reset();
 }
 
 }  // namespace rankwise::checkpoint

@@ -1,67 +1,80 @@
 #pragma once
 
+#include <memory>
 #include <optional>
-#include <set>
 #include <string>
 #include <string_view>
 
-#include "checkpoint/directory.h"
-#include "checkpoint/fence.h"
-#include "rankwise/checkpoints.h"
-#include "state/slow_work.h"
+#include "checkpoint/save/save.h"
+#include "checkpoint/source.h"
+#include "checkpoint/state/state_reader.h"
+#include "rankwise/process_state.h"
 
 namespace rankwise::checkpoint {
 
-/// What one rank stores beside the user's files.
-struct RankState {
-  Config generators;
-  Config::Map tracked;
-};
-
+/// A checkpoint that is being restored.
 struct Resumption {
+  Source source;
   Checkpoint checkpoint;
-  RankState state;
-  /// The job has another shape, so the state is that of rank 0.
-  bool resized = false;
+  StateReader state;
+  /// It was asked for by its step.
+  bool was_named = false;
 };
-
-Checkpoint describe(const Directory& directory, const Found& found);
 
 /// The ranks' side of Checkpoints, for C++ and Python alike: who does what, and in which order.
 class Run {
  public:
   /// Collective.
-  Run(const Path& directory, std::optional<int> keep);
+  Run(const std::string& directory, const CheckpointOptions& options);
+  ~Run();
 
   std::int64_t number() const { return number_; }
-  std::optional<Checkpoint> latest() const;
+  std::optional<Checkpoint> latest();
 
   /// Throws ConfigError if the name is taken.
-  void add_tracked_name(const std::string& name);
-  /// This rank's state in the latest checkpoint, with an entry for every tracked name.
-  std::optional<Resumption> resume();
+  void track(const std::string& name, std::optional<bool> replicated);
 
-  /// Collective: the folder to fill. One of the next two must follow.
-  Path begin_save(std::int64_t step);
-  Checkpoint finish_save(const RankState& state);
+  /// Null if there is nothing to resume from. Otherwise restore from it, and then finish.
+  std::unique_ptr<Resumption> begin_resume(std::optional<std::int64_t> step);
+  void finish_resume(Resumption& resumption);
+
+  /// Collective: the folder to fill. `finish_save` or `fail_save` must follow. `is_failing` says
+  /// that the caller is handling an exception.
+  Path begin_save(std::int64_t step, bool pin, bool is_failing);
+  void commit_after(std::shared_future<void> write);
+  Checkpoint finish_save(RankState state);
   void fail_save(std::string_view error);
+  /// Collective: waits for a save in the background, and throws if it failed.
+  void flush();
+
+  /// Lets a save in the background end, if what it waits for on this rank is done within
+  /// `patience`, and leaves the directory. No other call may follow.
+  void close(Seconds patience);
 
  private:
-  std::int64_t prepare(std::int64_t step);
-  void commit(const Found& saved, const FileSizes& files);
-  std::string phase(std::string_view name) const;
+  void find_start(const CheckpointOptions& options);
+  void check_storage_is_shared();
+  void check_may_save(std::int64_t step, bool is_failing) const;
+  void notice_commit();
+  void end_save();
 
-  Directory directory_;
-  Fence fence_{directory_.root()};
-  std::optional<int> keep_;
+  std::shared_ptr<Storage> storage_;
+  /// On rank 0.
+  std::unique_ptr<Directory> directory_;
   std::int64_t number_ = 0;
-  std::optional<Found> latest_;
-  std::set<std::string> tracked_names_;
-  bool ignores_latest_ = false;
+  TrackedNames tracked_;
 
-  std::int64_t step_ = 0;
-  /// While the user writes.
-  std::optional<SlowWork> writing_;
+  std::optional<Source> latest_;
+  /// False once it is a save of this run, whose files have not been read back.
+  bool latest_is_checked_ = true;
+  std::optional<Checkpoint> described_latest_;
+
+  /// The step of the checkpoint that was found or resumed, until the first save after that.
+  std::optional<std::int64_t> starting_step_;
+  bool has_resumed_ = false;
+  std::uint64_t losses_at_parent_ = 0;
+  std::unique_ptr<Save> save_;
+  int process_;
 };
 
 }  // namespace rankwise::checkpoint

@@ -7,6 +7,7 @@
 #include "comm/backend.h"
 #include "cuda/driver.h"
 #include "protocol/heartbeat.h"
+#include "state/queued_work.h"
 
 namespace rankwise {
 
@@ -17,6 +18,12 @@ struct Communicator::Parts {
   std::string backend_name;
   std::unique_ptr<comm::Backend> backend;
   std::exception_ptr failure;
+  /// An aborted collective leaves garbage in its buffers, which must not become a checkpoint.
+  std::optional<QueuedWork> before_saves;
+
+  void synchronize() {
+    attempt([&] { backend->synchronize(); });
+  }
 
   template <class Action>
   void attempt(Action action) {
@@ -73,6 +80,7 @@ Communicator::Communicator(const ProcessState& state, const std::vector<Axis>& a
     parts_->backend = device.is_cuda() ? comm::connect_nccl(group, *device.index, state.timeout())
                                        : comm::connect_gloo(group, state.timeout());
   });
+  parts_->before_saves.emplace([parts = parts_.get()] { parts->synchronize(); });
 }
 
 Communicator::Communicator(Communicator&&) noexcept = default;
@@ -118,8 +126,6 @@ void Communicator::reduce_scatter(ConstBuffer all, Buffer mine, Reduce reduce, C
 
 void Communicator::barrier() { parts_->run({.collective = Collective::barrier}); }
 
-void Communicator::synchronize() {
-  parts_->attempt([&] { parts_->backend->synchronize(); });
-}
+void Communicator::synchronize() { parts_->synchronize(); }
 
 }  // namespace rankwise

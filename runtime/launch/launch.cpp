@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "base/log.h"
+#include "base/system.h"
 #include "launch/coordinator/server.h"
 #include "launch/node/agent.h"
 #include "launch/node/signals.h"

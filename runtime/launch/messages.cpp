@@ -41,7 +41,9 @@ void fields(RankEnd& m, auto& field) {
   field("wasFrozen", m.was_frozen)("wasInCollective", m.was_in_collective);
   field("stack", m.stack)("step", m.step)("lastProgress", m.last_progress);
 }
-void fields(Ended& m, auto& field) { field("attempt", m.attempt)("ranks", m.ranks)("savingStep", m.saving_step); }
+void fields(Ended& m, auto& field) {
+  field("attempt", m.attempt)("ranks", m.ranks)("savingStep", m.saving_step);
+}
 void fields(Signalled& m, auto& field) { field("signal", m.signal); }
 void fields(Refusal& m, auto& field) { field("reason", m.reason)("wrongToken", m.wrong_token); }
 void fields(Welcome& m, auto& field) {

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/random.h>
 #include <sys/socket.h>
 
 #include <array>
@@ -13,19 +12,6 @@
 #include "base/wait.h"
 
 namespace rankwise::launcher {
-
-std::string read_small_file(const std::string& path) {
-  constexpr std::size_t kMaxBytes = 4 << 20;
-  const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  std::string content;
-  std::array<char, 4096> buffer;
-  while (file && content.size() < kMaxBytes) {
-    const ssize_t count = ::read(file.get(), buffer.data(), buffer.size());
-    if (count <= 0) break;
-    content.append(buffer.data(), count);
-  }
-  return content;
-}
 
 bool write_all(int fd, std::string_view bytes) {
   while (!bytes.empty()) {
@@ -64,12 +50,6 @@ Fd memory_file(const char* name, std::string_view content) {
   if (!file || !write_all(file.get(), content)) throw_errno("cannot make a file in memory");
   ::lseek(file.get(), 0, SEEK_SET);
   return file;
-}
-
-std::string random_name() {
-  std::uint64_t bits = 0;
-  if (::getrandom(&bits, sizeof bits, 0) != sizeof bits) throw_errno("cannot get random bytes");
-  return strformat("{:016x}", bits);
 }
 
 std::string signal_name(int signal) {

@@ -9,8 +9,6 @@
 /// Small services of the operating system.
 namespace rankwise::launcher {
 
-/// Empty if the file cannot be read.
-std::string read_small_file(const std::string& path);
 /// Blocks until all is written. False, with errno set, if that fails.
 bool write_all(int fd, std::string_view bytes);
 
@@ -28,8 +26,6 @@ void set_nonblocking(const Fd& fd);
 /// An unnamed file, which needs no writable file system.
 Fd memory_file(const char* name, std::string_view content);
 
-/// Sixteen random hexadecimal digits.
-std::string random_name();
 /// Such as "SIGTERM".
 std::string signal_name(int signal);
 

@@ -26,6 +26,10 @@ inline constexpr const char* kAttempt = "RANKWISE_ATTEMPT";
 inline constexpr const char* kToken = "RANKWISE_TOKEN";
 /// "<job key>/<set number>", where the key is letters and digits that no other job has.
 inline constexpr const char* kSet = "RANKWISE_SET";
+/// "<namespace>/<name>", which a job keeps when it is deleted and applied again.
+inline constexpr const char* kJob = "RANKWISE_JOB";
+/// Where volumes that die with the pod are mounted, separated by colons.
+inline constexpr const char* kEphemeralMounts = "RANKWISE_EPHEMERAL_MOUNTS";
 
 // Set for each rank.
 inline constexpr const char* kRank = "RANK";

@@ -6,6 +6,7 @@
 #include "base/strformat.h"
 #include "protocol/heartbeat.h"
 #include "state/core.h"
+#include "state/losses.h"
 
 namespace rankwise {
 namespace {
@@ -65,6 +66,7 @@ void ProcessState::log(LogLevel level, std::string_view message, bool main_proce
 void ProcessState::report(std::int64_t step, std::optional<std::int64_t> total_steps,
                           const std::map<std::string, double>& metrics) const {
   protocol::send_progress(step, total_steps, metrics);
+  note_losses(metrics);
 }
 
 }  // namespace rankwise

@@ -50,6 +50,12 @@ std::string SlowWork::finish(std::string_view value) {
   return core.link.pick(core.call(call_, value));
 }
 
+std::vector<std::string> SlowWork::finish_and_gather(std::string_view value) {
+  stop_beating();
+  Core& core = Core::get();
+  return core.link.gather(core.call(call_, value));
+}
+
 void SlowWork::fail(std::string_view error) {
   stop_beating();
   Core& core = Core::get();

@@ -3,6 +3,7 @@
 #include <string>
 #include <string_view>
 #include <thread>
+#include <vector>
 
 namespace rankwise {
 
@@ -18,6 +19,8 @@ class SlowWork {
 
   /// Joins that collective. The result is the value of the lowest rank that gave one.
   std::string finish(std::string_view value = {});
+  /// Joins it too, with the values of all ranks as the result.
+  std::vector<std::string> finish_and_gather(std::string_view value);
   /// Makes it throw PeerError with `error` on the other ranks. Throws no Error itself, which would
   /// hide the caller's own.
   void fail(std::string_view error);

@@ -6,6 +6,7 @@ cache=${RANKWISE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/rankwise}
 {
   build=${RANKWISE_BUILD_DIR:-$repo/build}
   conda_prefix=$cache/conda
+  aws_prefix=$cache/aws
   unpacked=$cache/debian
 }
 

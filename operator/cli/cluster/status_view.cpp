@@ -67,8 +67,9 @@ std::string header(const Snapshot& now, const Screen& screen, job::Timestamp tim
   if (status.start_time)
     text += field("Time", age(*status.start_time, status.completion_time.value_or(time)));
   if (const auto& save = status.save_cut_short) {
-    text += field("Save", screen.paint(Colour::yellow,
-        strformat("step {} was cut short by a stop, {} ago", save->step, age(save->time, time))));
+    text += field("Save",
+                  screen.paint(Colour::yellow, strformat("step {} was cut short by a stop, {} ago",
+                                                         save->step, age(save->time, time))));
   }
   const std::string lost =
       status.seconds_lost > 0 ? strformat(", {:.1f}s lost", status.seconds_lost) : "";

@@ -99,7 +99,7 @@ Json PodBuilder::build(int node_rank) const {
   for (Json& container : containers) {
     if (text_at(container, "name") != job_.spec.container_name) continue;
     container = trainer_;
-    container.set("env", pod_variables(job_, set_, node_rank, trainer_));
+    container.set("env", pod_variables(job_, set_, node_rank, trainer_, spec_));
   }
   Json spec = spec_;
   spec.set("hostname", host_name(job_, node_rank)).set("containers", std::move(containers));

@@ -16,7 +16,8 @@ struct PodDraft {
 Json owned_metadata(const Job& job, const std::string& name);
 
 /// Ours, then the template's.
-Json::List pod_variables(const Job& job, const SetRecord& set, int node_rank, const Json& trainer);
+Json::List pod_variables(const Job& job, const SetRecord& set, int node_rank, const Json& trainer,
+                         const Json& pod_spec);
 void add_agent(PodDraft& pod, const Job& job, const SetRecord& set, const RenderOptions& options);
 void add_to_groups(PodDraft& pod, const Job& job, const SetRecord& set);
 

@@ -5,8 +5,24 @@
 #include "job/pod/parts.h"
 
 namespace rankwise::job {
+namespace {
 
-Json::List pod_variables(const Job& job, const SetRecord& set, int node_rank, const Json& trainer) {
+std::string ephemeral_mounts(const Json& trainer, const Json& pod_spec) {
+  std::string paths;
+  for (const Json& mount : items_at(trainer, "volumeMounts")) {
+    const Json& volume = find_item(member(pod_spec, "volumes"), "name", text_at(mount, "name"));
+    const bool dies_with_pod =
+        !member(volume, "emptyDir").is_null() || !member(volume, "ephemeral").is_null();
+    if (!dies_with_pod || is_true(member(mount, "readOnly"))) continue;
+    paths += (paths.empty() ? "" : ":") + text_at(mount, "mountPath");
+  }
+  return paths;
+}
+
+}  // namespace
+
+Json::List pod_variables(const Job& job, const SetRecord& set, int node_rank, const Json& trainer,
+                         const Json& pod_spec) {
   using namespace protocol;
   const Spec& spec = job.spec;
   Json::List variables;
@@ -34,6 +50,8 @@ Json::List pod_variables(const Job& job, const SetRecord& set, int node_rank, co
   add(kBackend, spec.backend);
   add(kAttempt, set.first_attempt);
   add(kSet, strformat("{:.8}/{}", job.uid, set.number));
+  add(kJob, strformat("{}/{}", job.ns, job.name));
+  add(kEphemeralMounts, ephemeral_mounts(trainer, pod_spec));
   add(kToken, set_token(job, set.number));
 
   for (const Json& variable : items_at(trainer, "env")) {

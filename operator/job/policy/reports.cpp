@@ -64,7 +64,8 @@ void absorb_save_cut_short(Pass& pass, const protocol::Report& report) {
   pass.warn("SaveCutShort",
             strformat("the pods stopped before the save of step {} was finished, so the job "
                       "resumes from the checkpoint before it; a save needs should_stop() and a "
-                      "terminationGracePeriodSeconds that outlasts it", known->step));
+                      "terminationGracePeriodSeconds that outlasts it",
+                      known->step));
 }
 
 /// Estimates drift while training stands still, and are no reason for a write.

@@ -2,13 +2,11 @@
 
 #include <cstddef>
 #include <memory>
-#include <ranges>
 #include <string_view>
-#include <type_traits>
 #include <vector>
 
+#include "rankwise/buffer.h"
 #include "rankwise/cuda_stream.h"
-#include "rankwise/dtype.h"
 #include "rankwise/process_state.h"
 #include "rankwise/topology.h"
 
@@ -16,35 +14,13 @@ namespace rankwise {
 
 enum class Reduce { sum, mean, product, min, max };
 
-/// A view of contiguous elements, made from a vector, an array or a span. For 16-bit floats, give
-/// the type: `Buffer(pointer, count, DType::bfloat16)`.
-template <class Void>
-struct BasicBuffer {
-  BasicBuffer(Void* data, std::size_t count, DType dtype)
-      : data(data), count(count), dtype(dtype) {}
-
-  template <std::ranges::contiguous_range Range>
-    requires requires(Range& range, Void* pointer) { pointer = std::ranges::data(range); } &&
-             (std::is_const_v<Void> || std::ranges::borrowed_range<Range>)
-  BasicBuffer(Range&& range)
-      : BasicBuffer(std::ranges::data(range), std::ranges::size(range),
-                    dtype_of<std::ranges::range_value_t<Range>>()) {}
-
-  std::size_t bytes() const { return count * size_of(dtype); }
-
-  Void* data;
-  std::size_t count;
-  DType dtype;
-};
-using Buffer = BasicBuffer<void>;
-using ConstBuffer = BasicBuffer<const void>;
-
 /// Collectives among all ranks or a group of them, on the back end that ProcessState names: Gloo
 /// for the CPU, NCCL for GPUs. Link `rankwise::comm`.
 ///
 /// Every member must make the same calls in the same order, with equal counts and types. A call on
 /// host memory returns when it is done. A call on GPU memory needs NCCL, and is queued on `stream`:
-/// keep its buffers alive, and call `synchronize` before you trust or save its results.
+/// keep its buffers alive, and call `synchronize` before you trust its results. Saving a
+/// checkpoint calls it for you.
 ///
 /// Bad arguments throw ConfigError and send nothing. A dead peer throws PeerError, and a silent one
 /// TimeoutError after `ProcessState::timeout()`; every later call then throws the same.

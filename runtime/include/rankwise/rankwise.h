@@ -2,6 +2,7 @@
 
 /// The whole C++ API. Communicator needs the target rankwise::comm, and the rest rankwise::runtime.
 
+#include "rankwise/buffer.h"
 #include "rankwise/checkpoints.h"
 #include "rankwise/communicator.h"
 #include "rankwise/config.h"

@@ -135,14 +135,16 @@ void Agent::note_save_cut_short(std::string_view cause) {
   services_.console.say(
       LogLevel::error,
       strformat("the save of step {} was cut short {}. The job will resume from the checkpoint "
-                "before it.", *report_.save_cut_short, cause));
+                "before it.",
+                *report_.save_cut_short, cause));
 }
 
 Deadline Agent::advance_attempt(Time now) {
   for (const RankFailed& failure : attempt_->take_failures()) link_.send(failure);
   const Deadline next = attempt_->advance(now);
   if (attempt_->is_over()) {
-    if (stop_) note_save_cut_short("by the stop; a rank that calls should_stop() gets time to save");
+    if (stop_)
+      note_save_cut_short("by the stop; a rank that calls should_stop() gets time to save");
     link_.send(attempt_->pulse());
     link_.send(attempt_->ended());
     attempt_.reset();

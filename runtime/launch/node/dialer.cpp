@@ -11,6 +11,7 @@
 #include "base/descriptor_passing.h"
 #include "base/errors.h"
 #include "base/socket.h"
+#include "base/system.h"
 #include "launch/node/rank_environment.h"
 #include "launch/system.h"
 #include "launch/timing.h"

@@ -7,9 +7,9 @@
 
 #include "base/descriptor_passing.h"
 #include "base/socket.h"
+#include "base/system.h"
 #include "launch/launch.h"
 #include "launch/process/process_tree.h"
-#include "launch/system.h"
 
 namespace rankwise::launcher {
 namespace {

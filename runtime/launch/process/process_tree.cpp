@@ -12,8 +12,8 @@
 #include <sstream>
 
 #include "base/strformat.h"
+#include "base/system.h"
 #include "base/wait.h"
-#include "launch/system.h"
 
 namespace rankwise::launcher {
 namespace {

@@ -20,4 +20,6 @@ void bind_data(nb::module_& module);
 void bind_sources(nb::module_& module);
 void bind_checkpoint(nb::module_& module);
 
+void connect_s3_through_boto();
+
 }  // namespace rankwise::python

@@ -1,8 +1,6 @@
-// Strikes at every change that a save makes to the disk, by standing in front of the C library.
-#include <dlfcn.h>
+// Strikes at every change that a save makes to the disk.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -10,50 +8,21 @@
 #include <csignal>
 #include <fstream>
 
+#include "changes.h"
 #include "rankwise/checkpoints.h"
 #include "rankwise/log.h"
 #include "support/temp_dir.h"
 
+namespace rankwise {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// Runs before each change; true makes that change fail as on a full disk.
-std::function<bool(const std::string& call, const fs::path& path)> before_change;
-
-template <class... Args>
-int change(const char* call, const fs::path& path, Args... arguments) {
-  if (before_change && before_change(call, path)) {
-    errno = ENOSPC;
-    return -1;
-  }
-  return reinterpret_cast<int (*)(Args...)>(::dlsym(RTLD_NEXT, call))(arguments...);
-}
-
-}  // namespace
-
-#pragma GCC visibility push(default)
-extern "C" {
-int mkdir(const char* path, mode_t mode) noexcept { return change("mkdir", path, path, mode); }
-int rmdir(const char* path) noexcept { return change("rmdir", path, path); }
-int remove(const char* path) noexcept { return change("remove", path, path); }
-int rename(const char* from, const char* to) noexcept { return change("rename", to, from, to); }
-int unlinkat(int folder, const char* name, int flags) noexcept {
-  return change("unlinkat", name, folder, name, flags);
-}
-int fsync(int file) {
-  return change("fsync", fs::read_symlink("/proc/self/fd/" + std::to_string(file)), file);
-}
-}
-#pragma GCC visibility pop
-
-namespace rankwise {
-namespace {
+using test::before_each_change;
 
 class Faults : public ::testing::Test {
  protected:
   Faults() { set_log_level(LogLevel::off); }
-  ~Faults() override { before_change = nullptr; }
+  ~Faults() override { before_each_change(nullptr); }
 
   /// A new run resumes, saves the next step and prunes the one before.
   static void advance(const fs::path& root) {
@@ -73,7 +42,8 @@ class Faults : public ::testing::Test {
       EXPECT_EQ(stored, latest.step);
     }
     advance(root);
-    EXPECT_EQ(std::distance(fs::directory_iterator(root), {}), 1);
+    EXPECT_EQ(std::distance(fs::directory_iterator(root), {}), 2) << root;  // and _rankwise
+    EXPECT_TRUE(fs::is_empty(root / "_rankwise/pending"));
     return latest.step;
   }
 
@@ -87,7 +57,7 @@ TEST_F(Faults, AKillAtAnyMomentLeavesAUsableCheckpoint) {
     advance(root);
     const pid_t child = ::fork();
     if (child == 0) {
-      before_change = [&](auto&, auto&) { return moment-- == 0 && std::raise(SIGKILL) == 0; };
+      before_each_change([&](auto&, auto&) { return moment-- == 0 && std::raise(SIGKILL) == 0; });
       advance(root);
       ::_exit(0);
     }
@@ -106,7 +76,7 @@ TEST_F(Faults, ADiskThatFillsAtAnyMomentIsReportedAndLeavesAUsableCheckpoint) {
     const fs::path root = temp_.path() / std::to_string(moment);
     advance(root);
     left = moment;
-    before_change = [&](auto&, auto&) { return --left < 0; };
+    before_each_change([&](auto&, auto&) { return --left < 0; });
     bool saved = true;
     try {
       advance(root);
@@ -115,7 +85,7 @@ TEST_F(Faults, ADiskThatFillsAtAnyMomentIsReportedAndLeavesAUsableCheckpoint) {
       saved = false;
       ++errors;
     }
-    before_change = nullptr;
+    before_each_change(nullptr);
     EXPECT_GE(expect_usable(root), saved ? 2 : 1);
   }
   EXPECT_GT(errors, 10);
@@ -125,19 +95,22 @@ TEST_F(Faults, AllIsSyncedBeforeItCountsAndCountsBeforeAnythingIsPruned) {
   const fs::path root = fs::canonical(temp_.path());
   advance(root);
   std::vector<std::string> changes;
-  before_change = [&](const std::string& call, const fs::path& path) {
+  before_each_change([&](const std::string& call, const fs::path& path) {
     changes.push_back(call + " " + (path / "").lexically_relative(root).string());
     return false;
-  };
+  });
   advance(root);
   const auto commit = std::ranges::find(changes, "rename 1/2/_rankwise/manifest.json/");
   ASSERT_GT(changes.end() - commit, 2) << ::testing::PrintToString(changes);
   EXPECT_THAT(std::vector(changes.begin(), commit),
               ::testing::IsSupersetOf({"fsync .", "fsync 1/", "fsync 1/2/", "fsync 1/2/model/",
-                                       "fsync 1/2/_rankwise/rank-0.json/",
-                                       "fsync 1/2/_rankwise/manifest.json.draft/"}));
+                                       "fsync 1/2/_rankwise/rank-0.json.rankwise-draft/",
+                                       "fsync 1/2/_rankwise/manifest.json.rankwise-draft/"}));
   EXPECT_EQ(commit[1], "fsync 1/2/_rankwise/");
-  EXPECT_EQ(commit[2], "remove 0/1/_rankwise/manifest.json/");
+  const auto is_pruning = [](const std::string& change) { return change.starts_with("remove 0"); };
+  const auto first_removal = std::ranges::find_if(changes, is_pruning);
+  ASSERT_TRUE(first_removal > commit && first_removal != changes.end());
+  EXPECT_EQ(*first_removal, "remove 0/1/_rankwise/manifest.json/");
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "cuda/driver.h"
 #include "cuda/library.h"
 #include "placed.h"
+#include "state/queued_work.h"
 #include "support/errors.h"
 
 namespace rankwise {
@@ -16,7 +17,8 @@ using test::error_of;
 using test::Placed;
 using testing::HasSubstr;
 
-// Prints what `work` throws for test_collectives.py to judge. Every later call must throw the same.
+// Prints what `work` throws for test_collectives.py to judge. Every later call must throw the same,
+// and so must what a save waits for.
 void report_failure(Communicator& world, const std::function<void()>& work) {
   try {
     work();
@@ -24,9 +26,11 @@ void report_failure(Communicator& world, const std::function<void()>& work) {
   } catch (const PeerError& error) {
     std::cout << "caught PeerError: " << error.what() << std::endl;
     EXPECT_EQ(error_of<PeerError>([&] { world.barrier(); }), error.what());
+    EXPECT_EQ(error_of<PeerError>(QueuedWork::await_all), error.what());
   } catch (const TimeoutError& error) {
     std::cout << "caught TimeoutError: " << error.what() << std::endl;
     EXPECT_EQ(error_of<TimeoutError>([&] { world.barrier(); }), error.what());
+    EXPECT_EQ(error_of<TimeoutError>(QueuedWork::await_all), error.what());
   }
 }
 

@@ -3,7 +3,9 @@ import os
 import random
 import signal
 import subprocess
+import sys
 import time
+from pathlib import Path
 
 import pytest
 from harness.in_rank import await_file, raises
@@ -48,7 +50,7 @@ def test_a_job_killed_in_its_saves_is_the_same_run(tmp_path):
         assert rankwise.Checkpoints.find_latest(tmp_path / "checkpoints").step == step - 1
     assert run_ranks(train, tmp_path, 2) == run_ranks(train, calm, 2)
     root = tmp_path / "checkpoints"
-    assert sorted(root.glob("*/*")) == [root / "2/7", root / "2/8"]
+    assert sorted(root.glob("[0-9]/*")) == [root / "2/7", root / "2/8"]
 
 
 def test_a_resized_job_sees_each_sample_once_with_fresh_generators(tmp_path):
@@ -129,23 +131,97 @@ def test_a_full_disk_leaves_the_previous_checkpoint(tmp_path):
     assert results_in(tmp_path, 1) == [["first", ["4"]]]
 
 
-@pytest.mark.parametrize("kind", ["object", "array", "not UTF-8"])
-def test_what_cannot_be_tracked_is_refused(tmp_path, kind):
-    import numpy as np
+def test_nodes_share_a_bucket_and_nothing_else(tmp_path, bucket):
+    def rank(state, folder, location):
+        (own := folder / f"node-{state.node_rank}").mkdir(exist_ok=True)
+        os.environ["TMPDIR"] = str(own)
+        checkpoints = rankwise.Checkpoints(location)
+        with checkpoints.save(1) as path:
+            (path / f"part-{state.rank}").write_text(str(state.rank))
+            (path / "config").write_text("the same everywhere")
+            if state.is_main_process:
+                (path / "empty").mkdir()
+                (path / "first").symlink_to("part-0")
+        with raises(rankwise.Error, "several nodes wrote config"), checkpoints.save(2) as path:
+            (path / "config").write_text(f"of node {state.node_rank}")
+        saved = rankwise.Checkpoints(location).resume()
+        assert (saved.source, saved.location) == ("storage", f"{location}/0/1")
+        assert saved.path.is_relative_to(own) and (saved.path / "empty").is_dir()
+        return [(saved.path / name).read_text() for name in ("first", "part-1", "part-3")]
 
-    weights = {"object": object(), "array": np.zeros(3), "not UTF-8": "\udce9"}[kind]
+    assert run_ranks(rank, tmp_path, 4, bucket.location, nodes=2) == [["0", "1", "3"]] * 4
+    assert list(tmp_path.glob("node-*/*/*")) == []
 
-    class Opaque:
-        def state_dict(self):
-            return {"weights": weights}
 
-        def load_state_dict(self, state):
-            raise AssertionError("nothing was saved")
+def test_a_loss_that_one_rank_reports_protects_the_checkpoint_before_it(tmp_path):
+    def rank(state, folder):
+        checkpoints = rankwise.Checkpoints(folder / "checkpoints", keep=1)
+        for step in range(1, 41):
+            if state.is_last_process:
+                state.report(step, loss=1 if step < 25 else float("inf"))
+            if step % 10 == 0:
+                with checkpoints.save(step):
+                    pass
 
+    run_ranks(rank, tmp_path, 2)
+    assert sorted(os.listdir(tmp_path / "checkpoints/0")) == ["20", "40"]
+
+
+def test_a_save_in_finally_after_a_failed_load_does_not_count(tmp_path):
+    with rankwise.Checkpoints(tmp_path).save(3000) as path:
+        (path / "model").write_text("trained")
     checkpoints = rankwise.Checkpoints(tmp_path)
+    with pytest.raises(rankwise.Error, match="may not even have loaded") as refusal:
+        try:
+            step = checkpoints.resume().step
+            raise KeyError("a renamed layer")
+        finally:
+            with checkpoints.save(step) as path:
+                (path / "model").write_text("untrained")
+    assert isinstance(refusal.value.__context__, KeyError)
+    assert (rankwise.Checkpoints.find_latest(tmp_path).path / "model").read_text() == "trained"
+
+
+def test_a_file_that_a_child_still_writes_fails_the_save(tmp_path):
+    checkpoints = rankwise.Checkpoints(tmp_path)
+    with pytest.raises(rankwise.Error, match="model open for writing"), checkpoints.save(1) as path:
+        with (path / "model").open("w") as file:
+            child = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=file)
+    child.communicate()
+    assert checkpoints.latest is None
+
+
+def test_a_forked_child_that_exits_leaves_the_directory_to_its_parent(tmp_path):
+    def alone(state, folder):
+        checkpoints = rankwise.Checkpoints(folder / "checkpoints")
+        with checkpoints.save(1):
+            pass
+        if (child := os.fork()) == 0:
+            sys.exit()
+        assert os.waitpid(child, 0)[1] == 0
+        return (folder / "checkpoints/_rankwise/owner/0.alive").read_text()
+
+    assert "ended" not in run_ranks(alone, tmp_path, 1)[0]
+    assert "ended" in (tmp_path / "checkpoints/_rankwise/owner/0.alive").read_text()
+
+
+def test_bad_arguments_are_named(tmp_path):
+    checkpoints = rankwise.Checkpoints(tmp_path)
+    with pytest.raises(rankwise.ConfigError, match=r"from 0 to 2\^63 - 1"), checkpoints.save(2**63):
+        pass
+    with checkpoints.save(2**63 - 1):
+        pass
+    assert rankwise.Checkpoints.find_latest(tmp_path).step == 2**63 - 1
     with pytest.raises(TypeError, match="needs state_dict"):
         checkpoints.track([])
-    checkpoints.track(Opaque())
-    with pytest.raises(ValueError, match="cannot be stored as JSON"), checkpoints.save(1):
-        pass
-    assert checkpoints.resume() is None
+    with pytest.raises(TypeError, match="takes a future"):
+        checkpoints.commit_after(None)
+
+
+def test_a_bucket_without_boto3_names_the_extra(tmp_path):
+    def alone(state, folder):
+        sys.modules["boto3"] = None
+        with raises(rankwise.ConfigError, "rankwise[s3]"):
+            rankwise.Checkpoints(Path("s3://bucket/run"))
+
+    run_ranks(alone, tmp_path, 1)

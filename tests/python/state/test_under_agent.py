@@ -6,6 +6,7 @@ import signal
 import subprocess
 import time
 
+import pytest
 from harness.in_rank import await_file
 from harness.paths import BUILD
 from harness.ranks import results_in, script_of
@@ -83,6 +84,30 @@ def test_progress_that_the_agent_cannot_place_is_not_dropped_in_silence(tmp_path
     command = [BUILD / "bin/rankwise", "run", "--no-python", "env", *without_ranks]
     result = subprocess.run([*command, "python", "-c", script], capture_output=True, text=True)
     assert "will not see this rank's progress: RANK is not set" in result.stderr
+
+
+@pytest.mark.parametrize("cause", ["at the end of the grace period", "by the stop", None])
+def test_a_save_that_a_stop_cuts_short_is_named(tmp_path, cause):
+    def rank(state, folder):
+        cause = os.environ["CAUSE"]
+        checkpoints = rankwise.Checkpoints(folder / "checkpoints")
+        if cause != "by the stop":
+            state.should_stop()
+        with checkpoints.save(137):
+            if cause != "None":
+                (folder / "busy").touch()
+                time.sleep(100)
+        state.wait_for_everyone()
+        (folder / "busy").touch()
+        time.sleep(100)
+
+    agent = launch(rank, tmp_path, "--grace-period=2", "--no-python", "env", f"CAUSE={cause}")
+    try:
+        await_file(tmp_path / "busy")
+    finally:
+        agent.send_signal(signal.SIGTERM)
+    log = agent.communicate(timeout=150)[1]
+    assert re.findall(r"the save of step 137 was cut short ([\w ]+)", log) == [cause] * bool(cause)
 
 
 def test_a_stop_lets_all_ranks_save_the_same_step(tmp_path):

@@ -26,6 +26,19 @@ TEST(Sets, TheSetIsStoredBeforeItsPodsAreCreated) {
   EXPECT_EQ(world.status().disruptions, 0);
 }
 
+TEST(Sets, ASaveThatAStopCutShortIsSaidOnceAndOutlivesItsSet) {
+  World world;
+  world.run_pods();
+  world.evict(0);
+  EXPECT_FALSE(world.status().save_cut_short);
+  world.hear({.outcome = Outcome::stopped, .save_cut_short = 137});
+  world.reap();
+  world.run_pods();
+  EXPECT_EQ(world.status().set->number, 1);
+  EXPECT_EQ(parse_status(to_json(world.status())).save_cut_short.value().step, 137);
+  EXPECT_EQ(std::ranges::count(world.events, "SaveCutShort", &Event::reason), 1);
+}
+
 TEST(Sets, TheDelayGrowsAndAHealthyRunOrProgressResetsIt) {
   World world;
   const auto delay_after_eviction = [&](std::chrono::seconds run) {

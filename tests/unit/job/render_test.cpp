@@ -72,6 +72,8 @@ TEST(Render, OurVariablesPrecedeTheTemplatesAndAdoptItsPort) {
                        {"RANKWISE_BACKEND", "nccl"},
                        {"RANKWISE_ATTEMPT", "0"},
                        {"RANKWISE_SET", "1234abcd/0"},
+                       {"RANKWISE_JOB", "ml/llama"},
+                       {"RANKWISE_EPHEMERAL_MOUNTS", "/dev/shm"},
                        {"RANKWISE_TOKEN", "1234abcd-uid-0"},
                        {"X", "$(NODE_RANK)"}}));
   EXPECT_EQ(text_at(items_at(trainer_of(pod), "env").back(), "name"), "X");

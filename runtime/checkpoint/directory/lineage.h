@@ -1,0 +1,34 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <vector>
+
+#include "checkpoint/format/manifest.h"
+
+namespace rankwise::checkpoint {
+
+/// The ancestors of a run's next save that may be pruned, and which of them goes when. It does no
+/// I/O, and a save costs the same however many there are.
+class Lineage {
+ public:
+  /// `ancestors` are newest first.
+  explicit Lineage(const std::vector<SaveId>& ancestors = {});
+
+  /// What the next manifest gives as `older`.
+  std::optional<SaveId> newest() const;
+  /// Keeps this one for good, if it is the newest.
+  void spare(const SaveId& save);
+  /// Adds a save that may be pruned later, and returns those that now go.
+  std::vector<SaveId> add(const SaveId& save, int keep);
+
+ private:
+  void push(const SaveId& save);
+
+  /// Oldest first.
+  std::deque<SaveId> saves_;
+  /// The first to reach the highest step: a second save of that step may hold less.
+  std::optional<SaveId> highest_;
+};
+
+}  // namespace rankwise::checkpoint

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <vector>
+
+#include "checkpoint/format/rank_record.h"
+#include "checkpoint/state/tracked_state.h"
+#include "rankwise/topology.h"
+
+/// Decides which rank stores each tensor, so that what several hold is stored once. It goes by
+/// their bytes, so state that only ought to be replicated is never lost.
+namespace rankwise::checkpoint {
+
+/// This rank's record as if it stored everything itself. It reads the tensors that other ranks may
+/// hold too, and moves the texts out of `state`.
+RankRecord describe_state(RankState& state, const TrackedNames& names, const Topology& topology,
+                          int rank);
+
+/// What the other ranks need to know of it. Only that of rank 0 grows with the number of tensors.
+Config summarise(const RankRecord& record, const TrackedNames& names, int rank);
+
+/// Leaves to a lower rank what it holds too, and notes how far the ranks agree.
+void choose_holders(RankRecord& record, const TrackedNames& names,
+                    const std::vector<Config>& summaries, const Topology& topology, int rank);
+
+/// The first data-parallel replica's rank for the part of the model that `place` works on.
+int first_replica(const Topology& topology, const Coordinates& place);
+
+}  // namespace rankwise::checkpoint

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "checkpoint/format/rank_record.h"
+#include "checkpoint/state/box_reading.h"
+#include "checkpoint/state/tracked_state.h"
+#include "rankwise/topology.h"
+
+namespace rankwise::checkpoint {
+
+/// Asks for a box of a saved tensor, however the ranks that saved it had split it.
+struct TensorRequest {
+  /// Its `sharing` does not matter.
+  TensorInfo wanted;
+  storage::MutableBytes into;
+};
+
+/// Gives one rank its state from a checkpoint of any world size. Throws ConfigError for state that
+/// does not fit this job, and Damaged.
+class StateReader {
+ public:
+  /// Throws unless every name can be restored, so that the caller changes nothing before it knows.
+  StateReader(std::shared_ptr<const Storage> storage, Found found, const TrackedNames& names,
+              const Topology& topology, int rank);
+
+  /// The job has another shape than the one that saved.
+  bool resized() const { return resized_; }
+  /// After a resize, those of rank 0.
+  const Config& generators() { return record(resized_ ? 0 : rank_).generators; }
+  /// What was saved for this rank and is not tracked now.
+  std::vector<std::string> untracked();
+  /// Whether any of that holds tensors.
+  bool leaves_tensors();
+
+  /// As tagged JSON.
+  const std::string& state(const std::string& name);
+  const std::vector<TensorRecord>& tensors(const std::string& name) { return object(name).tensors; }
+  void read(const std::string& name, const std::vector<TensorRequest>& requests);
+
+ private:
+  const RankRecord& record(int rank);
+  const ObjectRecord& object(const std::string& name);
+  void check_resizable(const std::string& name);
+  std::vector<const TensorRecord*> pieces_of(const std::string& name, const TensorInfo& wanted);
+  const std::vector<const TensorRecord*>& all_shards(const std::string& name,
+                                                     const std::string& tensor);
+  StoredBox locate(const std::string& name, const TensorRecord& piece);
+  [[noreturn]] void refuse(const std::string& name, std::string_view why) const;
+
+  std::shared_ptr<const Storage> storage_;
+  Found found_;
+  TrackedNames names_;
+  Topology saved_topology_, topology_;
+  bool resized_;
+  /// Whether the model is split into the same pipeline stages and tensor slices.
+  bool has_same_parts_;
+  /// The saved rank that this one takes after.
+  int rank_;
+
+  // Read when first needed.
+  std::map<int, RankRecord> records_;
+  std::map<std::string, std::map<std::string, const TensorRecord*>> own_tensors_;
+  std::map<std::string, std::map<std::string, std::vector<const TensorRecord*>>> shards_;
+  std::map<std::string, std::map<std::string, std::uint64_t>> file_indices_;
+};
+
+}  // namespace rankwise::checkpoint

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+/// What this rank has reported of its losses: the metrics with "loss" in their name. Thread-safe.
+namespace rankwise {
+
+void note_losses(const std::map<std::string, double>& metrics);
+
+struct Losses {
+  /// How many values have been noted.
+  std::uint64_t count = 0;
+  /// Those whose last value is not finite, each with the `count` at its last finite one.
+  std::map<std::string, std::uint64_t> not_finite;
+};
+Losses reported_losses();
+
+}  // namespace rankwise
