@@ -96,7 +96,6 @@ class Trainer {
   }
 
   void save() {
-    world_.synchronize();  // on a GPU, the last all-reduce may yet fail
     checkpoints_->save(step_, [&](const std::filesystem::path& folder) {
       if (state_.is_main_process()) write_parameters(model_->parameters(), folder / "model.bin");
     });

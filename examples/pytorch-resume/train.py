@@ -21,7 +21,7 @@ def load(folder: Path, split: str) -> rankwise.ArrayDataset:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default="/usr/share/datasets/fashion-mnist")
-    parser.add_argument("--checkpoints", type=Path, required=True, help="shared by all ranks")
+    parser.add_argument("--checkpoints", required=True, help="a shared folder, or s3://...")
     parser.add_argument("--checkpoint-every", type=int, default=100, metavar="STEPS")
     parser.add_argument("--epochs", type=int, default=3)
     parser.add_argument("--global-batch", type=int, default=256)
@@ -60,11 +60,10 @@ def main() -> None:
 
     checkpoints = rankwise.Checkpoints(args.checkpoints)
     checkpoints.track(loader)
+    checkpoints.track(model, "model")
+    checkpoints.track(optimizer, "optimizer")
     step = 0
     if saved := checkpoints.resume():
-        network_state, optimizer_state = torch.load(saved.path / "model.pt", map_location="cpu")
-        network.load_state_dict(network_state)
-        optimizer.load_state_dict(optimizer_state)
         step = saved.step
         state.print(f"resumed at step {step}")
 
@@ -81,10 +80,8 @@ def main() -> None:
 
             stopping = state.should_stop()
             if stopping or step % args.checkpoint_every == 0:
-                with checkpoints.save(step) as folder:
-                    if state.is_main_process:
-                        parts = network.state_dict(), optimizer.state_dict()
-                        torch.save(parts, folder / "model.pt")
+                with checkpoints.save(step):
+                    pass  # what is tracked is saved as the block ends
             if stopping:
                 return
 

@@ -175,7 +175,7 @@ def growth(folder):
 
 def main():
     print("| Work | Rankwise | Peer | Ratio | Target |\n|---|---|---|---|---|", flush=True)
-    alone, paired = [sys.executable], ["rankwise", "run", "--nproc-per-node=2", "--no-prefix"]
+    alone, paired = [sys.executable], ["rankwise", "run", "--nproc-per-node=2"]
     memories = ([[alone, "memory", verb, copies] for verb in ("save", "load")] for copies in ("1", "10"))
     for group in [[alone, "speed"]], [[paired, "speed"]], *memories, [[alone, "growth"]]:
         with tempfile.TemporaryDirectory() as folder:
