@@ -45,7 +45,7 @@ test-packages: build ## Build each package from source, install it elsewhere and
 
 SANITIZER ?= asan
 sanitize: build ## Run the unit and process tests under a sanitizer (SANITIZER=asan, ubsan or tsan)
-	cmake --preset $(SANITIZER)
+	cmake --preset $(SANITIZER) $(AWS)
 	cmake --build build-$(SANITIZER) --parallel $(JOBS)
 	RANKWISE_BUILD_DIR=$(CURDIR)/build-$(SANITIZER) $(RUN) scripts/sanitize
 

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 from harness.cluster import Cluster, Namespace
 from harness.paths import REPO
+from harness.side_by_side import outcomes  # noqa: F401
 
 KEEP = os.environ.get("RANKWISE_KEEP_CLUSTER")
 

@@ -5,7 +5,6 @@ import pytest
 from harness.api import Api, Space
 from harness.operator_process import CHART, OperatorProcess
 from harness.proxy import Proxy
-from harness.side_by_side import outcomes  # noqa: F401
 
 SERVICE_ACCOUNT = "system:serviceaccount:rankwise-system:rankwise-operator"
 
