@@ -16,3 +16,8 @@ if(rankwise_comm_FOUND)
   target_link_libraries(train PRIVATE rankwise::comm)
   target_compile_definitions(train PRIVATE WITH_COMM)
 endif()
+
+if(rankwise_s3_FOUND)
+  add_executable(save save.cpp)
+  target_link_libraries(save PRIVATE rankwise::s3)
+endif()
