@@ -1,6 +1,11 @@
+import os
+
 import pytest
 from harness.gpu import gpu_count
 from harness.s3_server import FolderPlace, S3Server
+
+# Hugging Face's libraries would otherwise ask their hub about local data.
+os.environ["HF_HUB_OFFLINE"] = "1"
 
 
 def pytest_configure(config):

@@ -8,6 +8,7 @@
 #include "base/system.h"
 #include "checkpoint/directory/volume.h"
 #include "checkpoint/format/tagged_json.h"
+#include "data/live_loaders.h"
 #include "protocol/heartbeat.h"
 #include "state/losses.h"
 #include "state/queued_work.h"
@@ -103,10 +104,12 @@ std::unique_ptr<Resumption> Run::begin_resume(std::optional<std::int64_t> step) 
               strformat("no checkpoint in {}; starting from the beginning", storage_->locate()));
     return nullptr;
   }
+  is_resuming_ = true;
   const bool was_named = step.has_value();
   if (!step && !latest_is_checked_) step = latest_->found.manifest.self.key.step;
   const Source source = step ? find_step(latest_ ? latest_->storage : storage_, *step) : *latest_;
   StateReader reader(source.storage, source.found, tracked_, state.topology(), state.rank());
+  data::LiveLoaders::of_process().forget_tracked();
   return std::make_unique<Resumption>(
       Resumption{source, source.describe(Fetch::user_files), std::move(reader), was_named});
 }
@@ -114,6 +117,7 @@ std::unique_ptr<Resumption> Run::begin_resume(std::optional<std::int64_t> step) 
 void Run::finish_resume(Resumption& resumption) {
   const ProcessState state;
   const Found& found = resumption.source.found;
+  data::LiveLoaders::of_process().restore(resumption.state.loaders());
   for (const std::string& name : resumption.state.untracked()) {
     state.log(LogLevel::warning, strformat("\"{}\" is not tracked, so it is not restored", name));
   }
@@ -128,6 +132,7 @@ void Run::finish_resume(Resumption& resumption) {
     directory_->resume_from(found, resumption.was_named || resumption.state.leaves_tensors());
   }
   has_resumed_ = true;
+  is_resuming_ = false;
   starting_step_ = found.manifest.self.key.step;
   losses_at_parent_ = reported_losses().count;
   protocol::send_heartbeat();
@@ -152,6 +157,7 @@ Path Run::begin_save(std::int64_t step, bool pin, bool is_failing) {
     save_ = std::make_unique<Save>(*storage_, directory_.get(),
                                    SaveId{{number_, step}, place.get<std::string>("id")}, pin,
                                    losses_at_parent_);
+    data::LiveLoaders::of_process().forget_tracked();
     return save_->open_block();
   } catch (...) {
     fail_save(current_error_message());
@@ -161,7 +167,16 @@ Path Run::begin_save(std::int64_t step, bool pin, bool is_failing) {
 
 void Run::check_may_save(std::int64_t step, bool is_failing) const {
   if (!starting_step_) return;
-  if (is_failing && step <= *starting_step_) {
+  if (is_resuming_ && !is_failing && step <= *starting_step_) {
+    throw Error(
+        strformat("cannot save step {}: resume failed, and a restart would take this save over the "
+                  "checkpoint of step {}. To start afresh, use another directory",
+                  step, *starting_step_));
+  }
+  // A job that began at another's checkpoint may be counting from 0.
+  const bool counts_afresh = has_resumed_ && !is_resuming_ && latest_->storage != storage_ &&
+                             step > 0 && step < *starting_step_;
+  if (is_failing && step <= *starting_step_ && !counts_afresh) {
     throw Error(
         strformat("cannot save step {} while an exception is being handled: this run has not "
                   "got past the checkpoint of step {}, and may not even have loaded it",
@@ -182,6 +197,7 @@ void Run::commit_after(std::shared_future<void> write) {
 Checkpoint Run::finish_save(RankState state) try {
   const Checkpoint saved = Source{storage_, save_->place()}.describe_in_place();
   losses_at_parent_ = reported_losses().count;
+  state.loaders = data::LiveLoaders::of_process().save();
   if (save_->finish(std::move(state), tracked_)) end_save();
   return saved;
 } catch (...) {

@@ -72,6 +72,8 @@ class Run {
   /// The step of the checkpoint that was found or resumed, until the first save after that.
   std::optional<std::int64_t> starting_step_;
   bool has_resumed_ = false;
+  /// From the start of a resume until its end, which a failure never reaches.
+  bool is_resuming_ = false;
   std::uint64_t losses_at_parent_ = 0;
   std::unique_ptr<Save> save_;
   int process_;

@@ -35,16 +35,10 @@ std::size_t bytes_in(const Batch& batch) {
 }  // namespace
 
 struct DeviceLoader::Parts {
-  /// The batch on its way, and where the loader stood before it.
-  struct Ahead {
-    Config state;
-    std::uint64_t epoch;
-    std::future<Upload> upload;
-  };
-
   DataLoader loader;
   std::shared_ptr<cuda::Uploader> uploader;
-  std::optional<Ahead> ahead;
+  /// The batch on its way.
+  std::optional<std::future<Upload>> ahead;
 
   // An error waits in the future, so that it surfaces in its own batch's place.
   std::future<Upload> start_upload() {
@@ -83,22 +77,18 @@ void DeviceLoader::start_epoch() {
 }
 
 std::optional<Batch> DeviceLoader::next() {
-  std::optional<Parts::Ahead> ahead = std::exchange(parts_->ahead, {});
-  Upload upload = ahead ? ahead->upload.get() : parts_->start_upload().get();
+  std::optional<std::future<Upload>> ahead = std::exchange(parts_->ahead, {});
+  Upload upload = ahead ? ahead->get() : parts_->start_upload().get();
+  parts_->loader.hold_position();
   if (!upload) return {};
-  parts_->ahead = {parts_->loader.state_dict(), parts_->loader.epoch(), parts_->start_upload()};
+  parts_->ahead = parts_->start_upload();
   return parts_->uploader->hand_over(std::move(*upload));
 }
 
 std::uint64_t DeviceLoader::size() const { return parts_->loader.size(); }
-
-std::uint64_t DeviceLoader::epoch() const {
-  return parts_->ahead ? parts_->ahead->epoch : parts_->loader.epoch();
-}
-
-Config DeviceLoader::state_dict() const {
-  return parts_->ahead ? parts_->ahead->state : parts_->loader.state_dict();
-}
+std::uint64_t DeviceLoader::accumulation() const { return parts_->loader.accumulation(); }
+std::uint64_t DeviceLoader::epoch() const { return parts_->loader.epoch(); }
+Config DeviceLoader::state_dict() const { return parts_->loader.state_dict(); }
 
 void DeviceLoader::set_epoch(std::uint64_t epoch) {
   parts_->loader.set_epoch(epoch);

@@ -5,24 +5,31 @@
 namespace rankwise::data {
 
 void Feed::seek() {
-  const bool prefetched = pipeline_.size() > 0 && pipeline_.front().epoch == cursor_.epoch() &&
-                          pipeline_.front().position == cursor_.samples();
-  if (prefetched) return;
+  const std::optional<Round> round = plan_.round_at(cursor_.samples());
+  if (pipeline_.size() > 0) {
+    const Task& first = pipeline_.front();
+    if (first.seed == cursor_.seed() && first.epoch == cursor_.epoch() && first.round == round &&
+        first.blend_turn == cursor_.blend_turn(first.epoch)) {
+      return;
+    }
+  }
   pipeline_.cancel();
   epoch_ = cursor_.epoch();
-  position_ = cursor_.samples();
+  round_ = round;
   top_up();
 }
 
 void Feed::top_up() {
   while (pipeline_.size() < pipeline_.capacity()) {
-    if (plan_.steps(position_) == 0) {
-      if (!across_epochs_ || plan_.steps() == 0) return;
+    if (!round_) {
+      if (!across_epochs_ || plan_.rounds() == 0) return;
       ++epoch_;
-      position_ = 0;
+      round_ = plan_.round_at(0);
     }
-    pipeline_.submit(plan_.task(epoch_, position_), std::nullopt);
-    position_ += plan_.global_batch();
+    Task task = plan_.task(cursor_.seed(), epoch_, *round_);
+    task.blend_turn = cursor_.blend_turn(epoch_);
+    pipeline_.submit(std::move(task), std::nullopt);
+    round_ = plan_.after(*round_);
   }
 }
 
@@ -40,15 +47,14 @@ Batch Feed::take() {
 }
 
 std::optional<Batch> Feed::next() {
-  if (!cursor_.iterating()) return std::nullopt;
-  if (pipeline_.size() == 0) top_up();  // a failed batch was not replaced
-  if (pipeline_.size() == 0 || pipeline_.front().epoch != cursor_.epoch()) {
-    cursor_.finish_epoch();  // it had no step left, or its last one failed
+  if (cursor_.iterating() && pipeline_.size() == 0) top_up();  // a failed batch was not replaced
+  if (!cursor_.iterating() || pipeline_.size() == 0 || pipeline_.front().epoch != cursor_.epoch()) {
+    cursor_.end_iteration();
     return std::nullopt;
   }
-  const std::uint64_t end = pipeline_.front().position + plan_.global_batch();
+  const std::optional<Round> next = plan_.after(pipeline_.front().round);
   Batch batch = take();
-  plan_.steps(end) > 0 ? cursor_.advance_to(end) : cursor_.finish_epoch();
+  cursor_.deliver(next ? std::optional(next->position) : std::nullopt);
   return batch;
 }
 

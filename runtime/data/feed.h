@@ -29,9 +29,9 @@ class Feed {
   Cursor& cursor_;
   Pipeline& pipeline_;
   bool across_epochs_;
-  /// The first step that is not in the pipeline.
+  /// The first round that is not in the pipeline.
   std::uint64_t epoch_ = 0;
-  std::uint64_t position_ = 0;
+  std::optional<Round> round_;
 };
 
 }  // namespace rankwise::data

@@ -68,7 +68,7 @@ void Lane::order(Pending& pending) {
   pending.slot = slots_[number];
   const Task& task = pending.task;
   encode(commands_, Command::produce, id_, number, pending.slot->issue_ticket(), task.seed,
-         task.epoch, task.indices, task.details);
+         task.epoch, task.indices, task.details, task.blend_turn);
 }
 
 std::size_t Lane::free_slot() {

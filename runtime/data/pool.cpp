@@ -17,25 +17,27 @@ int cached_pid() {
   return pid;
 }
 
-void hide_gpus(Environment& environment) {
-  environment["CUDA_VISIBLE_DEVICES"] = "";
-  environment["ROCR_VISIBLE_DEVICES"] = "";
-  environment["HIP_VISIBLE_DEVICES"] = "-1";  // to HIP, an empty list can mean all
-}
-
 }  // namespace
 
-Pool::Pool(int size, SpawnOptions command) : owner_(cached_pid()), command_(std::move(command)) {
-  require_between("num_workers", size, 1, kMaxWorkers);
-  if (is_worker()) {
-    throw ConfigError(
-        "a loader's worker cannot start workers: neither a dataset nor the import of its module "
-        "may iterate a loader that has some");
-  }
-  hide_gpus(command_.environment);
+Environment worker_variables() {
   // The workers are the parallelism. A thread pool in each would only fight the trainer for cores.
-  command_.environment.emplace("OMP_NUM_THREADS", "1");
-  for (int i = 0; i < size; ++i) workers_.push_back(std::make_shared<WorkerProcess>(command_));
+  return {{"OMP_NUM_THREADS", get_variable("OMP_NUM_THREADS").value_or("1")},
+          {"CUDA_VISIBLE_DEVICES", ""},
+          {"ROCR_VISIBLE_DEVICES", ""},
+          {"HIP_VISIBLE_DEVICES", "-1"}};  // to HIP, an empty list can mean all
+}
+
+void require_may_start_workers() {
+  if (!is_worker()) return;
+  throw ConfigError(
+      "a loader's worker cannot start workers: neither a dataset nor the import of its module may "
+      "iterate a loader that has some");
+}
+
+Pool::Pool(int size, StartWorker start) : owner_(cached_pid()), start_(std::move(start)) {
+  require_between("num_workers", size, 1, kMaxWorkers);
+  require_may_start_workers();
+  for (int i = 0; i < size; ++i) workers_.push_back(std::make_shared<WorkerProcess>(start_));
 }
 
 std::vector<int> Pool::pids() const {
@@ -60,7 +62,7 @@ std::shared_ptr<WorkerProcess> Pool::worker(int index) const {
 std::shared_ptr<WorkerProcess> Pool::replace(int index, const WorkerProcess& dead) {
   const std::lock_guard lock(mutex_);
   std::shared_ptr<WorkerProcess>& worker = workers_.at(index);
-  if (worker.get() == &dead) worker = std::make_shared<WorkerProcess>(command_);
+  if (worker.get() == &dead) worker = std::make_shared<WorkerProcess>(start_);
   return worker;
 }
 

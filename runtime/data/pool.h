@@ -4,15 +4,21 @@
 #include <mutex>
 #include <vector>
 
+#include "base/environment.h"
 #include "data/worker_process.h"
 
 namespace rankwise::data {
 
+/// The variables that a worker gets on top of the trainer's. They hide the GPUs.
+Environment worker_variables();
+/// Throws ConfigError in a worker.
+void require_may_start_workers();
+
 /// A fixed number of workers, which any number of loaders use at once. Thread-safe.
 class Pool {
  public:
-  /// Every worker, replacements too, gets `command` with the GPUs hidden from its environment.
-  Pool(int size, SpawnOptions command);
+  /// `start` makes every worker, replacements too.
+  Pool(int size, StartWorker start);
 
   int size() const { return static_cast<int>(workers_.size()); }
   std::vector<int> pids() const;
@@ -24,7 +30,7 @@ class Pool {
 
  private:
   int owner_;
-  SpawnOptions command_;
+  StartWorker start_;
   mutable std::mutex mutex_;
   std::vector<std::shared_ptr<WorkerProcess>> workers_;
 };

@@ -2,6 +2,7 @@
 
 #include "base/strformat.h"
 #include "data/describe.h"
+#include "data/sources/blend_plan.h"
 #include "state/config_bytes.h"
 
 namespace rankwise::data {
@@ -16,6 +17,7 @@ class NativeProducer final : public Producer {
                ArrayWriter& batch) override {
     const BatchRequest request{task.indices, task.seed, task.epoch, &current_sample};
     require_in_range(request);
+    const sources::BlendTurn turn(task.blend_turn);
     try {
       collate_ ? collate(request, batch) : reader_->fill(request, batch);
     } catch (...) {
@@ -58,28 +60,47 @@ Config to_config(const Named& named) {
 }
 
 template <class Named>
-auto open(const Config& config) {
-  return Named{config.get<std::string>("type"), config["config"]}.open();
+Named from_config(const Config& config) {
+  return {config.get<std::string>("type"), config["config"]};
 }
 
 }  // namespace
 
-Recipe native_recipe(const Dataset& dataset, std::uint64_t size,
+OpenedDataset OpenedDataset::open(const Dataset& dataset) {
+  const sources::FileRecorder recorder;
+  return {dataset.open(), recorder.marks()};
+}
+
+void OpenedDataset::require_same(std::uint64_t size, const sources::FileMarks& marks) const {
+  if (reader->size() != size) {
+    throw DataError(
+        strformat("it has {} samples here, but {} in the trainer", reader->size(), size));
+  }
+  if (files != marks) {
+    throw DataError(
+        "one of its files was replaced or changed after the trainer opened it; build the dataset "
+        "again to read the new one");
+  }
+}
+
+Recipe native_recipe(const Dataset& dataset, const OpenedDataset& opened,
                      const std::optional<Collate>& collate) {
-  Config recipe{{"dataset", to_config(dataset)}, {"size", size}};
+  Config recipe{{"dataset", to_config(dataset)},
+                {"size", opened.reader->size()},
+                {"contents", opened.files.contents},
+                {"inodes", opened.files.inodes}};
   if (collate) recipe.set("collate", to_config(*collate));
   return {.native = to_bytes(recipe)};
 }
 
 std::unique_ptr<Producer> open_native(const Recipe& recipe) {
   const Config parts = config_from_bytes(recipe.native);
-  std::unique_ptr<DatasetReader> reader = open<Dataset>(parts["dataset"]);
-  if (const auto size = parts.get<std::uint64_t>("size"); reader->size() != size) {
-    throw DataError(
-        strformat("it has {} samples here, but {} in the trainer", reader->size(), size));
-  }
-  return native_producer(std::move(reader),
-                         parts.contains("collate") ? open<Collate>(parts["collate"]) : nullptr);
+  const auto number = [&](const char* key) { return parts.get<std::uint64_t>(key); };
+  const OpenedDataset opened = OpenedDataset::open(from_config<Dataset>(parts["dataset"]));
+  opened.require_same(number("size"), {number("contents"), number("inodes")});
+  const bool collates = parts.contains("collate");
+  return native_producer(opened.reader,
+                         collates ? from_config<Collate>(parts["collate"]).open() : nullptr);
 }
 
 std::unique_ptr<Producer> native_producer(std::shared_ptr<const DatasetReader> reader,

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "base/fd.h"
+#include "data/sources/file_marks.h"
 #include "data/task.h"
 #include "rankwise/dataset.h"
 
@@ -27,8 +28,16 @@ struct Recipe {
   Fd foreign;
 };
 
-/// A worker in which the dataset has another `size` refuses it.
-Recipe native_recipe(const Dataset& dataset, std::uint64_t size,
+struct OpenedDataset {
+  std::shared_ptr<const DatasetReader> reader;
+  sources::FileMarks files;
+
+  static OpenedDataset open(const Dataset& dataset);
+  /// In a worker: throws DataError unless the trainer found the same.
+  void require_same(std::uint64_t size, const sources::FileMarks& marks) const;
+};
+
+Recipe native_recipe(const Dataset& dataset, const OpenedDataset& opened,
                      const std::optional<Collate>& collate);
 std::unique_ptr<Producer> open_native(const Recipe& recipe);
 std::unique_ptr<Producer> native_producer(std::shared_ptr<const DatasetReader> reader,

@@ -18,16 +18,19 @@ enum class Command : std::uint8_t {
   open,
   /// Nothing. The slot's descriptor comes with it, and slots are numbered as they come.
   add_slot,
-  /// The slot's number, a ticket, and the task's seed, epoch, indices and details.
+  /// The slot's number, a ticket, and the task's seed, epoch, indices, details and blend turn.
   produce,
   /// Nothing.
   close,
 };
 
-/// The descriptors that a worker starts with.
-inline constexpr int kCommandsFd = 3;
-inline constexpr int kDescriptorsFd = 4;
-inline constexpr int kParentFd = 5;
+/// The descriptors that a worker starts with, at the numbers that they have after an exec.
+struct WorkerEnds {
+  int commands = 3;
+  int descriptors = 4;
+  /// Becomes readable when the consumer's process ends.
+  int parent = 5;
+};
 
 /// Appends scalars, strings and vectors of scalars.
 template <class... Values>

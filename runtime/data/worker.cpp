@@ -1,6 +1,7 @@
 #include "data/worker.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <sys/eventfd.h>
 
 #include <array>
@@ -11,6 +12,7 @@
 #include <thread>
 
 #include "base/channel.h"
+#include "base/environment.h"
 #include "base/log.h"
 #include "data/describe.h"
 #include "data/descriptors.h"
@@ -35,7 +37,10 @@ struct Client {
 
 class Server {
  public:
-  explicit Server(ForeignOpener open_foreign) : open_foreign_(std::move(open_foreign)) {}
+  Server(const WorkerEnds& ends, ForeignOpener open_foreign)
+      : open_foreign_(std::move(open_foreign)),
+        commands_(Fd(ends.commands), std::numeric_limits<std::uint32_t>::max()),
+        descriptors_(ends.descriptors) {}
 
   [[noreturn]] void run() {
     while (true) {
@@ -73,7 +78,8 @@ class Server {
     const Task task{.seed = decoder.read<std::uint64_t>(),
                     .epoch = decoder.read<std::uint64_t>(),
                     .indices = decoder.read<std::vector<std::uint64_t>>(),
-                    .details = decoder.read<std::string>()};
+                    .details = decoder.read<std::string>(),
+                    .blend_turn = decoder.read<std::uint64_t>()};
     if (slot.begin(ticket) && fill(client, task, slot)) ::eventfd_write(client.doorbell.get(), 1);
   }
 
@@ -104,8 +110,8 @@ class Server {
   }
 
   ForeignOpener open_foreign_;
-  Channel commands_{Fd(kCommandsFd), std::numeric_limits<std::uint32_t>::max()};
-  Fd descriptors_{kDescriptorsFd};
+  Channel commands_;
+  Fd descriptors_;
   std::map<std::uint64_t, Client> clients_;
 };
 
@@ -120,31 +126,43 @@ void outlast_stop_signals() {
 
 // On a thread, because a sample may never return. The socket alone is not enough: a fork of the
 // parent can hold it open.
-void end_with_parent() {
-  std::thread([] {
+void end_with_parent(const WorkerEnds& ends) {
+  std::thread([ends] {
     std::array<pollfd, 2> signs{
-        {{.fd = kCommandsFd, .events = POLLRDHUP}, {.fd = kParentFd, .events = POLLIN}}};
+        {{.fd = ends.commands, .events = POLLRDHUP}, {.fd = ends.parent, .events = POLLIN}}};
     while (::poll(signs.data(), signs.size(), -1) <= 0) {
     }
     ::_exit(0);
   }).detach();
 }
 
-}  // namespace
+// glibc gives a batch's samples back to the kernel as they are freed, and faulting that memory in
+// again for the next batch takes longer than making most samples.
+void keep_freed_memory() {
+  if (get_variable("MALLOC_TRIM_THRESHOLD_") || get_variable("MALLOC_MMAP_THRESHOLD_")) return;
+  ::mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  ::mallopt(M_TRIM_THRESHOLD, 512 << 20);
+}
 
-void become_worker() {
+void become_worker(const WorkerEnds& ends) {
   this_is_a_worker = true;
   outlast_stop_signals();
-  end_with_parent();
+  end_with_parent(ends);
   mark_as_helper_process();
+  keep_freed_memory();
   set_interrupt_check(nullptr);  // it would wake an idle worker
-  for (const int fd : {kCommandsFd, kDescriptorsFd, kParentFd}) ::fcntl(fd, F_SETFD, FD_CLOEXEC);
+  for (const int fd : {ends.commands, ends.descriptors, ends.parent}) {
+    ::fcntl(fd, F_SETFD, FD_CLOEXEC);
+  }
 }
+
+}  // namespace
 
 bool is_worker() { return this_is_a_worker; }
 
-void serve_batches(const ForeignOpener& open_foreign) {
-  Server server(open_foreign);
+void serve_batches(const WorkerEnds& ends, const ForeignOpener& open_foreign) {
+  become_worker(ends);
+  Server server(ends, open_foreign);
   try {
     server.run();
   } catch (const PeerError&) {

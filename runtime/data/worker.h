@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "data/producer.h"
+#include "data/wire.h"
 
 namespace rankwise::data {
 
@@ -11,11 +12,10 @@ namespace rankwise::data {
 using ForeignOpener =
     std::function<std::unique_ptr<Producer>(const Fd& memory, int index, int count)>;
 
-/// A worker's first act. From here on it outlasts SIGTERM and SIGINT, and ends with its parent.
-void become_worker();
 bool is_worker();
 
-/// The rest of a worker's life: it makes batches for its parent's loaders.
-[[noreturn]] void serve_batches(const ForeignOpener& open_foreign);
+/// A worker's whole life: it makes batches for its consumer's loaders, outlasts SIGTERM and SIGINT,
+/// and ends with that process.
+[[noreturn]] void serve_batches(const WorkerEnds& ends, const ForeignOpener& open_foreign);
 
 }  // namespace rankwise::data

@@ -1,5 +1,6 @@
 #include "data/worker_process.h"
 
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -7,24 +8,25 @@
 #include <csignal>
 
 #include "base/errors.h"
+#include "base/process.h"
 #include "base/socket.h"
 #include "data/descriptors.h"
-#include "data/wire.h"
 
 namespace rankwise::data {
 
-WorkerProcess::WorkerProcess(SpawnOptions command) : parent_pid_(::getpid()) {
+WorkerProcess::WorkerProcess(const StartWorker& start) : parent_pid_(::getpid()) {
   auto [our_commands, its_commands] = local_socket_pair();
   auto [our_descriptors, its_descriptors] = local_socket_pair();
   // Without process descriptors, the worker gets one that also becomes readable as we end.
   const Fd parent = open_process(parent_pid_);
   if (!parent) lifeline_ = local_socket_pair();
-  command.descriptors = {{kCommandsFd, its_commands.get()},
-                         {kDescriptorsFd, its_descriptors.get()},
-                         {kParentFd, parent ? parent.get() : lifeline_.second.get()}};
+  StartedWorker started = start(
+      {its_commands.get(), its_descriptors.get(), parent ? parent.get() : lifeline_.second.get()},
+      {our_commands.get(), our_descriptors.get(), lifeline_.first.get()});
   commands_.emplace(std::move(our_commands), 0);
   descriptor_socket_ = std::move(our_descriptors);
-  pid_ = spawn(command);
+  pid_ = started.pid;
+  reaper_ = std::move(started.reaper);
   process_ = open_process(pid_);
 }
 
@@ -74,12 +76,23 @@ std::string WorkerProcess::end() {
   // By descriptor where we can: if the program reaps all its children, the pid may be another's.
   process_ ? ::syscall(SYS_pidfd_send_signal, process_.get(), SIGKILL, nullptr, 0)
            : ::kill(pid_, SIGKILL);
+  const std::optional<int> status = reap();
+  return ending_ = status ? describe_exit(*status) : "ended";
+}
+
+std::optional<int> WorkerProcess::reap() {
   int status = 0;
-  int reaped = 0;
-  do {
-    reaped = ::waitpid(pid_, &status, 0);
-  } while (reaped < 0 && errno == EINTR);
-  return ending_ = reaped == pid_ ? describe_exit(status) : "ended";
+  if (!reaper_) {
+    const bool reaped = TEMP_FAILURE_RETRY(::waitpid(pid_, &status, 0)) == pid_;
+    return reaped ? std::optional(status) : std::nullopt;
+  }
+  // Its parent may be busy with a long import, and the status is only for a message.
+  constexpr int kPatienceMilliseconds = 5000;
+  ::shutdown(reaper_.get(), SHUT_WR);
+  pollfd answer{.fd = reaper_.get(), .events = POLLIN};
+  TEMP_FAILURE_RETRY(::poll(&answer, 1, kPatienceMilliseconds));
+  const bool told = ::recv(reaper_.get(), &status, sizeof status, MSG_DONTWAIT) == sizeof status;
+  return told ? std::optional(status) : std::nullopt;
 }
 
 }  // namespace rankwise::data

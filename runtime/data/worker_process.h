@@ -1,23 +1,35 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "base/channel.h"
-#include "base/process.h"
+#include "data/wire.h"
 
 namespace rankwise::data {
 
-/// The parent's handle to one worker, which it kills when destroyed. Thread-safe.
+struct StartedWorker {
+  int pid = 0;
+  /// Empty for a child of this process. Otherwise a socket to the worker's parent, which reaps it
+  /// only when we shut our side, so that its pid stays its own, and then sends its wait status.
+  Fd reaper;
+};
+
+/// Starts a process that goes on to serve_batches with copies of `ends`. If that is a fork of this
+/// one, it must close `ours`.
+using StartWorker =
+    std::function<StartedWorker(const WorkerEnds& ends, const std::vector<int>& ours)>;
+
+/// The consumer's handle to one worker, which it kills when destroyed. Thread-safe.
 class WorkerProcess {
  public:
   enum class Event { woken, died, timed_out };
 
-  /// `command` must end up in serve_batches. Its descriptors are set here.
-  explicit WorkerProcess(SpawnOptions command);
+  explicit WorkerProcess(const StartWorker& start);
   WorkerProcess(const WorkerProcess&) = delete;
   WorkerProcess& operator=(const WorkerProcess&) = delete;
   ~WorkerProcess();
@@ -35,6 +47,7 @@ class WorkerProcess {
 
  private:
   void flush(std::string_view commands = {});
+  std::optional<int> reap();
 
   std::mutex mutex_;
   std::optional<Channel> commands_;
@@ -43,6 +56,7 @@ class WorkerProcess {
   int parent_pid_;
   int pid_ = 0;
   Fd process_;
+  Fd reaper_;
   std::pair<Fd, Fd> lifeline_;
   std::string ending_;
 };

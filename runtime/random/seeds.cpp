@@ -11,7 +11,7 @@ Seeds set_seed(std::optional<std::uint32_t> seed, const SeedOptions& options) {
 Seeds seed_per_rank() { return Tracker::of_process().seed_per_rank(); }
 
 Generator& generator() {
-  if (!Tracker::of_process().is_seeded()) set_seed();
+  Tracker::of_process().seed_by_default();
   return Tracker::of_process().current();
 }
 

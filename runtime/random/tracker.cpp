@@ -47,6 +47,16 @@ Tracker& Tracker::of_process() {
 }
 
 Seeds Tracker::set_seed(std::uint32_t seed, const SeedOptions& options) {
+  const Seeds seeds = start(seed, options);
+  program_seed_ = {seed, program_seed_.calls + 1};
+  return seeds;
+}
+
+void Tracker::seed_by_default() {
+  if (!seeding_) start(job_seed(), {});
+}
+
+Seeds Tracker::start(std::uint32_t seed, const SeedOptions& options) {
   check_outside_scope("set_seed");
   const Seeds seeds =
       derive_seeds(seed, options.topology ? *options.topology : ProcessState().topology(),
@@ -62,7 +72,7 @@ Seeds Tracker::set_seed(std::uint32_t seed, const SeedOptions& options) {
 
 Seeds Tracker::seed_per_rank() {
   check_outside_scope("seed_per_rank");
-  if (!seeding_) set_seed(job_seed(), {});
+  seed_by_default();
   if (!std::exchange(seeding_->per_rank, true)) current_ = Generator(framework_seed());
   return seeding_->seeds;
 }
@@ -124,6 +134,7 @@ void Tracker::load(const Config& state) {
   check_version(state);
   Tracker loaded;
   loaded.options_ = options_;
+  loaded.program_seed_ = program_seed_;
   loaded.current_ = decode(state["default"]);
   for (const auto& [name, saved] : state["streams"].map()) loaded.streams_[name] = decode(saved);
   if (state.contains("seed")) {
@@ -145,8 +156,8 @@ bool Tracker::reseed(const Config& state, std::uint64_t step) {
   const auto at_step = [&](std::uint64_t seed) { return Generator(seed).split(step)() >> 1; };
   const bool per_rank = state.get<bool>("per_rank");
   const Streams before = streams_;
-  set_seed(at_step(state.get<std::uint32_t>("seed")),
-           {state.get<std::string>("scheme"), options_.topology, options_.rank});
+  start(at_step(state.get<std::uint32_t>("seed")),
+        {state.get<std::string>("scheme"), options_.topology, options_.rank});
   if (per_rank) seed_per_rank();
   // Only the program knows this rank's seeds for the streams that it added.
   for (const auto& [name, generator] : before) streams_.emplace(name, at_step(generator.seed()));

@@ -5,14 +5,15 @@
 #include "state/config_bytes.h"
 #include "state/core.h"
 #include "state/rendezvous.h"
+#include "state/shared_reads.h"
 
 namespace rankwise {
 
 void ProcessState::wait_for_everyone(std::optional<Seconds> timeout) const {
   Core& core = Core::get();
-  store::Call call = core.call("wait_for_everyone");
+  store::Call call = core.call("wait_for_everyone", has_new_shared_reads() ? "reads" : "");
   if (timeout) call.timeout = checked_timeout("the timeout", *timeout);
-  core.link.pick(call);
+  if (!core.link.pick(call).empty()) compare_shared_reads();
 }
 
 std::string ProcessState::broadcast_bytes(std::string_view bytes, int root) const {
@@ -26,7 +27,13 @@ std::string ProcessState::broadcast_bytes(std::string_view bytes, int root) cons
 
 std::vector<std::string> ProcessState::all_gather_bytes(std::string_view bytes) const {
   Core& core = Core::get();
-  return core.link.gather(core.call("all_gather", bytes));
+  const std::string marked = std::string(bytes) + static_cast<char>(has_new_shared_reads());
+  std::vector<std::string> values = core.link.gather(core.call("all_gather", marked));
+  if (std::ranges::any_of(values, [](const std::string& value) { return value.back() != 0; })) {
+    compare_shared_reads();
+  }
+  for (std::string& value : values) value.pop_back();
+  return values;
 }
 
 Config ProcessState::broadcast(const Config& value, int root) const {

@@ -82,10 +82,38 @@ Identity read_mpi(Variables& variables, const MpiNames& names) {
   return identity;
 }
 
+/// The rank and the size under launchers that are not read here.
+constexpr std::pair<std::string_view, std::string_view> kOtherLaunchers[] = {
+    {"PMIX_RANK", "PMIX_SIZE"},
+    {"MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"},
+    {"PALS_RANKID", "PALS_NRANKS"},
+    {"FLUX_TASK_RANK", "FLUX_JOB_SIZE"},
+    {"JSM_NAMESPACE_RANK", "JSM_NAMESPACE_SIZE"},
+    {"HOROVOD_RANK", "HOROVOD_SIZE"},
+    {kOpenMpi.local_rank, kOpenMpi.local_size},
+    {kPmi.local_rank, kPmi.local_size},
+    {kGroupRank, kGroupWorldSize},
+    {kNodeRank, kNumNodes}};
+
+void refuse_other_launchers(Variables& variables) {
+  bool is_one_of_several = false;
+  for (const auto& [rank, size] : kOtherLaunchers) {
+    const auto given_rank = variables.text({rank}), given_size = variables.text({size});
+    // Scripts for a launcher often set only NNODES, or only NODE_RANK=0.
+    const bool is_first_node = rank == kNodeRank && given_rank == "0" && !given_size;
+    is_one_of_several |= given_rank && given_size != "1" && !is_first_node;
+  }
+  if (!is_one_of_several) return;
+  variables.reject(
+      "it seems to be one of several; set RANK, WORLD_SIZE, LOCAL_RANK and LOCAL_WORLD_SIZE, or "
+      "RANK=0 and WORLD_SIZE=1 to run it alone");
+}
+
 Identity read_alone(Variables& variables) {
   for (const std::string_view size : {kWorldSize, kLocalWorldSize}) {
     if (variables.count({size}).value_or(1) > 1) variables.require({{kRank}});
   }
+  refuse_other_launchers(variables);
   const int tasks = variables.count({"SLURM_NTASKS"}).value_or(1);
   if (tasks > 1) {
     variables.require({{"SLURM_PROCID", "SLURM_JOB_ID"}});
@@ -94,8 +122,27 @@ Identity read_alone(Variables& variables) {
   return {};
 }
 
+// Container hooks and job scripts copy some of a launcher's variables to PyTorch's names.
+bool copies_another_launcher(const Variables& variables) {
+  const bool has_local_size = variables.has({kLocalWorldSize, "LOCAL_SIZE", kProcessesPerNode});
+  if (!variables.has({kRank}) || (has_local_size && variables.has({kLocalRank}))) return false;
+  const auto copies = [&](std::string_view rank, Variables::Names size, std::string_view local) {
+    const auto agrees = [&](std::string_view ours, Variables::Names theirs) {
+      return variables.has(theirs) &&
+             (!variables.has({ours}) || variables.peek({ours}) == variables.peek(theirs));
+    };
+    return agrees(kRank, {rank}) && agrees(kWorldSize, size) && agrees(kLocalRank, {local});
+  };
+  return copies(kOpenMpi.rank, {kOpenMpi.size}, kOpenMpi.local_rank) ||
+         copies(kPmi.rank, {kPmi.size}, kPmi.local_rank) ||
+         (is_slurm_task(variables) &&
+          copies("SLURM_PROCID", {"SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"}, "SLURM_LOCALID"));
+}
+
 Identity read_launcher(Variables& variables) {
-  if (variables.has({kRank, kLocalRank})) return read_torchrun(variables);
+  if (variables.has({kRank, kLocalRank}) && !copies_another_launcher(variables)) {
+    return read_torchrun(variables);
+  }
   if (variables.has({kOpenMpi.rank, kOpenMpi.size})) return read_mpi(variables, kOpenMpi);
   // srun --mpi=pmi2 sets half of PMI's variables beside all of its own.
   const bool pmi_is_from_srun = is_slurm_task(variables) && !variables.has({kPmi.local_rank});

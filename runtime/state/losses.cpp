@@ -1,5 +1,6 @@
 #include "state/losses.h"
 
+#include <algorithm>
 #include <cmath>
 #include <mutex>
 
@@ -20,18 +21,26 @@ LossRecord& loss_record() {
 
 }  // namespace
 
-void note_losses(const std::map<std::string, double>& metrics) {
+void note_losses(std::int64_t step, const std::map<std::string, double>& metrics) {
+  auto& [mutex, losses, last_finite] = loss_record();
+  const std::lock_guard lock(mutex);
+  bool has_finite = false, has_nan = false;
   for (const auto& [name, value] : metrics) {
     if (name.find("loss") == std::string::npos && name.find("Loss") == std::string::npos) continue;
-    auto& [mutex, losses, last_finite] = loss_record();
-    const std::lock_guard lock(mutex);
     ++losses.count;
+    has_nan |= std::isnan(value);
     if (std::isfinite(value)) {
+      has_finite = true;
       last_finite[name] = losses.count;
       losses.not_finite.erase(name);
     } else {
       losses.not_finite[name] = last_finite[name];
     }
+  }
+  // One that has always been infinite is a placeholder, as a best loss is at first.
+  const auto was_finite = [](const auto& entry) { return entry.second > 0; };
+  if (has_finite && !has_nan && std::ranges::none_of(losses.not_finite, was_finite)) {
+    losses.last_sound_step = step;
   }
 }
 

@@ -2,18 +2,21 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 
 /// What this rank has reported of its losses: the metrics with "loss" in their name. Thread-safe.
 namespace rankwise {
 
-void note_losses(const std::map<std::string, double>& metrics);
+void note_losses(std::int64_t step, const std::map<std::string, double>& metrics);
 
 struct Losses {
   /// How many values have been noted.
   std::uint64_t count = 0;
   /// Those whose last value is not finite, each with the `count` at its last finite one.
   std::map<std::string, std::uint64_t> not_finite;
+  /// Of the last report that had a finite loss, while no other had gone bad.
+  std::optional<std::int64_t> last_sound_step;
 };
 Losses reported_losses();
 

@@ -1,6 +1,10 @@
 #include "state/slurm.h"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <array>
+#include <filesystem>
 #include <limits>
 
 #include "base/strformat.h"
@@ -35,11 +39,33 @@ std::string_view first_of_ranges(std::string_view ranges) {
   return ranges.substr(0, ranges.find_first_of(",-"));
 }
 
-// Jobs can share nodes, so each takes its own three ports below the ephemeral range.
-int port_of_job(const Variables& variables) {
-  const std::string job = variables.peek({"SLURM_JOB_ID", "SLURM_JOBID"});
-  const std::int64_t id = job.empty() ? 0 : parse_integer("SLURM_JOB_ID", job, 0, 2 * kMaxInt + 1);
+std::int64_t number_of(const Variables& variables, Variables::Names names) {
+  const std::string text = variables.peek(names);
+  return text.empty() ? 0 : parse_integer(*names.begin(), text, 0, 2 * kMaxInt + 1);
+}
+
+// Jobs and their steps can share nodes, so each takes its own three ports below the ephemeral
+// range. The factor keeps a job's steps apart from one another, and from the jobs just after it.
+int port_of_step(const Variables& variables) {
+  const std::int64_t id = number_of(variables, {"SLURM_JOB_ID", "SLURM_JOBID"}) +
+                          1549 * number_of(variables, {"SLURM_STEP_ID", "SLURM_STEPID"});
   return 15001 + (3 * static_cast<int>(id % 4000));
+}
+
+// `srun --pty bash` gives task 0 the terminal, and the other shells end at once. What is typed
+// there has a task's variables, and so has a step that is started from there.
+bool was_typed_into_a_task(const Variables& variables) {
+  const std::string task = variables.peek({"SLURM_TASK_PID"});
+  if (!variables.has({"SLURM_PTY_PORT"}) || variables.peek({"SLURM_PROCID"}) != "0" ||
+      task == std::to_string(::getpid())) {
+    return false;
+  }
+  constexpr std::array kShells{"bash", "sh", "zsh", "fish", "csh", "tcsh", "ksh"};
+  const bool is_first_shell = std::ranges::count(kShells, variables.peek({"SLURM_JOB_NAME"})) > 0 &&
+                              number_of(variables, {"SLURM_STEP_ID", "SLURM_STEPID"}) == 0;
+  std::error_code unreadable;
+  const std::string input = std::filesystem::read_symlink("/proc/" + task + "/fd/0", unreadable);
+  return is_first_shell || input.starts_with("/dev/pts/");
 }
 
 int local_task_count(Variables& variables, const Identity& identity) {
@@ -73,11 +99,16 @@ Identity read_slurm(Variables& variables) {
                     .node_rank = variables.index({"SLURM_NODEID"}).value_or(0),
                     .num_nodes = variables.count(nodes).value_or(1)};
   variables.require({tasks, {"SLURM_LOCALID"}, {"SLURM_NODEID"}, nodes});
+  if (identity.world_size > 1 && was_typed_into_a_task(variables)) {
+    variables.reject(
+        "it was started from the shell of srun --pty, whose other tasks do not run it; start it "
+        "with srun --overlap, or set RANK=0 and WORLD_SIZE=1 to run it alone");
+  }
   identity.local_world_size = local_task_count(variables, identity);
   const auto hosts =
       variables.text({"SLURM_STEP_NODELIST", "SLURM_JOB_NODELIST", "SLURM_NODELIST"});
   if (hosts) identity.master_addr = first_slurm_host(*hosts);
-  if (identity.num_nodes > 1) identity.master_port = port_of_job(variables);
+  if (identity.num_nodes > 1) identity.master_port = port_of_step(variables);
   identity.launch_id = variables.peek({"SLURM_JOB_ID", "SLURM_JOBID"}) + "." +
                        variables.peek({"SLURM_STEP_ID", "SLURM_STEPID"});
   return identity;

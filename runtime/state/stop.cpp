@@ -5,6 +5,7 @@
 
 #include "rankwise/process_state.h"
 #include "state/core.h"
+#include "state/shared_reads.h"
 
 namespace rankwise {
 namespace {
@@ -38,7 +39,13 @@ void take_over_sigterm() {
 bool ProcessState::should_stop() const {
   Core& core = Core::get();
   take_over_sigterm();
-  return !core.link.pick(core.call("should_stop", stop_requested ? "stop" : "")).empty();
+  while (true) {
+    const char* news = has_new_shared_reads() ? "reads" : "";
+    const std::string picked =
+        core.link.pick(core.call("should_stop", stop_requested ? "stop" : news));
+    if (picked != "reads") return !picked.empty();
+    compare_shared_reads();
+  }
 }
 
 }  // namespace rankwise

@@ -45,7 +45,7 @@ Admission judge(const Credentials& client, const Credentials& host) {
   // A new set of pods has a new token too, and stale DNS can lead it to the old store.
   const auto refusal = client.attempt > host.attempt ? later : never;
   if (!matches_secret(client.token, host.token)) {
-    return {refusal, "RANKWISE_TOKEN is not that of rank 0"};
+    return {refusal, "RANKWISE_TOKEN is not that of rank 0, or another Slurm step has this port"};
   }
   if (client.attempt != host.attempt) {
     return {refusal, strformat("it is of attempt {}, and rank 0 of attempt {}", client.attempt,

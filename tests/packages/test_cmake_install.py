@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from harness.packages import TRAINED, VERSION, attempt, copy_consumer, run
 from harness.paths import BUILD, REPO
@@ -27,6 +29,16 @@ def test_what_is_installed(prefix):
     for script in prefix.rglob("*.cmake"):
         assert str(REPO) not in script.read_text()
         assert "/usr/lib/" not in script.read_text()
+
+
+def test_a_separate_project_saves_to_a_bucket(prefix, tmp_path, bucket):
+    project = copy_consumer(tmp_path / "project")
+    aws = f"-DRANKWISE_AWS_PREFIX={os.environ['RANKWISE_AWS_PREFIX']}"
+    result = configure(project, prefix, aws, "-DWANTED_COMPONENTS=s3")
+    assert result.returncode == 0, result.stderr
+    run("cmake", "--build", "out", "--target", "save", cwd=project)
+    assert run("out/save", bucket.location, cwd=project) == "saved step 7\n"
+    assert "0/7/_rankwise/manifest.json" in bucket.files()
 
 
 def test_a_separate_project_trains(prefix, tmp_path):

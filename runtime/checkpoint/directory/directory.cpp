@@ -74,6 +74,7 @@ void Directory::commit(Manifest& manifest, const std::set<std::string>& sudden) 
   if (parent_) {
     const Manifest& parent = parent_->manifest;
     if (parent.format != 1) manifest.parent = parent.self;
+    if (!manifest.last_sound_step) manifest.last_sound_step = parent.last_sound_step;
     if (!std::ranges::includes(parent.not_finite, manifest.not_finite)) {
       lineage().spare(parent.self);
       // A loss is computed before the step that it belongs to changes the weights.
@@ -144,7 +145,8 @@ Lineage& Directory::lineage() {
 
 void Directory::prune_ancestors(const Manifest& manifest) {
   const std::vector<SaveId> pruned =
-      manifest.pinned ? std::vector<SaveId>() : lineage().add(manifest.self, *keep_);
+      manifest.pinned ? std::vector<SaveId>()
+                      : lineage().add(manifest.self, *keep_, manifest.last_sound_step);
   try {
     drop_note(storage_, manifest.self.key);
     for (const SaveId& save : pruned) prune(storage_, save);

@@ -14,21 +14,24 @@ std::optional<SaveId> Lineage::newest() const {
 }
 
 void Lineage::spare(const SaveId& save) {
-  if (newest() == save) saves_.pop_back();
+  if (newest() != save) return;
+  saves_.pop_back();
+  spared_steps_.insert(save.key.step);
 }
 
-std::vector<SaveId> Lineage::add(const SaveId& save, int keep) {
+std::vector<SaveId> Lineage::add(const SaveId& save, int keep,
+                                 std::optional<std::int64_t> sound_step) {
   push(save);
-  std::vector<SaveId> pruned;
-  bool keeps_highest = false;
-  for (; std::cmp_greater(saves_.size(), keep); saves_.pop_front()) {
-    if (saves_.front() == highest_) {
-      keeps_highest = true;
-    } else {
-      pruned.push_back(saves_.front());
-    }
+  std::vector<SaveId> pruned, kept;
+  while (std::cmp_greater(saves_.size(), keep)) {
+    SaveId oldest = std::move(saves_.front());
+    saves_.pop_front();
+    const bool is_last_sound =
+        oldest.key.step <= sound_step && saves_.front().key.step > sound_step &&
+        spared_steps_.upper_bound(oldest.key.step) == spared_steps_.upper_bound(*sound_step);
+    (oldest == highest_ || is_last_sound ? kept : pruned).push_back(std::move(oldest));
   }
-  if (keeps_highest) saves_.push_front(*highest_);
+  saves_.insert(saves_.begin(), kept.begin(), kept.end());
   return pruned;
 }
 

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "checkpoint/format/manifest.h"
@@ -19,8 +20,10 @@ class Lineage {
   std::optional<SaveId> newest() const;
   /// Keeps this one for good, if it is the newest.
   void spare(const SaveId& save);
-  /// Adds a save that may be pruned later, and returns those that now go.
-  std::vector<SaveId> add(const SaveId& save, int keep);
+  /// Adds a save that may be pruned later, and returns those that now go. The last one up to
+  /// `sound_step` stays, because no report has yet shown that a later one's weights are finite.
+  std::vector<SaveId> add(const SaveId& save, int keep,
+                          std::optional<std::int64_t> sound_step = {});
 
  private:
   void push(const SaveId& save);
@@ -29,6 +32,7 @@ class Lineage {
   std::deque<SaveId> saves_;
   /// The first to reach the highest step: a second save of that step may hold less.
   std::optional<SaveId> highest_;
+  std::set<std::int64_t> spared_steps_;
 };
 
 }  // namespace rankwise::checkpoint

@@ -136,7 +136,8 @@ void Ownership::follow(LastClaim found) {
     last_ = std::move(found);
     return;
   }
-  refuse(claimant_, strformat("has been taken over by {}, so this one may no longer write there",
+  refuse(claimant_, strformat("has been taken over by {}, so this one may no longer write there; a "
+                              "new launch resumes from the latest checkpoint",
                               found.claim ? "another launch, " + describe(found.claim->holder)
                                           : "another launch"));
 }

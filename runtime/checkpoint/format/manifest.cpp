@@ -43,6 +43,7 @@ Config to_config(const Manifest& manifest) {
   json.set("world_size", manifest.world_size).set("topology", manifest.topology);
   json.set("parent", to_config(manifest.parent)).set("older", to_config(manifest.older));
   json.set("not_finite", list_of(manifest.not_finite));
+  if (manifest.last_sound_step) json.set("last_sound_step", *manifest.last_sound_step);
   json.set("with_tensors", list_of(manifest.with_tensors));
   return json;
 }
@@ -57,6 +58,9 @@ Manifest manifest_from(const Config& json) {
                     .pinned = json.get<bool>("pinned"),
                     .not_finite = set_of(json["not_finite"]),
                     .with_tensors = set_of(json["with_tensors"])};
+  if (json.contains("last_sound_step")) {
+    manifest.last_sound_step = json.get<std::int64_t>("last_sound_step");
+  }
   if (!json["parent"].is_null()) manifest.parent = save_from(json["parent"]);
   if (!json["older"].is_null()) manifest.older = save_from(json["older"]);
   return manifest;

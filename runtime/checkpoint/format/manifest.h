@@ -75,6 +75,8 @@ struct Manifest {
   bool pinned = false;
   /// The reported losses that were not finite.
   std::set<std::string> not_finite;
+  /// The last step at which they were all finite, on every rank that reports one.
+  std::optional<std::int64_t> last_sound_step;
   /// The tracked objects that hold tensors.
   std::set<std::string> with_tensors;
 };

@@ -60,6 +60,7 @@ std::string encode(RankRecord record) {
   }
   Config json{{"format", kFormat}};
   json.set("generators", std::move(record.generators)).set("tracked", std::move(tracked));
+  json.set("loaders", std::move(record.loaders));
   std::string text = json.dump();
   if (text.size() <= kMaxJsonBytes) return text;
   throw ConfigError(
@@ -70,7 +71,7 @@ std::string encode(RankRecord record) {
 
 RankRecord decode_rank_record(std::string_view text) {
   const Config json = Config::parse(text);
-  RankRecord record{json["generators"]};
+  RankRecord record{.generators = json["generators"], .loaders = json.get("loaders", Config())};
   for (const auto& [name, saved] : json["tracked"].map()) {
     ObjectRecord& object = record.tracked[name];
     if (!json.contains("format")) {

@@ -32,6 +32,8 @@ struct ObjectRecord {
 struct RankRecord {
   Config generators;
   std::map<std::string, ObjectRecord> tracked;
+  /// From LiveLoaders. Null in format 1.
+  Config loaders;
 };
 
 /// Every file that `encode` makes begins so.

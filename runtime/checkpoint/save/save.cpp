@@ -78,12 +78,14 @@ bool Save::store_state(RankState& state, const TrackedNames& names) {
     block_.reset();
     record = describe_state(state, names, process.topology(), process.rank());
     Config::Map not_finite, with_tensors;
-    for (const auto& [name, last_finite] : reported_losses().not_finite) {
+    const Losses losses = reported_losses();
+    for (const auto& [name, last_finite] : losses.not_finite) {
       not_finite[name] = last_finite <= losses_before_;
     }
     for (const auto& [name, object] : record.tracked) with_tensors[name] = !object.tensors.empty();
     return Config{{"objects", summarise(record, names, process.rank())},
                   {"not_finite", not_finite},
+                  {"sound", losses.last_sound_step ? Config(*losses.last_sound_step) : Config()},
                   {"with_tensors", with_tensors},
                   {"waits", !writes_.empty()}}
         .dump();
@@ -109,6 +111,10 @@ void Save::learn_from(const Config& summary) {
   for (const auto& [name, at_once] : summary["not_finite"].map()) {
     manifest_.not_finite.insert(name);
     if (at_once.as<bool>()) sudden_losses_.insert(name);
+  }
+  if (!summary["sound"].is_null()) {
+    const auto step = summary.get<std::int64_t>("sound");
+    manifest_.last_sound_step = std::min(step, manifest_.last_sound_step.value_or(step));
   }
   for (const auto& [name, has_tensors] : summary["with_tensors"].map()) {
     if (has_tensors.as<bool>()) manifest_.with_tensors.insert(name);

@@ -69,7 +69,7 @@ class Comparison {
 
 RankRecord describe_state(RankState& state, const TrackedNames& names, const Topology& topology,
                           int rank) {
-  RankRecord record{std::move(state.generators)};
+  RankRecord record{.generators = std::move(state.generators), .loaders = std::move(state.loaders)};
   for (auto& [name, given] : state.tracked) {
     ObjectRecord& object = record.tracked[name];
     object.state = std::move(given.state);

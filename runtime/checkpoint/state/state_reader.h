@@ -31,6 +31,7 @@ class StateReader {
   bool resized() const { return resized_; }
   /// After a resize, those of rank 0.
   const Config& generators() { return record(resized_ ? 0 : rank_).generators; }
+  const Config& loaders() { return record(resized_ ? 0 : rank_).loaders; }
   /// What was saved for this rank and is not tracked now.
   std::vector<std::string> untracked();
   /// Whether any of that holds tensors.

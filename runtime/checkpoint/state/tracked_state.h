@@ -21,6 +21,7 @@ struct ObjectState {
 struct RankState {
   Config generators;
   std::map<std::string, ObjectState> tracked;
+  Config loaders;
 };
 
 /// The `replicated` with which each name is tracked.

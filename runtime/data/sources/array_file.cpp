@@ -4,14 +4,15 @@
 #include <utility>
 
 #include "data/sources/convert.h"
+#include "data/sources/other_formats.h"
 
 namespace rankwise::sources {
 namespace {
 
 ArrayLayout parse_array(std::string_view bytes) {
   if (is_npy(bytes)) return parse_npy(bytes);
+  refuse_other_format(bytes);
   if (is_idx(bytes)) return parse_idx(bytes);
-  if (bytes.starts_with("PK")) malformed("is a zip archive, as .npz files are; use numpy.save");
   malformed("is neither a .npy file nor an IDX file");
 }
 

@@ -11,6 +11,8 @@ namespace {
 
 using Wide = unsigned __int128;
 
+thread_local std::uint64_t current_turn = 0;
+
 std::uint64_t scaled(std::uint64_t value, std::uint64_t numerator, std::uint64_t denominator) {
   return static_cast<std::uint64_t>(Wide{value} * numerator / denominator);
 }
@@ -69,6 +71,10 @@ std::vector<std::uint64_t> counts_of(std::span<const std::uint64_t> sizes,
 
 }  // namespace
 
+BlendTurn::BlendTurn(std::uint64_t turn) : outer_(std::exchange(current_turn, turn)) {}
+
+BlendTurn::~BlendTurn() { current_turn = outer_; }
+
 BlendPlan::BlendPlan(const std::vector<std::uint64_t>& source_sizes,
                      std::span<const double> weights, std::optional<std::int64_t> size)
     : BlendPlan(source_sizes, counts_of(source_sizes, weights, size)) {}
@@ -104,7 +110,8 @@ std::uint64_t BlendPlan::sample_for_draw(std::size_t source, std::uint64_t draw)
   const std::uint64_t size = source_sizes_[source];
   const std::uint64_t partial = counts_[source] % size;
   const std::uint64_t whole = counts_[source] - partial;
-  return draw < whole ? draw % size : scaled(draw - whole, size, partial);
+  if (draw < whole) return draw % size;
+  return (scaled(draw - whole, size, partial) + current_turn % size) % size;
 }
 
 }  // namespace rankwise::sources

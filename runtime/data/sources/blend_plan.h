@@ -11,6 +11,20 @@ namespace rankwise::sources {
 
 inline constexpr std::size_t kMaxBlendedSources = 4096;
 
+/// While this lives, blends on this thread shift their choice from each source by `turn` samples,
+/// so that later epochs take the rest of one that is larger than its share. A loader sets it around
+/// each batch, which reaches blends however deeply other datasets wrap them.
+class BlendTurn {
+ public:
+  explicit BlendTurn(std::uint64_t turn);
+  BlendTurn(const BlendTurn&) = delete;
+  BlendTurn& operator=(const BlendTurn&) = delete;
+  ~BlendTurn();
+
+ private:
+  std::uint64_t outer_;
+};
+
 /// Which source gives each sample of a blend, computed rather than stored.
 ///
 /// The sources are split in two halves, whose samples interleave as evenly as whole numbers allow,

@@ -3,15 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/vectorised.h"
 #include "rankwise/error.h"
-
-// The loader of the program picks the widest vectors that the processor has.
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && \
-    !defined(__SANITIZE_THREAD__)
-#define RANKWISE_VECTORISED [[gnu::target_clones("arch=x86-64-v4", "avx2", "default")]]
-#else
-#define RANKWISE_VECTORISED
-#endif
 
 namespace rankwise::sources {
 namespace {

@@ -11,6 +11,8 @@
 
 #include "base/fd.h"
 #include "base/strformat.h"
+#include "data/hash_bytes.h"
+#include "data/sources/file_marks.h"
 
 namespace rankwise::sources {
 namespace {
@@ -42,15 +44,16 @@ MappedFile::MappedFile(std::string path) : path_(std::move(path)) {
     action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
     ::sigaction(SIGBUS, &action, &previous_action);
   });
-  map();
+  const std::uint64_t inode = map();
   choose_sentinel();
+  FileRecorder::record({hash_some_pages(), inode});
 }
 
 MappedFile::~MappedFile() {
   if (data_ != nullptr) ::munmap(data_, size_);
 }
 
-void MappedFile::map() {
+std::uint64_t MappedFile::map() {
   // Opening a named pipe would otherwise wait for a writer.
   const Fd file(::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat status{};
@@ -58,9 +61,26 @@ void MappedFile::map() {
   if (!S_ISREG(status.st_mode)) fail("is not a regular file");
   if (status.st_size == 0) fail("is empty");
   void* address = ::mmap(nullptr, status.st_size, PROT_READ, MAP_SHARED, file.get(), 0);
+  if (address == MAP_FAILED && errno == ENOMEM) {
+    fail(
+        "cannot be mapped: each open file takes one of the mappings that vm.max_map_count allows "
+        "a process, and address space under ulimit -v. Raise those, or join small files");
+  }
   if (address == MAP_FAILED) fail("cannot be mapped: " + errno_text());
   data_ = static_cast<char*>(address);
   size_ = status.st_size;
+  return status.st_ino;
+}
+
+// Stored loader states depend on its values.
+std::uint64_t MappedFile::hash_some_pages() const {
+  const Access access(*this);
+  const std::size_t length = std::min<std::size_t>(size_, 4096);
+  std::uint64_t hash = size_;
+  for (const std::size_t start : {std::size_t{0}, (size_ - length) / 2, size_ - length}) {
+    hash = data::hash_bytes({data_ + start, length}, hash);
+  }
+  return hash;
 }
 
 void MappedFile::choose_sentinel() {

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <csignal>
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -57,7 +58,9 @@ class MappedFile {
   };
 
   static void on_bus_error(int signal, siginfo_t* info, void* context);
-  void map();
+  /// Returns the inode.
+  std::uint64_t map();
+  std::uint64_t hash_some_pages() const;
   void choose_sentinel();
   void require_intact() const;
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "data/sources/formats.h"
+#include "data/sources/other_formats.h"
 
 namespace rankwise::sources {
 namespace {
@@ -45,12 +46,18 @@ std::optional<std::uint64_t> parse_field(std::string_view field) {
   return parse_number(field.substr(first, field.find_last_not_of(' ') + 1 - first), 8);
 }
 
+// Solaris and HP-UX sum the bytes as signed.
+template <class Byte>
 bool checksum_matches(std::string_view header) {
-  std::uint32_t sum = ' ' * kChecksumBytes;
-  for (std::size_t i = 0; i < kBlock; ++i) sum += static_cast<unsigned char>(header[i]);
+  std::int32_t sum = ' ' * kChecksumBytes;
+  for (std::size_t i = 0; i < kBlock; ++i) sum += static_cast<Byte>(header[i]);
   const std::string_view field = header.substr(kChecksumAt, kChecksumBytes);
-  for (const unsigned char byte : field) sum -= byte;
-  return field.front() != '\x80' && parse_field(field) == sum;
+  for (const char byte : field) sum -= static_cast<Byte>(byte);
+  return field.front() != '\x80' && parse_field(field) == static_cast<std::uint64_t>(sum);
+}
+
+bool is_header(std::string_view block) {
+  return checksum_matches<unsigned char>(block) || checksum_matches<signed char>(block);
 }
 
 std::string header_name(std::string_view header) {
@@ -83,12 +90,13 @@ void read_pax_records(std::string_view records, std::uint64_t offset, Overrides&
 
 /// Nothing at the end-of-archive marker.
 std::optional<std::string_view> header_at(std::string_view archive, std::uint64_t offset) {
+  if (offset == 0 && (archive.size() < kBlock || !is_header(archive))) refuse_other_format(archive);
   if (offset + kBlock > archive.size()) {
     malformed("is truncated: it ends at byte {} with no end-of-archive marker", archive.size());
   }
   const std::string_view header = archive.substr(offset, kBlock);
   if (all_zero(header)) return std::nullopt;
-  if (checksum_matches(header)) return header;
+  if (is_header(header)) return header;
   if (offset == 0) malformed("is not a tar file, or its first header is damaged");
   malformed("has a damaged tar header at byte {}", offset);
 }
@@ -109,7 +117,7 @@ std::optional<TarMember> next_tar_member(std::string_view archive, std::uint64_t
   Overrides overrides;
   while (const std::optional<std::string_view> header = header_at(archive, offset)) {
     const char type = (*header)[156];
-    const bool extension = std::string_view("xgLK").find(type) != std::string_view::npos;
+    const bool extension = std::string_view("xXgLKV").find(type) != std::string_view::npos;
     const Overrides applied = extension ? Overrides() : std::exchange(overrides, {});
     std::string name = applied.name ? *applied.name : header_name(*header);
     const auto size = applied.size ? applied.size : parse_field(header->substr(124, 12));
@@ -118,10 +126,10 @@ std::optional<TarMember> next_tar_member(std::string_view archive, std::uint64_t
     if (extension && data.size() > kMaxExtensionBytes) {
       malformed("has an extension header of over {} bytes at byte {}", kMaxExtensionBytes, offset);
     }
-    if (type == 'x') read_pax_records(data, offset, overrides);
+    if (type == 'x' || type == 'X') read_pax_records(data, offset, overrides);
     if (type == 'L') overrides.name = until_nul(data);
     offset += kBlock + (data.size() + kBlock - 1) / kBlock * kBlock;
-    if (extension || folder) continue;
+    if (extension || folder || type == 'D') continue;  // D: a folder, with GNU's list of its files
     if (type == '0' || type == '\0' || type == '7') return TarMember{std::move(name), data};
     malformed(
         "holds \"{}\", which is a link, a device or a sparse file; for links, pack it again "

@@ -6,7 +6,8 @@
 #include <string_view>
 #include <vector>
 
-/// Pure parsers over a tar file's bytes (ustar, GNU or PAX). They throw a DataError with the cause.
+/// Pure parsers over a tar file's bytes (V7, ustar, GNU, PAX or Solaris). They throw a DataError
+/// with the cause.
 namespace rankwise::sources {
 
 struct TarMember {

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "data/hash_bytes.h"
 #include "data/sources/formats.h"
 #include "data/sources/tar.h"
 
@@ -47,15 +48,42 @@ TarSample next_sample(std::string_view archive, std::uint64_t& offset) {
   return sample;
 }
 
+/// Hashes of a sample's key and of its set of extensions, and where it starts.
+struct Outline {
+  std::uint64_t key = 0;
+  std::uint64_t fields = 0;
+  std::uint64_t start = 0;
+};
+
+Outline outline_of(const TarSample& sample, std::uint64_t start) {
+  Outline outline{.key = data::hash_bytes(sample.key, 0), .start = start};
+  for (const TarMember& field : sample.fields) outline.fields += data::hash_bytes(field.name, 0);
+  return outline;
+}
+
+// A key that comes again with the same extensions is another whole sample.
+void require_grouped(std::string_view archive, std::vector<Outline> outlines) {
+  std::ranges::sort(outlines, {}, &Outline::key);
+  const auto split = std::ranges::adjacent_find(outlines, [](const Outline& a, const Outline& b) {
+    return a.key == b.key && a.fields != b.fields;
+  });
+  if (split == outlines.end()) return;
+  malformed("is not grouped by key: the members of \"{}\" lie apart; pack it with tar --sort=name",
+            printable(read_tar_sample(archive, split->start).key));
+}
+
 }  // namespace
 
 std::vector<std::uint64_t> index_tar_samples(std::string_view archive) {
-  if (is_gzip(archive)) malformed("is compressed; decompress it, so that it can be mapped");
   std::vector<std::uint64_t> starts;
-  std::uint64_t offset = 0;
-  for (std::uint64_t start = 0; !next_sample(archive, offset).fields.empty(); start = offset) {
+  std::vector<Outline> outlines;
+  for (std::uint64_t start = 0, offset = 0;; start = offset) {
+    const TarSample sample = next_sample(archive, offset);
+    if (sample.fields.empty()) break;
     starts.push_back(start);
+    outlines.push_back(outline_of(sample, start));
   }
+  require_grouped(archive, std::move(outlines));
   return starts;
 }
 

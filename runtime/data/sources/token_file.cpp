@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/strformat.h"
+#include "data/sources/other_formats.h"
 
 namespace rankwise::sources {
 namespace {
@@ -13,13 +14,30 @@ std::string with_extension(const std::string& path, std::string_view extension) 
   return path.substr(0, path.size() - extension.size()).append(extension);
 }
 
-TokenFormat detect(const std::string& path, std::string_view bytes) {
-  if (path.ends_with(".bin") && exists(with_extension(path, ".idx"))) return TokenFormat::megatron;
-  if (is_npy(bytes) || path.ends_with(".npy")) return TokenFormat::npy;
-  if (is_llmc(bytes)) return TokenFormat::llmc;
-  if (is_gzip(bytes) && path.ends_with(".gz")) {
-    malformed("is compressed; decompress it, so that it can be mapped");
+// Anything can be read as raw tokens, so a mistake would train on noise.
+void require_raw(const std::string& path, std::string_view bytes, std::optional<DType> dtype) {
+  constexpr std::string_view kOverride = "If it does hold raw tokens, pass format=\"raw\"";
+  if (const std::optional<OtherFormat> format = recognise_format(bytes)) {
+    malformed("is {}; {}. {}", format->name, format->way_out, kOverride);
   }
+  if (path.ends_with(".npy")) {
+    malformed("does not start with the magic string of a .npy file. {}", kOverride);
+  }
+  if (bytes.size() > 512 && bytes.substr(257).starts_with("ustar")) {
+    malformed("is a tar archive; unpack it, or read it with TarDataset. {}", kOverride);
+  }
+  const bool has_byte_tokens = dtype && size_of(*dtype) == 1;
+  const bool is_wide_text = path.ends_with(".txt") && bytes.starts_with("\xff\xfe");
+  if (!has_byte_tokens && (is_text(bytes) || is_wide_text)) {
+    malformed("is text; tokenize it first, or read its bytes with the dtype uint8. {}", kOverride);
+  }
+}
+
+TokenFormat detect(const std::string& path, std::string_view bytes, std::optional<DType> dtype) {
+  if (path.ends_with(".bin") && exists(with_extension(path, ".idx"))) return TokenFormat::megatron;
+  if (is_npy(bytes)) return TokenFormat::npy;
+  if (is_llmc(bytes)) return TokenFormat::llmc;
+  require_raw(path, bytes, dtype);
   return TokenFormat::raw;
 }
 
@@ -34,7 +52,7 @@ ArrayLayout megatron_layout(const MappedFile& data) {
 ArrayLayout layout_of(const MappedFile& file, TokenFormat format, std::optional<DType> dtype) {
   ArrayLayout layout;
   file.read([&](std::string_view bytes) {
-    if (format == TokenFormat::automatic) format = detect(file.path(), bytes);
+    if (format == TokenFormat::automatic) format = detect(file.path(), bytes, dtype);
     if (format == TokenFormat::npy) layout = parse_npy(bytes);
     if (format == TokenFormat::llmc) layout = parse_llmc(bytes);
     if (format != TokenFormat::raw) return;

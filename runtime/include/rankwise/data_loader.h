@@ -6,6 +6,7 @@
 #include <iterator>
 #include <memory>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "rankwise/batch.h"
@@ -35,7 +36,7 @@ class WorkerPool {
 };
 
 struct LoaderOptions {
-  /// Samples per replica and step.
+  /// Samples in each of a replica's batches.
   std::int64_t batch_size = 1;
   bool shuffle = false;
   /// Workers of this loader's own, or shared ones. With neither, the caller makes the batches.
@@ -44,7 +45,8 @@ struct LoaderOptions {
   /// The default stacks each array of the samples along a new first axis.
   std::optional<Collate> collate;
   bool drop_last = false;
-  /// The default is RANKWISE_SEED, else 0. All ranks must give the same one.
+  /// All ranks must give the same one. The default follows `set_seed`, else RANKWISE_SEED, else 0,
+  /// and differs from that of the program's other loaders.
   std::optional<std::uint64_t> seed;
   /// Whether each data-parallel replica gets its own slice of every step.
   bool shard = true;
@@ -52,6 +54,9 @@ struct LoaderOptions {
   std::optional<int> prefetch_factor;
   /// The longest wait for one batch.
   std::optional<std::chrono::duration<double>> timeout;
+  /// Samples in an optimizer step, at any size of the job: `accumulation()` batches on each
+  /// replica.
+  std::optional<std::int64_t> global_batch_size;
 };
 
 /// Walks one epoch of a loader, for range-based `for`.
@@ -61,7 +66,9 @@ class BatchIterator {
   using value_type = Batch;
   using difference_type = std::ptrdiff_t;
 
-  explicit BatchIterator(Loader& loader) : loader_(&loader), batch_(loader.next()) {}
+  /// The end of `loop` tells the loader that the loop was left.
+  explicit BatchIterator(Loader& loader, std::shared_ptr<void> loop = {})
+      : loader_(&loader), loop_(std::move(loop)), batch_(loader.next()) {}
 
   const Batch& operator*() const { return *batch_; }
   const Batch* operator->() const { return &*batch_; }
@@ -75,6 +82,7 @@ class BatchIterator {
 
  private:
   Loader* loader_;
+  std::shared_ptr<void> loop_;
   std::optional<Batch> batch_;
 };
 
@@ -103,8 +111,10 @@ class DataLoader {
   /// The next batch of the started epoch; nothing at its end.
   std::optional<Batch> next();
 
-  /// Steps in a whole epoch: the same on every rank.
+  /// Batches in a whole epoch: the same on every rank.
   std::uint64_t size() const;
+  /// Batches in an optimizer step, which is 1 without a `global_batch_size`.
+  std::uint64_t accumulation() const;
   /// `valid()` of the latest batch.
   std::size_t valid() const;
   /// The epoch of `state_dict()`, which moves on as an epoch's last batch is delivered.
@@ -114,7 +124,8 @@ class DataLoader {
 
   /// The epoch and the samples delivered in it: the same on every rank.
   Config state_dict() const;
-  /// Works at any world size and batch size, but needs the same dataset length, seed and `shuffle`.
+  /// Works at any world size and batch size, but needs the same dataset length and `shuffle`, the
+  /// same seed if one was given, and in mid-epoch the same files.
   void load_state_dict(const Config& state);
 
   /// The total time that the caller has waited for batches.
@@ -122,6 +133,9 @@ class DataLoader {
   std::vector<int> worker_pids() const;
 
  private:
+  friend class DeviceLoader;
+  void hold_position();
+
   struct Parts;
   std::unique_ptr<Parts> parts_;
 };

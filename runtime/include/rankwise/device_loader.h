@@ -50,6 +50,7 @@ class DeviceLoader {
   std::optional<Batch> next();
 
   std::uint64_t size() const;
+  std::uint64_t accumulation() const;
   /// These count the batches that were delivered, and not the one on its way.
   std::uint64_t epoch() const;
   Config state_dict() const;

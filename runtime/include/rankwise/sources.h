@@ -67,7 +67,8 @@ class TarDataset {
 };
 
 /// Up to 4,096 datasets of any type that has `get`, interleaved by weight with no table. A source
-/// that is too small for its share repeats; one that is too large is thinned evenly.
+/// that is too small for its share repeats; one that is too large is thinned evenly, and a loader
+/// takes other samples of it in each epoch.
 class BlendedDataset {
  public:
   /// What a loader takes. `size` defaults to the sum of the sources' sizes.

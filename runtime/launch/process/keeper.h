@@ -16,6 +16,8 @@
 ///
 ///     request   KIND \0 ID \0 NAME=VALUE \0 ...   with descriptors for 1, 2 and so on
 ///     answers   "started ID PID", "failed ID ERRNO", "exited PID STATUS"
+///
+/// preload.py also says "helper PID" of a process that is to outlive the ranks.
 namespace rankwise::launcher {
 
 inline constexpr std::size_t kMaxPacketBytes = 65536;

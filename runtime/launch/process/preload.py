@@ -3,6 +3,8 @@
 It imports MODULES, says "ready" or "refused WHY" on descriptor 3, and then forks a rank for each
 request, in the packets that keeper.h describes. It runs in the user's image, so it needs only the
 standard library of Python 3.8.
+
+It also keeps helpers that outlive the ranks; see Helpers.
 """
 
 # ruff: noqa: E402
@@ -22,6 +24,7 @@ import contextlib
 import gc
 import importlib
 import importlib.machinery
+import marshal
 import pkgutil
 import runpy
 import select
@@ -44,6 +47,7 @@ LAZY_IMPORTS = {
         "numpy.random",
         "encodings.idna",
     ],
+    "rankwise": ["rankwise._data"],
 }
 
 
@@ -137,14 +141,52 @@ def preload(modules: list[str]) -> str | None:
     return None
 
 
-def receive(agent: socket.socket) -> tuple[list[bytes], list[int]]:
+def receive(connection: socket.socket) -> tuple[bytes, list[int]]:
+    """A packet and its two descriptors."""
     descriptors = array.array("i")
     space = socket.CMSG_SPACE(2 * descriptors.itemsize)
-    packet, controls, _, _ = agent.recvmsg(MAX_PACKET_BYTES, space)
+    packet, controls, _, _ = connection.recvmsg(MAX_PACKET_BYTES, space)
     if not packet:
         os._exit(0)
     descriptors.frombytes(controls[0][2])
-    return packet.split(b"\0")[1:-1], list(descriptors)
+    return packet, list(descriptors)
+
+
+class Helpers:
+    """Processes that serve the ranks of every attempt. The agent spares them, but not their children.
+
+    A rank sends a helper's name to the socket `sys.rankwise_helpers`, with a file that holds its
+    command and environment, and a socket for the answer. That is a socket to the helper's
+    standard input, which all ranks share.
+    """
+
+    def __init__(self, agent: socket.socket) -> None:
+        self.requests, self._ranks_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        self._agent = agent
+        self._running: dict[bytes, socket.socket] = {}
+
+    def answer(self) -> None:
+        name, (description, reply) = receive(self.requests)
+        with open(description, "rb") as file, socket.socket(fileno=reply) as rank:
+            with contextlib.suppress(OSError):  # the rank sees that there is no answer
+                # A helper never writes to this socket, so it is readable only once that has died.
+                if name not in self._running or select.select([self._running[name]], [], [], 0)[0]:
+                    self._running[name] = self._start(*marshal.load(file))
+                descriptor = array.array("i", [self._running[name].fileno()])
+                rank.sendmsg([b"helper"], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, descriptor)])
+
+    def enter_rank(self) -> None:
+        for connection in (self.requests, *self._running.values()):
+            connection.close()
+        vars(sys)["rankwise_helpers"] = self._ranks_end
+
+    def _start(self, command: list[str], environment: dict[str, str]) -> socket.socket:
+        ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with theirs:
+            actions = [(os.POSIX_SPAWN_DUP2, theirs.fileno(), 0)]
+            pid = os.posix_spawnp(command[0], command, environment, file_actions=actions)
+        self._agent.send(b"helper %d" % pid)
+        return ours
 
 
 def report_exits(agent: socket.socket) -> None:
@@ -168,19 +210,24 @@ def child_signals() -> Iterator[socket.socket]:
 
 def serve(agent: socket.socket) -> None:
     """Forks ranks for ever. It returns only in a rank."""
+    helpers = Helpers(agent)
     with child_signals() as signals:
         while True:
             report_exits(agent)
-            ready = select.select([agent, signals], [], [])[0]
+            ready = select.select([agent, signals, helpers.requests], [], [])[0]
             if signals in ready:
                 signals.recv(MAX_PACKET_BYTES)
+            if helpers.requests in ready:
+                helpers.answer()
             if agent in ready and fork_rank(agent):
+                helpers.enter_rank()
                 return
 
 
 def fork_rank(agent: socket.socket) -> bool:
     """True in the new rank."""
-    (request, *variables), outputs = receive(agent)
+    packet, outputs = receive(agent)
+    request, *variables = packet.split(b"\0")[1:-1]
     try:
         pid = os.fork()
     except OSError as error:

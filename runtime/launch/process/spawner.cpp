@@ -82,7 +82,9 @@ std::vector<pid_t> Spawner::rank_processes() const {
   if (!interpreter_) return processes;
   // Until it is ready, whatever runs is the interpreter or something that an import started.
   if (!interpreter_->is_ready()) return {};
-  std::erase(processes, interpreter_->child->pid);
+  std::erase_if(processes, [&](pid_t pid) {
+    return pid == interpreter_->child->pid || interpreter_->helpers.contains(pid);
+  });
   return processes;
 }
 
@@ -145,7 +147,10 @@ void Spawner::handle(const std::string& answer) {
     interpreter_->has_imported = true;
   } else if (kind == "refused") {
     refusal_ = protocol::harmless_tail(answer.substr(kind.size() + 1), kMaxPacketBytes);
+  } else if (kind == "helper") {
+    interpreter_->helpers.insert(static_cast<pid_t>(subject));
   } else if (kind == "exited") {
+    if (interpreter_) interpreter_->helpers.erase(static_cast<pid_t>(subject));
     if (const auto entry = running_.extract(static_cast<pid_t>(subject))) {
       entry.mapped()->ended_at = Clock::now();
       entry.mapped()->wait_status = value;

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "base/environment.h"
@@ -68,6 +69,8 @@ class Spawner {
     std::optional<Watch> watch;
     Deadline ready_by;
     bool has_imported = false;
+    /// What it keeps for the ranks, such as the template of loader workers.
+    std::set<pid_t> helpers;
 
     bool is_ready() const { return has_imported && child->pid != 0; }
   };

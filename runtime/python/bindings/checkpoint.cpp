@@ -103,7 +103,8 @@ void bind_values(nb::module_& module) {
                                                   sharing},
                                                  item_bytes));
           },
-          "name"_a, "dtype"_a, "item_bytes"_a, "shape"_a, "offset"_a, "local_shape"_a, "sharing"_a);
+          "name"_a, "dtype"_a, "item_bytes"_a, "shape"_a, "offset"_a, "local_shape"_a, "sharing"_a)
+      .def_ro("name", &TensorInfo::name);
 
   nb::class_<WriteOutcome>(module, "WriteOutcome")
       .def("succeed", [](WriteOutcome& self) { self.promise.set_value(); })

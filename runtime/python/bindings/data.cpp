@@ -11,8 +11,6 @@
 #include "data/feed.h"
 #include "data/limits.h"
 #include "data/pool.h"
-#include "data/shared_memory.h"
-#include "data/worker.h"
 #include "gil.h"
 
 namespace rankwise::python {
@@ -45,24 +43,33 @@ auto without_gil(Wait wait) {
 }
 
 /// Constructs a Dataset on first use, and keeps the result in its Python object.
-std::shared_ptr<const DatasetReader> reader_of(nb::handle dataset) {
-  using Shared = std::shared_ptr<const DatasetReader>;
-  if (!nb::hasattr(dataset, "_reader")) {
+const data::OpenedDataset& opened(nb::handle dataset) {
+  using data::OpenedDataset;
+  if (!nb::hasattr(dataset, "_opened")) {
     const auto& description = nb::cast<const Dataset&>(dataset);
-    auto* reader = new Shared(without_gil([&] { return description.open(); }));
-    dataset.attr("_reader") =
-        nb::capsule(reader, [](void* kept) noexcept { delete static_cast<Shared*>(kept); });
+    auto* made = new OpenedDataset(without_gil([&] { return OpenedDataset::open(description); }));
+    dataset.attr("_opened") =
+        nb::capsule(made, [](void* kept) noexcept { delete static_cast<OpenedDataset*>(kept); });
   }
-  return *static_cast<Shared*>(nb::cast<nb::capsule>(dataset.attr("_reader")).data());
+  return *static_cast<OpenedDataset*>(nb::cast<nb::capsule>(dataset.attr("_opened")).data());
 }
 
 std::unique_ptr<Pipeline> native_inline_pipeline(nb::handle dataset) {
-  return data::inline_pipeline(data::native_producer(reader_of(dataset), nullptr));
+  return data::inline_pipeline(data::native_producer(opened(dataset).reader, nullptr));
 }
 
 void bind_dataset(nb::module_& module) {
   nb::class_<Dataset>(module, "Dataset", nb::dynamic_attr())
-      .def("size", [](nb::handle self) { return reader_of(self)->size(); })
+      .def("size", [](nb::handle self) { return opened(self).reader->size(); })
+      .def("marks",
+           [](nb::handle self) {
+             const sources::FileMarks& marks = opened(self).files;
+             return std::pair(marks.contents, marks.inodes);
+           })
+      .def("require_same",
+           [](nb::handle self, std::uint64_t size, std::uint64_t contents, std::uint64_t inodes) {
+             opened(self).require_same(size, {contents, inodes});
+           })
       .def(
           "read",
           [](nb::handle self, Indices indices) {
@@ -78,66 +85,11 @@ void bind_dataset(nb::module_& module) {
       });
 }
 
-void bind_order(nb::module_& module) {
-  module.def("loader_shard", [] {
-    const data::Shard shard = data::Shard::of_this_rank();
-    return std::pair(shard.replica, shard.replicas);
-  });
-  nb::class_<Plan>(module, "LoaderPlan")
-      .def("__init__",
-           [](Plan* self, std::uint64_t size, std::int64_t batch_size, bool shuffle, bool drop_last,
-              std::uint64_t seed, bool shard) {
-             new (self) Plan({size, batch_size, shuffle, drop_last, seed,
-                              shard ? data::Shard::of_this_rank() : data::Shard{}});
-           })
-      .def("steps", [](const Plan& self) { return self.steps(); });
-  nb::class_<Cursor>(module, "LoaderCursor")
-      .def(
-          "__init__",
-          [](Cursor* self, std::optional<std::uint64_t> size, std::uint64_t seed, bool shuffle,
-             std::optional<int> iterators) { new (self) Cursor({size, seed, shuffle, iterators}); },
-          "size"_a.none(), "seed"_a, "shuffle"_a, "iterators"_a.none())
-      .def_prop_ro("epoch", &Cursor::epoch)
-      .def_prop_ro("samples", &Cursor::samples)
-      .def_prop_ro("iterating", &Cursor::iterating)
-      .def_prop_ro("wait_seconds", &Cursor::wait_seconds)
-      .def("start_epoch", &Cursor::start_epoch)
-      .def("advance_to", &Cursor::advance_to)
-      .def("finish_epoch", &Cursor::finish_epoch)
-      .def("set_epoch", &Cursor::set_epoch)
-      .def("set_dataset_size", &Cursor::set_dataset_size)
-      .def(
-          "state_dict", [](const Cursor& self) { return from_config(self.state_dict()); },
-          nb::sig("def state_dict(self) -> dict[str, typing.Any]"))
-      .def(
-          "load_state_dict",
-          [](Cursor& self, nb::handle state) { self.load_state_dict(to_config(state)); },
-          "state"_a.none())
-      .def("count_wait", [](Cursor& self, std::int64_t nanoseconds, bool delivered) {
-        self.count_wait(std::chrono::nanoseconds(nanoseconds), delivered);
-      });
-}
-
-void bind_pool(nb::module_& module) {
-  module.attr("MAX_LOADER_WORKERS") = data::kMaxWorkers;
-  module.attr("MAX_LOADER_PREFETCH") = data::kMaxPrefetch;
-  module.attr("MAX_LOADER_BATCH_SIZE") = data::kMaxBatchSize;
-  module.def("is_loader_worker", &data::is_worker);
-  module.def("make_shared_memory", [] { return data::make_shared_memory(0).release(); });
-  nb::class_<Pool>(module, "LoaderPool")
-      .def("__init__",
-           [](Pool* self, int size, std::vector<std::string> arguments) {
-             new (self) Pool(
-                 size, {.arguments = std::move(arguments), .environment = current_environment()});
-           })
-      .def("pids", &Pool::pids);
-}
-
-std::unique_ptr<Pipeline> pipeline_on(std::shared_ptr<Pool> pool, data::Recipe recipe,
+std::unique_ptr<Pipeline> pipeline_on(const std::shared_ptr<Pool>& pool, data::Recipe recipe,
                                       std::optional<int> prefetch, std::optional<double> timeout) {
   data::PipelineOptions options{.prefetch_factor = prefetch};
   if (timeout) options.timeout = Seconds(*timeout);
-  return data::worker_pipeline(std::move(pool), std::move(recipe), options);
+  return without_gil([&] { return data::worker_pipeline(pool, std::move(recipe), options); });
 }
 
 nb::object with_valid(std::optional<Batch> batch) {
@@ -147,6 +99,7 @@ nb::object with_valid(std::optional<Batch> batch) {
 }
 
 void bind_pipeline(nb::module_& module) {
+  module.attr("MAX_LOADER_PREFETCH") = data::kMaxPrefetch;
   nb::class_<Pipeline>(module, "LoaderPipeline")
       .def_static("native_inline", &native_inline_pipeline)
       .def_static(
@@ -154,18 +107,18 @@ void bind_pipeline(nb::module_& module) {
           [](nb::handle produce) { return data::inline_pipeline(python_producer(produce)); })
       .def_static(
           "native",
-          [](std::shared_ptr<Pool> pool, nb::handle dataset, std::optional<int> prefetch,
+          [](const std::shared_ptr<Pool>& pool, nb::handle dataset, std::optional<int> prefetch,
              std::optional<double> timeout) {
             data::Recipe recipe = data::native_recipe(nb::cast<const Dataset&>(dataset),
-                                                      reader_of(dataset)->size(), std::nullopt);
-            return pipeline_on(std::move(pool), std::move(recipe), prefetch, timeout);
+                                                      opened(dataset), std::nullopt);
+            return pipeline_on(pool, std::move(recipe), prefetch, timeout);
           },
           "pool"_a, "dataset"_a, "prefetch"_a.none(), "timeout"_a.none())
       .def_static(
           "python",
-          [](std::shared_ptr<Pool> pool, int memory, std::optional<int> prefetch,
+          [](const std::shared_ptr<Pool>& pool, int memory, std::optional<int> prefetch,
              std::optional<double> timeout) {
-            return pipeline_on(std::move(pool), {.foreign = Fd(memory)}, prefetch, timeout);
+            return pipeline_on(pool, {.foreign = Fd(memory)}, prefetch, timeout);
           },
           "pool"_a, "owned_fd"_a, "prefetch"_a.none(), "timeout"_a.none())
       .def("size", &Pipeline::size)
@@ -173,12 +126,16 @@ void bind_pipeline(nb::module_& module) {
       .def("cancel", &Pipeline::cancel)
       .def(
           "submit",
-          [](Pipeline& self, std::uint64_t seed, std::uint64_t epoch, Indices indices,
-             const nb::bytes& details, std::optional<int> worker) {
-            self.submit({seed, epoch, std::move(indices), {details.c_str(), details.size()}},
+          [](Pipeline& self, const Cursor& cursor, Indices indices, const nb::bytes& details,
+             std::optional<int> worker) {
+            self.submit({cursor.seed(),
+                         cursor.epoch(),
+                         std::move(indices),
+                         {details.c_str(), details.size()},
+                         cursor.blend_turn(cursor.epoch())},
                         worker);
           },
-          "seed"_a, "epoch"_a, "indices"_a, "details"_a, "worker"_a = nb::none())
+          "cursor"_a, "indices"_a, "details"_a, "worker"_a = nb::none())
       .def(
           "take", [](Pipeline& self) { return to_numpy(without_gil([&] { return self.take(); })); },
           nb::sig("def take(self) -> typing.Any"))
@@ -220,8 +177,7 @@ nb::object to_numpy(Batch batch) {
 
 void bind_data(nb::module_& module) {
   bind_dataset(module);
-  bind_order(module);
-  bind_pool(module);
+  bind_data_order(module);
   bind_data_worker(module);
   bind_pipeline(module);
 }

@@ -14,7 +14,10 @@ nb::object to_numpy(Batch batch);
 /// a cycle from the garbage collector.
 std::unique_ptr<data::Producer> python_producer(nb::handle produce);
 
-/// What runs where batches are made. Called by bind_data.
+// These are called by bind_data.
+/// Plans and cursors.
+void bind_data_order(nb::module_& module);
+/// Pools, and what runs where batches are made.
 void bind_data_worker(nb::module_& module);
 
 }  // namespace rankwise::python

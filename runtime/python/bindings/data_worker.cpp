@@ -1,62 +1,27 @@
 #include <nanobind/stl/array.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include <algorithm>
-#include <unordered_map>
-
 #include "data.h"
-#include "data/describe.h"
+#include "data/hash_bytes.h"
+#include "data/limits.h"
+#include "data/mix.h"
+#include "data/pool.h"
 #include "data/sample_seeds.h"
+#include "data/shared_memory.h"
+#include "data/sources/blend_plan.h"
 #include "data/worker.h"
+#include "data_job.h"
 #include "gil.h"
+#include "held_buffer.h"
 
 namespace rankwise::python {
 namespace {
 
-/// A task as Python's producer sees it, with the arrays of its batch. Valid during that call only.
-class Job {
- public:
-  Job(const data::Task& task, std::atomic<std::uint64_t>& current_sample, ArrayWriter& batch)
-      : task_(task), current_sample_(current_sample), batch_(batch) {}
-
-  const data::Task& task() const { return task_; }
-
-  data::SampleSeeds begin_sample(std::uint64_t index) {
-    current_sample_.store(index, std::memory_order_relaxed);
-    return data::sample_seeds(task_.seed, task_.epoch, index);
-  }
-  void end_samples() { current_sample_.store(data::kNoSample, std::memory_order_relaxed); }
-
-  /// Adds an array for Python to fill.
-  nb::object allocate(std::size_t size) {
-    char* bytes = reinterpret_cast<char*>(batch_.add("", DType::uint8, {size}).data());
-    if (size > 0) allocated_[bytes] = batch_.arrays().size() - 1;
-    return nb::steal(PyMemoryView_FromMemory(bytes, static_cast<Py_ssize_t>(size), PyBUF_WRITE));
-  }
-
-  /// The number of an array with these bytes: the one that they already are, or else a copy.
-  std::size_t store(nb::handle contiguous) {
-    Py_buffer buffer;
-    if (PyObject_GetBuffer(contiguous.ptr(), &buffer, PyBUF_ANY_CONTIGUOUS) != 0) {
-      throw nb::python_error();
-    }
-    const std::unique_ptr<Py_buffer, void (*)(Py_buffer*)> release(&buffer, PyBuffer_Release);
-    const std::span bytes(static_cast<const std::uint8_t*>(buffer.buf), buffer.len);
-    const auto found = allocated_.find(buffer.buf);
-    if (found != allocated_.end() && batch_.arrays()[found->second].bytes.size() == bytes.size()) {
-      return found->second;
-    }
-    batch_.set("", bytes);
-    return batch_.arrays().size() - 1;
-  }
-
- private:
-  const data::Task& task_;
-  std::atomic<std::uint64_t>& current_sample_;
-  ArrayWriter& batch_;
-  std::unordered_map<const void*, std::size_t> allocated_;
-};
+using namespace nb::literals;
+using Descriptors = std::array<int, 3>;
 
 /// Turns Python's DataError into ours, which pipelines know. Others, such as Ctrl-C, pass.
 template <class Call>
@@ -76,6 +41,7 @@ class PythonProducer final : public data::Producer {
 
   void produce(const data::Task& task, std::atomic<std::uint64_t>& current_sample,
                ArrayWriter& batch) override {
+    const sources::BlendTurn turn(task.blend_turn);
     const GilHeld gil;
     const nb::object job = nb::cast(Job(task, current_sample, batch));
     const nb::object result =
@@ -103,6 +69,29 @@ std::unique_ptr<data::Producer> open_python_dataset(const Fd& memory, int index,
   return std::make_unique<PythonProducer>(produce, produce);
 }
 
+// A pool calls `start` under its lock, so nothing may ask for that lock while it holds the GIL.
+void bind_pool(nb::module_& module) {
+  module.attr("MAX_LOADER_WORKERS") = data::kMaxWorkers;
+  module.def("is_loader_worker", &data::is_worker);
+  module.def("require_may_start_workers", &data::require_may_start_workers);
+  module.def("loader_worker_variables", &data::worker_variables);
+  module.def("make_shared_memory", [] { return data::make_shared_memory(0).release(); });
+  nb::class_<data::Pool>(module, "LoaderPool")
+      .def(
+          "__init__",
+          [](data::Pool* self, int size, nb::handle start) {
+            new (self) data::Pool(size, [start = nb::borrow(start)](const data::WorkerEnds& ends,
+                                                                    const std::vector<int>& ours) {
+              const GilHeld gil;
+              const auto [pid, reaper] = nb::cast<std::pair<int, int>>(
+                  start(Descriptors{ends.commands, ends.descriptors, ends.parent}, ours));
+              return data::StartedWorker{pid, Fd(reaper)};
+            });
+          },
+          "size"_a, "start"_a)
+      .def("pids", &data::Pool::pids, nb::call_guard<GilReleased>());
+}
+
 }  // namespace
 
 std::unique_ptr<data::Producer> python_producer(nb::handle produce) {
@@ -110,11 +99,24 @@ std::unique_ptr<data::Producer> python_producer(nb::handle produce) {
 }
 
 void bind_data_worker(nb::module_& module) {
-  module.def("become_loader_worker", &data::become_worker);
+  bind_pool(module);
   // Without the GIL, so that a dataset's own threads run between batches.
   module.def(
-      "serve_batches", [] { data::serve_batches(open_python_dataset); },
+      "serve_batches",
+      [](const std::vector<int>& ends) {
+        data::serve_batches({ends.at(0), ends.at(1), ends.at(2)}, open_python_dataset);
+      },
       nb::call_guard<nb::gil_scoped_release>());
+  module.def(
+      "hash_bytes",
+      [](nb::handle contiguous, std::uint64_t hash) {
+        return data::hash_bytes(HeldBuffer(contiguous, PyBUF_ANY_CONTIGUOUS).bytes(), hash);
+      },
+      "contiguous"_a, "hash"_a = 0);
+  module.def("hash_numbers", [](const std::vector<std::uint64_t>& numbers, std::uint64_t hash) {
+    for (const std::uint64_t number : numbers) hash = data::combine(hash, number);
+    return hash;
+  });
   module.def("batch_seeds",
              [](std::uint64_t seed, std::uint64_t epoch, const std::vector<std::uint64_t>& ids) {
                return data::batch_seeds(seed, epoch, ids);
@@ -127,8 +129,9 @@ void bind_data_worker(nb::module_& module) {
                    [](const Job& self) {
                      return nb::bytes(self.task().details.data(), self.task().details.size());
                    })
-      .def("begin_sample", &Job::begin_sample)
-      .def("end_samples", &Job::end_samples)
+      .def("get_samples", &Job::get_samples)
+      .def("stack", &Job::stack,
+           nb::sig("def stack(self, rows: list[typing.Any], /) -> memoryview | None"))
       .def("allocate", &Job::allocate, nb::sig("def allocate(self, size: int, /) -> memoryview"))
       .def("store", &Job::store);
 }

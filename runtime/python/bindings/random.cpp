@@ -114,6 +114,7 @@ void bind_tracker(nb::module_& module) {
             return listed(self.set_seed(checked_seed(seed), {scheme, topology, rank}));
           },
           "seed"_a, "scheme"_a, "topology"_a.none(), "rank"_a.none())
+      .def("seed_by_default", &Tracker::seed_by_default)
       .def("seed_per_rank", [](Tracker& self) { return listed(self.seed_per_rank()); })
       .def("add", [](Tracker& self, std::string_view name,
                      const nb::int_& seed) { self.add(name, checked_seed(seed)); })

@@ -1,6 +1,7 @@
 """Seeding. The C++ tracker decides every seed; this applies them to `random`, NumPy and torch."""
 
 import operator
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple, SupportsIndex
@@ -27,6 +28,7 @@ _DEFAULT = ""
 # Where each stream stands while another is in use: a state for each of GENERATORS.
 _places: dict[str, list[State]] = {}
 _active = _DEFAULT
+_is_replaying = False
 _tracker = _core.Tracker.of_process
 
 
@@ -71,7 +73,8 @@ def set_seed(
 def seed_per_rank() -> Seeds:
     """Seeds again so that replicas differ. Call it once the model is built."""
     if not _tracker().is_seeded:
-        set_seed()
+        _tracker().seed_by_default()
+        _start_all_streams()
     before = _tracker().framework_seed
     seeds = Seeds(*_tracker().seed_per_rank())
     if _tracker().framework_seed != before:
@@ -88,6 +91,11 @@ def add_rng_stream(name: str, seed: SupportsIndex) -> None:
 @contextmanager
 def rng_state(name: str = "local_seed") -> Iterator[None]:
     """Inside, `random`, NumPy and torch draw from the named stream, which then keeps its place."""
+    if not _is_replaying and _is_recomputing():
+        raise ConfigError(
+            f"under activation checkpointing, rng_state({name!r}) would draw other numbers for the "
+            "backward pass than for the forward one; use rankwise.torch.checkpoint instead"
+        )
     _tracker().enter(name)
     outer = _active
     try:
@@ -96,6 +104,41 @@ def rng_state(name: str = "local_seed") -> Iterator[None]:
     finally:
         _switch_to(outer)
         _tracker().leave()
+
+
+class StreamPlaces:
+    """Where every stream of Python's stands now."""
+
+    def __init__(self) -> None:
+        self._active, self._places = _active, {**_places, _active: _current_place()}
+        self._is_replaying = _is_replaying
+
+    @contextmanager
+    def replayed(self) -> Iterator[None]:
+        """Inside, they draw what they drew from there. Afterwards they are where they were."""
+        present = StreamPlaces()
+        self._return(is_replaying=True)
+        try:
+            yield
+        finally:
+            present._return(present._is_replaying)
+
+    def _return(self, is_replaying: bool) -> None:
+        global _active, _is_replaying
+        _active, _is_replaying = self._active, is_replaying
+        _places.update(self._places)
+        _move_to(_places[_active])
+
+
+def _is_recomputing() -> bool:
+    """In a backward pass, under the code of torch's checkpointing or of another library's."""
+    torch: Any = sys.modules.get("torch")
+    if torch is None or torch._C._current_graph_task_id() == -1:
+        return False
+    frame: Any = sys._getframe()
+    while frame and "checkpoint" not in frame.f_globals.get("__name__", ""):
+        frame = frame.f_back
+    return frame is not None
 
 
 def rng_state_dict() -> dict[str, Any]:

@@ -1,7 +1,7 @@
-"""One rank's piece of a list, a tuple, an array, a tensor or a dict of them."""
+"""One rank's piece of a sequence, an array, a tensor, a Hugging Face Dataset, or a dict of them."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
 from typing import Any, Generic, TypeVar
 
@@ -30,12 +30,17 @@ def _length(items: Any) -> int:
         if len(set(lengths.values())) > 1:
             raise ConfigError(f"the values of a dict to split must be equally long, got {lengths}")
         return next(iter(lengths.values()), 0)
-    if isinstance(items, list | tuple | range) or (_array_library(items) and items.ndim > 0):
+    is_sequence = isinstance(items, Sequence) and not isinstance(items, str | bytes)
+    if is_sequence or _is_table(items) or (_array_library(items) and items.ndim > 0):
         return len(items)
     raise TypeError(
-        "split_between_processes takes a list, tuple, range, array, tensor or dict of them, "
+        "split_between_processes takes a sequence, array, tensor, Dataset or dict of them, "
         f"got {type(items).__name__}"
     )
+
+
+def _is_table(items: Any) -> bool:
+    return isinstance(items, getattr(sys.modules.get("datasets"), "Dataset", ()))
 
 
 def _array_library(items: Any) -> ModuleType | None:
@@ -55,6 +60,9 @@ def _take(items: Any, begin: int, size: int, padding: int) -> Any:
         indices = library.arange(begin, begin + size + padding)
         indices[size:] = len(items) - 1
         return items[indices]
+    if not isinstance(items, list | tuple | range):
+        places = [*range(begin, begin + size), *[len(items) - 1] * padding]
+        return items.select(places) if _is_table(items) else [items[place] for place in places]
     piece = items[begin : begin + size]
     if isinstance(items, range):
         return [*piece, *[items[-1]] * padding] if padding else piece

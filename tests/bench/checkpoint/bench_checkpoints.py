@@ -80,7 +80,9 @@ def torch_load(folder, model, optimizer, mmap):
 
 
 def dcp_save(folder, model, optimizer):
-    dcp.save(dict(zip("mo", get_state_dict(model, optimizer), strict=True)), checkpoint_id=folder / "dcp")
+    dcp.save(
+        dict(zip("mo", get_state_dict(model, optimizer), strict=True)), checkpoint_id=folder / "dcp"
+    )
 
 
 def dcp_load(folder, model, optimizer):
@@ -114,8 +116,12 @@ def compare(work, ours, peers, target):
     measures = [ours, *peers.values()]
     runs = [[measure() for measure in measures] for _ in range(RUNS + 1)][1:]
     mine, *theirs = map(statistics.median, zip(*runs, strict=True))
-    named = "; ".join(f"{name}: {took * 1e3:.0f} ms" for name, took in zip(peers, theirs, strict=True))
-    state.print(f"| {work} | {mine * 1e3:.0f} ms | {named} | {min(theirs) / mine:.2f}x | {target} |")
+    named = "; ".join(
+        f"{name}: {took * 1e3:.0f} ms" for name, took in zip(peers, theirs, strict=True)
+    )
+    state.print(
+        f"| {work} | {mine * 1e3:.0f} ms | {named} | {min(theirs) / mine:.2f}x | {target} |"
+    )
 
 
 def speed(folder):
@@ -156,7 +162,9 @@ def memory(folder, verb, copies):
     # A load gives the optimizer its state, which is not extra.
     gained = 0 if verb == "save" else size - sum(p.nbytes for p in parts[0].parameters())
     extra = resident("VmHWM") - before - gained
-    print(f"| Extra memory of a {verb} of {size / 1e6:,.0f} MB | {extra / 1e6:.0f} MB | | {extra / size:.1%} | under 25% |")
+    print(
+        f"| Extra memory of a {verb} of {size / 1e6:,.0f} MB | {extra / 1e6:.0f} MB | | {extra / size:.1%} | under 25% |"
+    )
 
 
 def growth(folder):
@@ -170,21 +178,29 @@ def growth(folder):
                 save(checkpoints)
             costs.append((time.process_time() - start) / 200)
         few, many = (f"{cost * 1e3:.2f} ms" for cost in costs)
-        print(f"| CPU of a save beside 10,000, `keep={keep}` | {many} | Beside 100: {few} | {costs[1] / costs[0]:.2f} | under 3 |")
+        print(
+            f"| CPU of a save beside 10,000, `keep={keep}` | {many} | Beside 100: {few} | {costs[1] / costs[0]:.2f} | under 3 |"
+        )
 
 
 def main():
     print("| Work | Rankwise | Peer | Ratio | Target |\n|---|---|---|---|---|", flush=True)
     alone, paired = [sys.executable], ["rankwise", "run", "--nproc-per-node=2"]
-    memories = ([[alone, "memory", verb, copies] for verb in ("save", "load")] for copies in ("1", "10"))
+    memories = (
+        [[alone, "memory", verb, copies] for verb in ("save", "load")] for copies in ("1", "10")
+    )
     for group in [[alone, "speed"]], [[paired, "speed"]], *memories, [[alone, "growth"]]:
         with tempfile.TemporaryDirectory() as folder:
             for launcher, part, *arguments in group:
                 command = [*launcher, __file__, part, folder, *arguments]
-                subprocess.run(command, check=True, env=os.environ | {"RANKWISE_LOG_LEVEL": "error"})
+                subprocess.run(
+                    command, check=True, env=os.environ | {"RANKWISE_LOG_LEVEL": "error"}
+                )
 
 
 if len(sys.argv) > 1:
-    {"speed": speed, "memory": memory, "growth": growth}[sys.argv[1]](Path(sys.argv[2]), *sys.argv[3:])
+    {"speed": speed, "memory": memory, "growth": growth}[sys.argv[1]](
+        Path(sys.argv[2]), *sys.argv[3:]
+    )
 else:
     main()

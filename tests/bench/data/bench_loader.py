@@ -1,53 +1,27 @@
-"""The loader beside torch's DataLoader with persistent workers, two workers each.
+"""The loader beside torch's DataLoader with persistent workers, and beside SPDL and grain.
 
-Both shuffle, and the consumer sums every batch on one thread. Ours seeds every sample of a Python
-dataset; torch does not. A throughput is the median of three timed spells after a warm-up, and the
-loaders take turns. The copy limit is one core copying as many bytes as a batch has, from scattered
-places in the dataset into one reused buffer.
+All shuffle and have two workers, and the consumer sums every batch on one thread. Ours seeds every
+sample of a Python dataset; the others do not. A throughput is the median of five timed spells after a
+warm-up, and the loaders take turns. SPDL and grain are tried briefly in each set-up of peers.py, and
+the best of each goes on to the turns. Arguments choose rows by a word of their names.
 """
 
-import itertools
+import contextlib
+import os
 import statistics
+import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 import torch
+from workloads import SEQ_LEN, Computed, Jpegs, Stored, Windows
 
 import rankwise
 import rankwise.torch
 
-SEQ_LEN = 2048
 SPELL_SECONDS = 0.8
-
-
-class Windows:
-    """Token windows as nanoGPT reads them."""
-
-    def __init__(self, path):
-        self.tokens = np.asarray(np.memmap(path, np.uint16, "r"))
-
-    def __len__(self):
-        return (len(self.tokens) - 1) // SEQ_LEN
-
-    def __getitem__(self, index):
-        start = index * SEQ_LEN
-        return torch.from_numpy(self.tokens[start : start + SEQ_LEN + 1].astype(np.int64))
-
-
-class Images:
-    """`size` samples, which cycle through `stored` precomputed ones."""
-
-    def __init__(self, size, stored, shape):
-        self.size = size
-        self.images = np.random.default_rng(0).random((stored, *shape), np.float32)
-
-    def __len__(self):
-        return self.size
-
-    def __getitem__(self, index):
-        return self.images[index % len(self.images)], index % 10
 
 
 def ours(dataset, batch_size):
@@ -59,35 +33,45 @@ def theirs(dataset, batch_size, workers=2):
     return torch.utils.data.DataLoader(dataset, batch_size, True, **options)
 
 
-def read_forever(loader):
+def forever(loader):
     while True:
-        for batch in loader:
-            samples = batch[0] if isinstance(batch, list) else batch
-            samples.sum()
-            yield samples.shape[0]
+        yield from loader
 
 
-def copy_forever(source, batch_size, sample_bytes):
-    size = batch_size * sample_bytes
-    source, target = source.reshape(-1).view(np.uint8), np.empty(size, np.uint8)
-    for start in itertools.cycle(np.random.randint(0, len(source) - size, 4096).tolist()):
-        target[:] = source[start : start + size]
-        yield batch_size
+def consume(batch):
+    samples = batch if type(batch) is torch.Tensor else batch[0]
+    samples.sum()
+    return samples.shape[0]
 
 
 def spell(batches):
     for _ in range(8):  # what was prefetched while the others ran
         next(batches)
-    samples, start = 0, time.perf_counter()
-    while (elapsed := time.perf_counter() - start) < SPELL_SECONDS:
-        samples += next(batches)
+    samples, count, start = 0, 0, time.perf_counter()
+    # Two workers deliver in pairs.
+    while (elapsed := time.perf_counter() - start) < SPELL_SECONDS or count % 2:
+        samples += consume(next(batches))
+        count += 1
     return samples / elapsed
 
 
+def rested_spell(batches):
+    rate = spell(batches)
+    for _ in range(20):  # until it has refilled its queues, which would slow the next one down
+        before = idle_seconds()
+        time.sleep(0.1)
+        if (idle_seconds() - before) / 0.1 > os.cpu_count() - 0.5:
+            break
+    return rate
+
+
+def idle_seconds():
+    with open("/proc/stat") as stat:
+        return sum(map(int, stat.readline().split()[4:6])) / os.sysconf("SC_CLK_TCK")
+
+
 def rates(*contenders):
-    for batches in contenders:
-        next(batches)
-    rounds = [[spell(batches) for batches in contenders] for _ in range(3)]
+    rounds = [[rested_spell(batches) for batches in contenders] for _ in range(5)]
     return [statistics.median(column) for column in zip(*rounds, strict=True)]
 
 
@@ -95,36 +79,54 @@ def row(*cells):
     print("|", " | ".join(cells), "|", flush=True)
 
 
-def throughput_row(work, our_rate, their_rate, limit, target):
-    ratio = our_rate / their_rate
-    figures = (f"{rate:,.0f}/s" for rate in (our_rate, their_rate, limit))
-    row(work, *figures, f"{ratio:.1f}x", f"{target}x", "yes" if ratio >= target else "NO")
-
-
-def tokens(folder):
-    path = Path(folder, "tokens.bin")
-    np.random.default_rng(0).integers(0, 50_000, 1 << 27, np.uint16).tofile(path)
-    windows = Windows(path)
-    our_rate, limit, *by_workers = rates(
-        read_forever(ours(rankwise.TokenDataset(path, SEQ_LEN, "uint16"), 8)),
-        copy_forever(windows.tokens, 8, (SEQ_LEN + 1) * 8),
-        *(read_forever(theirs(windows, 8, workers)) for workers in range(3)),
-    )
+def tokens():
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "tokens.bin")
+        np.random.default_rng(0).integers(0, 50_000, 1 << 27, np.uint16).tofile(path)
+        mine, *by_workers = rates(
+            forever(ours(rankwise.TokenDataset(path, SEQ_LEN, "uint16"), 8)),
+            *(forever(theirs(Windows(path), 8, workers)) for workers in range(3)),
+        )
     best = by_workers.index(max(by_workers))
-    throughput_row("Token windows, 8 x 2,049", our_rate, by_workers[2], limit, 30)
-    throughput_row(
-        f"The same, torch at its best ({best} workers)", our_rate, max(by_workers), limit, 3
-    )
+    for name, rate in {
+        "two workers": by_workers[2],
+        f"its best, {best} workers": max(by_workers),
+    }.items():
+        row(
+            f"Token windows, 8 x 2,049; torch with {name}",
+            f"{mine:,.0f}",
+            f"{rate:,.0f}",
+            f"{mine / rate:.1f}x",
+            "",
+            "",
+            "",
+        )
 
 
-def images(dataset, target):
-    our_rate, their_rate, limit = rates(
-        read_forever(ours(dataset, 64)),
-        read_forever(theirs(dataset, 64)),
-        copy_forever(dataset.images, 64, dataset.images[0].nbytes),
+def python_dataset(name, dataset, batch_size):
+    from peers import PEERS
+
+    def trial(peer):
+        with contextlib.closing(PEERS[peer](dataset, batch_size)) as batches:
+            return spell(batches)
+
+    best = [max((p for p in PEERS if p.startswith(kind)), key=trial) for kind in ("SPDL", "grain")]
+    contenders = [forever(make(dataset, batch_size)) for make in (ours, theirs)]
+    contenders += [PEERS[peer](dataset, batch_size) for peer in best]
+    mine, torchs, *others = rates(*contenders)
+    for batches in contenders:
+        batches.close()
+    peers = (
+        f"{rate:,.0f} ({peer.partition(', ')[2]})" for rate, peer in zip(others, best, strict=True)
     )
-    shape = " x ".join(map(str, dataset.images.shape[1:]))
-    throughput_row(f"Python dataset, 64 x {shape} floats", our_rate, their_rate, limit, target)
+    row(
+        name,
+        f"{mine:,.0f}",
+        f"{torchs:,.0f}",
+        f"{mine / torchs:.1f}x",
+        *peers,
+        f"{mine / max(others):.2f}x",
+    )
 
 
 def later_epoch_seconds(loader):
@@ -132,28 +134,54 @@ def later_epoch_seconds(loader):
     for _ in range(21):
         start = time.perf_counter()
         batches = iter(loader)
-        next(batches)[0].sum()
+        consume(next(batches))
         waits.append(time.perf_counter() - start)
         for batch in batches:
-            batch[0].sum()
+            consume(batch)
     return statistics.median(waits[1:])
 
 
 def later_epoch():
-    dataset = Images(2048, 2048, (28, 28))
-    our_wait, their_wait = (later_epoch_seconds(make(dataset, 64)) for make in (ours, theirs))
-    ratio = our_wait / their_wait
-    figures = (f"{wait * 1e3:.2f} ms" for wait in (our_wait, their_wait))
-    met = "yes" if ratio < 0.5 else "NO"
-    row("First batch of a later epoch", *figures, "", f"{ratio:.2f}x", "under 0.5x", met)
+    dataset = Stored(2048, (28, 28))
+    dataset.size = 2048
+    kept = rankwise.torch.DataLoader(dataset, 64, True, num_workers=2, persistent_workers=True)
+    torchs = later_epoch_seconds(theirs(dataset, 64))
+    for name, loader in {
+        "by default": ours(dataset, 64),
+        "with persistent_workers=True": kept,
+    }.items():
+        mine = later_epoch_seconds(loader)
+        row(
+            f"First batch of a later epoch, {name}",
+            f"{mine * 1e3:.2f} ms",
+            f"{torchs * 1e3:.2f} ms",
+            f"{torchs / mine:.1f}x",
+            "",
+            "",
+            "",
+        )
+
+
+DATASETS = {
+    "Computed small, 64 x 32 x 32 floats": (lambda: Computed((32, 32)), 64),
+    "Computed large, 48 x 3 x 256 x 256": (lambda: Computed((3, 256, 256)), 48),
+    "Stored small, 64 x 28 x 28": (lambda: Stored(60_000, (28, 28)), 64),
+    "Stored large, 64 x 3 x 224 x 224": (lambda: Stored(512, (3, 224, 224)), 64),
+    "JPEG, 16 x 3 x 224 x 224": (Jpegs, 16),
+}
+
+
+def is_chosen(name):
+    return len(sys.argv) == 1 or any(word in name for word in sys.argv[1:])
 
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    row("Work (samples/s)", "Rankwise", "torch", "Copy limit", "Ratio", "Target", "Met")
+    row("Samples a second", "Rankwise", "torch", "Ratio", "SPDL", "grain", "To the better")
     row(*["---"] * 7)
-    with tempfile.TemporaryDirectory() as folder:
-        tokens(folder)
-    images(Images(60_000, 60_000, (28, 28)), target=2)
-    images(Images(60_000, 512, (3, 224, 224)), target=3)
-    later_epoch()
+    if is_chosen("Token"):
+        tokens()
+    for name in filter(is_chosen, DATASETS):
+        python_dataset(name, DATASETS[name][0](), DATASETS[name][1])
+    if is_chosen("First"):
+        later_epoch()

@@ -35,7 +35,7 @@ struct Rows {
 
 DataLoader rows(const Config& config, int workers = 0) {
   return DataLoader(dataset<Rows>(config),
-                    {.batch_size = 4, .shuffle = true, .num_workers = workers});
+                    {.batch_size = 4, .shuffle = true, .num_workers = workers, .seed = 0});
 }
 
 template <class T>

@@ -77,7 +77,7 @@ std::vector<Numbers> run_epochs(DataLoader& loader, int epochs) {
 
 std::vector<Numbers> undisturbed(int epochs, int workers = 0) {
   DataLoader loader(dataset<Rows>(Config::Map{}),
-                    {.batch_size = 4, .shuffle = true, .num_workers = workers});
+                    {.batch_size = 4, .shuffle = true, .num_workers = workers, .seed = 0});
   return run_epochs(loader, epochs);
 }
 
@@ -116,7 +116,8 @@ TEST(Loader, BatchesDoNotDependOnTheWorkers) {
 
 TEST(Loader, ResumesFromEveryBatchWhateverItHadPrefetched) {
   const std::vector<Numbers> expected = undisturbed(3);
-  const LoaderOptions options{.batch_size = 4, .shuffle = true, .workers = WorkerPool(2)};
+  const LoaderOptions options{
+      .batch_size = 4, .shuffle = true, .workers = WorkerPool(2), .seed = 0};
   DataLoader first(dataset<Rows>(Config::Map{}), options);
   DataLoader second(dataset<Rows>(Config::Map{}), options);
   auto rest = expected.begin();
@@ -156,7 +157,7 @@ TEST(Loader, ThreadsShareAPool) {
   for (std::jthread& thread : threads) {
     thread = std::jthread([&] {
       DataLoader loader(dataset<Rows>(Config::Map{}),
-                        {.batch_size = 4, .shuffle = true, .workers = workers});
+                        {.batch_size = 4, .shuffle = true, .workers = workers, .seed = 0});
       EXPECT_EQ(run_epochs(loader, 20), expected);
     });
   }
@@ -186,7 +187,7 @@ TEST(Loader, KeptBatchesStayValidAndNothingElseIsLeft) {
 TEST(Loader, AKilledWorkerIsReplacedAndItsBatchMadeAgain) {
   const test::TempDir folder;
   DataLoader loader(dataset<Rows>({{"at", 17}, {"action", "die"}, {"marker", folder / "died"}}),
-                    {.batch_size = 4, .shuffle = true, .num_workers = 2});
+                    {.batch_size = 4, .shuffle = true, .num_workers = 2, .seed = 0});
   const std::vector<int> before = loader.worker_pids();
   EXPECT_EQ(run_epochs(loader, 2), undisturbed(2));
   EXPECT_NE(loader.worker_pids(), before);
@@ -194,7 +195,7 @@ TEST(Loader, AKilledWorkerIsReplacedAndItsBatchMadeAgain) {
 
 TEST(Loader, SurvivesKillsAtRandomWithTwoLoadersOnThePool) {
   const WorkerPool workers(2);
-  const LoaderOptions options{.batch_size = 4, .shuffle = true, .workers = workers};
+  const LoaderOptions options{.batch_size = 4, .shuffle = true, .workers = workers, .seed = 0};
   DataLoader first(dataset<Rows>(Config::Map{}), options);
   DataLoader second(dataset<Rows>(Config::Map{}), options);
   Generator rng(3);
@@ -262,8 +263,8 @@ TEST(Loader, RaggedSamplesNeedACollateType) {
   EXPECT_THAT(error_of<DataError>([&] { stacking.begin(); }),
               AllOf(HasSubstr("sample 1"), HasSubstr("uint64[2] here and uint64[1]")));
   const Collate pad = collate<Pad>({{"fill", 9}});
-  DataLoader here(ragged, {.batch_size = 2, .collate = pad});
-  DataLoader there(ragged, {.batch_size = 2, .num_workers = 1, .collate = pad});
+  DataLoader here(ragged, {.batch_size = 2, .collate = pad, .seed = 0});
+  DataLoader there(ragged, {.batch_size = 2, .num_workers = 1, .collate = pad, .seed = 0});
   const std::vector<Numbers> batches = run_epochs(there, 2);
   EXPECT_THAT(batches[0], ElementsAre(0, 1, 0, 9, 1, 1, testing::Ne(batches[1].back())));
   EXPECT_EQ(run_epochs(here, 2), batches);
@@ -364,7 +365,7 @@ TEST(Loader, WorkersSeeNoGpuAndTheParentIsUntouched) {
 TEST(Loader, AForkCanNeitherUseNorEndTheWorkers) {
   std::optional<DataLoader> loader;
   loader.emplace(dataset<Rows>(Config::Map{}),
-                 LoaderOptions{.batch_size = 4, .shuffle = true, .num_workers = 2});
+                 LoaderOptions{.batch_size = 4, .shuffle = true, .num_workers = 2, .seed = 0});
   std::vector<Numbers> batches = run_epochs(*loader, 1);
   const std::vector<int> pids = loader->worker_pids();
   const pid_t child = ::fork();

@@ -63,7 +63,10 @@ def exactly(value):
     if isinstance(value, torch.Tensor):
         dense = value.detach().to_dense().resolve_conj()
         content = (
-            dense.reshape(-1).clone(memory_format=torch.contiguous_format).view(torch.uint8).tolist()
+            dense.reshape(-1)
+            .clone(memory_format=torch.contiguous_format)
+            .view(torch.uint8)
+            .tolist()
             if dense.numel()
             else []
         )

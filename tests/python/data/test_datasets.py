@@ -193,10 +193,12 @@ def test_when_workers_see_changes_to_the_dataset(pool):
         loader.set_epoch(5)
         return before + list(loader)
 
-    assert before_and_after(Offset(), {"offset": 3}) == [0, 0]
+    assert before_and_after(Offset(), {"offset": 3}) == [0, 3]
+    assert before_and_after(Offset(), {"offset": 3}, persistent_workers=True) == [0, 0]
     assert before_and_after(Offset(), {"offset": 3}, persistent_workers=False) == [0, 3]
     assert before_and_after(Offset(), {"offset": 3, "size": 2}) == [0, 3, 3]
     assert before_and_after(ByEpoch(), {}) == [0, 5]
+    assert before_and_after(ByEpoch(), {}, persistent_workers=True) == [0, 5]
 
 
 def test_worker_init_fn_runs_once_in_each_worker(pool):
@@ -213,7 +215,7 @@ def test_worker_init_fn_runs_once_in_each_worker(pool):
         list(DataLoader(dataset, workers=pool, worker_init_fn=lambda worker: 1 / 0))
 
 
-def test_native_sources_run_no_python_unless_it_has_a_say(tmp_path):
+def test_native_sources_run_no_python_unless_it_has_a_say(tmp_path, run_script):
     class Negated(rankwise.TokenDataset):
         def __getitem__(self, index):
             return -super().__getitem__(index)
@@ -231,8 +233,13 @@ def test_native_sources_run_no_python_unless_it_has_a_say(tmp_path):
     assert only_batch(tokens, sampler=[1, 0]) == windows[::-1].tolist()
     with pytest.raises(DataError, match="sample 2 is outside a dataset of 2"):
         only_batch(tokens, sampler=[2])
-    with open(f"/proc/{pool.pids[0]}/maps") as maps:
-        assert "numpy" not in maps.read()
+    in_a_new_process = f"""
+        import rankwise
+        tokens = rankwise.TokenDataset("{tmp_path}/tokens.bin", 4, "uint16")
+        loader = rankwise.DataLoader(tokens, num_workers=1)
+        print(len(list(loader)), "numpy" in open(f"/proc/{{loader.worker_pids[0]}}/maps").read())
+    """
+    assert run_script(in_a_new_process) == "2 False\n"
     assert only_batch(tokens, collate_fn=sum) == windows.sum(axis=0).tolist()
     assert only_batch(Negated(*arguments)) == (-windows).tolist()
     os.truncate(tmp_path / "tokens.bin", 10)

@@ -14,20 +14,23 @@ from rankwise import ConfigError, DataError, DataLoader
 
 
 def test_randomness_depends_on_seed_epoch_and_index_alone(pool):
-    def draws(batch_size, **options):
-        loader = DataLoader(noisy(20), batch_size, **options)
+    def draws(batch_size, seed=0, **options):
+        loader = DataLoader(noisy(20), batch_size, seed=seed, **options)
         return [sorted(row for batch in epochs(loader) for row in batch) for _ in range(2)]
 
     expected = draws(3)
     assert draws(7, shuffle=True, workers=pool) == expected
-    assert draws(2, sampler=range(19, -1, -1), workers=pool) == expected
+    assert draws(1, sampler=range(20), workers=pool) == expected
+    assert draws(20) == expected
     values = [value for epoch in expected + draws(3, seed=1) for row in epoch for value in row[1:]]
     assert len(set(values)) == len(values)
 
 
 def test_randomness_in_collate_fn_depends_on_the_batch(pool):
     def draws(workers):
-        loader = DataLoader(range(6), 2, workers=workers, collate_fn=lambda _: np.random.rand())
+        loader = DataLoader(
+            range(6), 2, workers=workers, seed=0, collate_fn=lambda _: np.random.rand()
+        )
         return [*loader, *loader]
 
     assert draws(pool) == draws(None)
@@ -53,7 +56,19 @@ def test_the_trainers_generators_do_not_move(workers):
 
 def test_a_sample_inherits_nothing_from_the_one_before():
     dataset = Made(4, lambda i: (random.gauss(0, 1), np.random.normal()))
-    assert epochs(DataLoader(dataset, 4))[0][1:2] == epochs(DataLoader(dataset, sampler=[1]))[0]
+    assert epochs(DataLoader(dataset, 4, seed=0))[0][1:2] == epochs(DataLoader(dataset, seed=0))[1]
+
+
+@pytest.mark.parametrize("drawing", [{37}, {0, 38}, {15, 16}, set(range(5, 40))])
+def test_a_sample_that_draws_among_ones_that_do_not_gets_its_own_numbers(drawing):
+    def make(i):
+        if i not in drawing:
+            return [0.0] * 3
+        # A whole turn of the generator leaves its position where it was.
+        return [random.gauss(0, 1), np.random.rand(312).sum(), np.random.normal() if i % 2 else 0]
+
+    (together,) = DataLoader(Made(40, make), 40, seed=5)
+    assert together.tolist() == list(DataLoader(Made(40, make), None, seed=5))
 
 
 def test_a_sample_that_is_the_first_to_import_torch_finds_it_seeded(run_script):
@@ -63,10 +78,10 @@ def test_a_sample_that_is_the_first_to_import_torch_finds_it_seeded(run_script):
             def __iter__(self):
                 import torch
                 yield torch.rand(()).item(), torch.utils.data.get_worker_info() is not None
-        in_worker = iter(rankwise.DataLoader(Lazy(), None, num_workers=1))
+        in_worker = iter(rankwise.DataLoader(Lazy(), None, num_workers=1, seed=0))
         rankwise.set_seed(5)
         assert "torch" not in sys.modules
-        (first,), (again,) = (rankwise.DataLoader(Lazy(), None) for _ in range(2))
+        (first,), (again,) = (rankwise.DataLoader(Lazy(), None, seed=0) for _ in range(2))
         assert first == again and list(in_worker) == [(first[0], True)]
         print(sys.modules["torch"].initial_seed() == rankwise.set_seed(5).init_seed)
     """)
@@ -110,15 +125,6 @@ def test_resuming_after_any_batch_continues_the_run(dataset, options, workers):
         assert rest == [batch for batch, _ in run[done:]]
 
 
-def test_an_iterable_that_resumes_with_other_workers_warns(pool, capfd):
-    loader = DataLoader(Stream(6), 2, workers=pool)
-    next(iter(loader))
-    DataLoader(Stream(6), 2, workers=pool).load_state_dict(loader.state_dict())
-    assert "may repeat" not in capfd.readouterr().err
-    DataLoader(Stream(6), 2).load_state_dict(loader.state_dict())
-    assert f"read by {len(pool)} workers and resumes with 1" in capfd.readouterr().err
-
-
 def test_a_sampler_that_fails_to_start_costs_no_epoch():
     class Sampler:
         is_ready = False
@@ -144,14 +150,14 @@ def test_a_state_must_fit():
     with pytest.raises(ConfigError, match="loader state"):
         DataLoader(range(10)).load_state_dict(None)
     loader = DataLoader(range(10), seed=3, batch_sampler=[[0, 1], [2, 3]])
-    loader.load_state_dict({**state, "samples": 3})
+    loader.load_state_dict({**state, "version": 1, "samples": 3})
     with pytest.raises(ConfigError, match="inside a batch"):
         list(loader)
 
 
 def test_a_break_moves_on_and_an_older_iterator_says_that_it_has_ended(workers):
-    expected = epochs(DataLoader(noisy(9), 3, shuffle=True), 2)
-    loader = DataLoader(noisy(9), 3, shuffle=True, workers=workers)
+    expected = epochs(DataLoader(noisy(9), 3, shuffle=True, seed=0), 2)
+    loader = DataLoader(noisy(9), 3, shuffle=True, seed=0, workers=workers)
     abandoned = iter(loader)
     assert rows(next(abandoned)) == expected[0]
     assert epochs(loader) == expected[3:]
@@ -164,7 +170,7 @@ def test_a_sampler_may_give_any_keys(workers):
     loader = DataLoader(table, None, sampler=["a", (1, 2), -1, np.int64(5), "a"], workers=workers)
     samples = list(loader)
     assert [key for key, _ in samples] == ["a", (1, 2), -1, 5, "a"]
-    assert (len(loader), len(set(samples))) == (5, 4)
+    assert (len(loader), len(set(samples))) == (5, 5)
 
 
 def test_workers_take_turns_on_an_iterable_until_all_have_ended(pool):
@@ -184,14 +190,14 @@ def test_a_killed_workers_iterator_is_replayed(pool, tmp_path):
         if index == 9 and first_time(tmp_path / "died"):
             os.kill(os.getpid(), signal.SIGKILL)
 
-    expected = epochs(DataLoader(Stream(20), 2, workers=pool), 2)
-    assert epochs(DataLoader(Stream(20, die_once), 2, workers=pool), 2) == expected
+    expected = epochs(DataLoader(Stream(20), 2, workers=pool, seed=0), 2)
+    assert epochs(DataLoader(Stream(20, die_once), 2, workers=pool, seed=0), 2) == expected
     assert (tmp_path / "died").exists()
 
 
 RANK = """
     import json, os, random, numpy as np, rankwise
-    rankwise.set_seed(int(os.environ["RANK"]))
+    random.seed(os.environ["RANK"])
     class Noisy:
         def __len__(self): return 21
         def __getitem__(self, index): return index, random.random(), np.random.rand()
@@ -220,7 +226,8 @@ def test_replicas_partition_each_step_and_ranks_of_one_replica_agree(start_scrip
     ranks = [start(0, 4), start(1, 0), start(2, 1)]
     first, same_replica, second = (json.loads(rank.communicate()[0]) for rank in ranks)
     assert first == same_replica
-    assert [step[1:] for step in first] == [step[1:] for step in second]
+    assert [step[2] for step in first] == [step[2] for step in second]
+    assert [[step[1] for step in rank[:3]] for rank in (first, second)] == [[4, 4, 3], [4, 4, 2]]
     steps = [[tuple(row) for row in a[0] + b[0]] for a, b in zip(first, second, strict=True)]
     assert steps == epochs(DataLoader(noisy(21), 8, shuffle=True, seed=7), 2)
     assert sorted(row[0] for step in steps[:3] for row in step) == list(range(21))

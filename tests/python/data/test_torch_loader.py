@@ -10,26 +10,13 @@ import time
 import numpy as np
 import pytest
 import torch
-from harness.datasets import Made
+from harness.datasets import Made, assert_same
 from torch.utils import data
 
 import rankwise
 from rankwise.torch import DataLoader
 
 Pair = collections.namedtuple("Pair", "left right")
-
-
-def assert_same(ours, theirs):
-    assert type(ours) is type(theirs)
-    if isinstance(ours, torch.Tensor):
-        torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
-    elif isinstance(ours, dict):
-        assert_same(list(ours.items()), list(theirs.items()))
-    elif isinstance(ours, list | tuple):
-        for one, other in zip(ours, theirs, strict=True):
-            assert_same(one, other)
-    else:
-        assert ours == theirs
 
 
 def varied(i):
@@ -102,7 +89,7 @@ def test_tensors_are_shared_and_nothing_goes_through_dev_shm(pool):
 def test_torchs_randomness_is_per_sample_and_the_trainers_does_not_move(pool):
     def draws(batch_size, workers):
         dataset = data.Subset(Made(7, lambda i: torch.rand(())), range(1, 7))
-        loader = DataLoader(dataset, batch_size, workers=workers)
+        loader = DataLoader(dataset, batch_size, workers=workers, seed=0)
         return torch.cat([*loader, *loader]).tolist()
 
     before = torch.get_rng_state()
@@ -114,6 +101,9 @@ def test_torchs_randomness_is_per_sample_and_the_trainers_does_not_move(pool):
 def test_a_generator_gives_the_seed():
     ours = DataLoader(range(9), 9, True, generator=torch.Generator().manual_seed(5))
     assert_same(list(ours), list(DataLoader(range(9), 9, True, seed=5)))
+    generator = torch.Generator().manual_seed(5)
+    anew = [next(iter(DataLoader(range(9), 9, True, generator=generator))) for _ in range(3)]
+    assert len({tuple(order.tolist()) for order in anew}) == 3
 
 
 def test_set_epoch_reaches_the_sampler():
@@ -169,8 +159,8 @@ def test_pinning_ahead_never_gives_a_stale_batch(monkeypatch, pool):
     monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
     monkeypatch.setattr(torch.cuda, "set_device", lambda device: None)
     monkeypatch.setattr("rankwise.torch._pinning.pin_memory", pin)
-    pinned = DataLoader(range(40), 4, True, pin_memory=True, workers=pool)
-    plain = DataLoader(range(40), 4, True)
+    pinned = DataLoader(range(40), 4, True, pin_memory=True, workers=pool, seed=0)
+    plain = DataLoader(range(40), 4, True, seed=0)
     for stop in itertools.cycle([3, 10, 1]):
         assert_same(*(list(itertools.islice(loader, stop)) for loader in (pinned, plain)))
         if len(threads) == 2 and plain.epoch > 20:

@@ -50,8 +50,8 @@ def test_a_killed_worker_is_replaced_and_its_batch_is_unchanged(pool, tmp_path):
         return dataset[index]
 
     before = pool.pids
-    assert epochs(DataLoader(Made(12, make), 2, workers=pool), 2) == epochs(
-        DataLoader(dataset, 2), 2
+    assert epochs(DataLoader(Made(12, make), 2, workers=pool, seed=0), 2) == epochs(
+        DataLoader(dataset, 2, seed=0), 2
     )
     assert len(set(pool.pids) - set(before)) == 1
 
@@ -116,6 +116,7 @@ def test_idle_workers_never_wake_and_closed_loaders_leave_nothing():
         time.sleep(0.5)
         return switches() == before
 
+    rankwise.WorkerPool(1)  # the template stays, with one descriptor
     gc.collect()
     ours = descriptors(os.getpid())
     pool = rankwise.WorkerPool(1)

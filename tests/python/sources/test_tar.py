@@ -77,18 +77,20 @@ def test_what_makes_a_sample(tmp_path):
         ("._a.jpg", b""),
         ("a.cls", b"2"),
         ("b.jpg", b"3"),
-        ("a.txt", b"4"),
+        ("a.cls", b"4"),
+        ("a.jpg", b"5"),
     ]
     assert list(TarDataset(write_tar(tmp_path / "a.tar", members))) == [
         {"__key__": "a", "jpg": b"1", "cls": b"2"},
         {"__key__": "b", "jpg": b"3"},
-        {"__key__": "a", "txt": b"4"},
+        {"__key__": "a", "cls": b"4", "jpg": b"5"},
     ]
 
 
 @pytest.mark.parametrize(
     ("members", "cause"),
     [
+        ([("a.jpg", b""), ("b.jpg", b""), ("a.cls", b"")], "is not grouped by key.*--sort=name"),
         ([("a.txt", b""), ("a.TXT", b"")], 'has "txt" twice in the sample "a"'),
         ([special("a.txt", tarfile.SYMTYPE)], 'holds "a.txt", which is a link'),
         ([("n" * 2**20 + ".txt", b"")], "has an extension header of over 1048576 bytes"),

@@ -65,7 +65,7 @@ TEST_F(Pruning, TheFirstSaveOfTheHighestStepStaysUntilItIsPassed) {
 class PruningWithLosses : public InDirectory {
  protected:
   ~PruningWithLosses() override {
-    ProcessState().report(0, {}, {{"train/loss", 1}, {"best_loss", 1}});
+    ProcessState().report(1000, {}, {{"train/loss", 1}, {"best_loss", 1}});
   }
 
   void train_until(int last_step, int first_nan) const {
@@ -88,6 +88,16 @@ TEST_F(PruningWithLosses, TheLastSaveBeforeANanStaysThroughRestarts) {
 TEST_F(PruningWithLosses, ANanRightAfterASaveAlsoKeepsTheOneBefore) {
   train_until(80, 41);
   EXPECT_THAT(folders(), UnorderedElementsAre("0/30", "0/40", "0/70", "0/80"));
+}
+
+TEST_F(PruningWithLosses, SavesBetweenRareReportsDoNotPruneTheLastSoundOne) {
+  Checkpoints checkpoints(root_, {.keep = 1});
+  for (int step = 1; step <= 200; ++step) {
+    if (step % 45 == 0) ProcessState().report(step, {}, {{"train/loss", step < 47 ? 1 : NAN}});
+    if (step % 10 == 0) save(checkpoints, step);
+  }
+  EXPECT_THAT(folders(), testing::IsSupersetOf({"0/40", "0/200"}));
+  EXPECT_THAT(folders(), testing::Not(testing::Contains("0/50")));
 }
 
 TEST_F(Pruning, ACheckpointWhoseTensorsWereNotRestoredStays) {

@@ -102,9 +102,8 @@ TEST(Permutation, IsAsOftenOddAsEven) {
 // Checkpoints in the wild depend on these.
 TEST(Golden, OrderAndRandomnessNeverChange) {
   const auto first = [](std::uint64_t size, std::uint64_t seed, std::uint64_t epoch) {
-    return Plan({.dataset_size = size, .batch_size = 5, .shuffle = true, .seed = seed})
-        .task(epoch, 0)
-        .indices;
+    const Plan plan({.dataset_size = size, .batch_size = 5, .shuffle = true});
+    return plan.task(seed, epoch, *plan.round_at(0)).indices;
   };
   EXPECT_THAT(first(10, 0, 0), ElementsAre(1, 8, 9, 2, 3));
   EXPECT_THAT(first(60'000, 42, 1), ElementsAre(50415, 25238, 12877, 32547, 55316));
@@ -119,16 +118,18 @@ TEST(Golden, OrderAndRandomnessNeverChange) {
 constexpr const char* kStoredState =
     R"({"dataset_size":1000,"epoch":3,"samples":640,"seed":42,"shuffle":true,"version":1})";
 
-TEST(Golden, AStoredStateLoadsAndIsWrittenTheSame) {
-  Cursor cursor({1000, 42, true});
+TEST(Golden, AStateOfVersionOneLoads) {
+  Cursor cursor({1000, true, 42});
   cursor.load_state_dict(Config::parse(kStoredState));
   EXPECT_EQ(cursor.epoch(), 3);
   EXPECT_EQ(cursor.samples(), 640);
-  EXPECT_EQ(cursor.state_dict().dump(), kStoredState);
+  EXPECT_EQ(cursor.state_dict(),
+            Config::parse(kStoredState).set("version", 2).set("upgraded_in", 3));
+  EXPECT_THAT((Indices{cursor.blend_turn(3), cursor.blend_turn(5)}), ElementsAre(0, 2));
 }
 
 TEST(Cursor, RefusesAStateThatDoesNotFitAndStaysWhereItWas) {
-  Cursor cursor({1000, 42, true});
+  Cursor cursor({1000, true, 42});
   const auto error_with = [&](const char* key, const Config& value) {
     return error_of<ConfigError>(
         [&] { cursor.load_state_dict(Config::parse(kStoredState).set(key, value)); });
@@ -136,24 +137,25 @@ TEST(Cursor, RefusesAStateThatDoesNotFitAndStaysWhereItWas) {
   EXPECT_THAT(error_with("dataset_size", 999), HasSubstr("is 999, but this loader's is 1000"));
   EXPECT_THAT(error_with("seed", 1), HasSubstr("seed is 1, but this loader's is 42"));
   EXPECT_THAT(error_with("shuffle", false), HasSubstr("shuffle"));
-  EXPECT_THAT(error_with("version", 2), HasSubstr("version is 2"));
+  EXPECT_THAT(error_with("version", 3), HasSubstr("version is 3"));
   EXPECT_THAT(error_with("samples", -1), HasSubstr("samples"));
   EXPECT_THAT(error_with("epoch", "3"), HasSubstr("epoch"));
   EXPECT_THAT(error_with("epoch", ~0ULL), HasSubstr("epoch"));
   EXPECT_THAT(error_of<ConfigError>([&] { cursor.load_state_dict(7); }), HasSubstr("loader state"));
-  EXPECT_EQ(cursor.state_dict(), Cursor({1000, 42, true}).state_dict());
+  EXPECT_EQ(cursor.state_dict(), Cursor({1000, true, 42}).state_dict());
 }
 
 TEST(Cursor, EachIterationStartsTheNextEpochUnlessOneWasChosen) {
-  Cursor cursor({1000, 42, true});
+  Cursor cursor({1000, true, 42});
+  Loop loop;
   const auto start = [&] {
-    cursor.start_epoch();
+    loop = cursor.start_epoch();
     return Indices{cursor.epoch(), cursor.samples()};
   };
   EXPECT_THAT(start(), ElementsAre(0, 0));
-  cursor.advance_to(8);
+  cursor.deliver(8);
   EXPECT_THAT(start(), ElementsAre(1, 0));
-  cursor.advance_to(8);
+  cursor.deliver(8);
   cursor.set_epoch(1);
   EXPECT_THAT(start(), ElementsAre(1, 0));
   cursor.load_state_dict(Config::parse(kStoredState));
@@ -169,11 +171,12 @@ struct NoArrays final : Producer {
 };
 
 struct Replica {
-  explicit Replica(const PlanOptions& options)
-      : cursor({options.dataset_size, options.seed, options.shuffle}),
+  Replica(const PlanOptions& options, std::uint64_t seed)
+      : cursor({options.dataset_size, options.shuffle, seed}),
         feed(Plan(options), cursor, *pipeline) {}
 
   Cursor cursor;
+  Loop loop;
   std::unique_ptr<Pipeline> pipeline = inline_pipeline(std::make_unique<NoArrays>());
   Feed feed;
 };
@@ -181,10 +184,10 @@ struct Replica {
 /// Runs all replicas of a job in step, from a state.
 class Job {
  public:
-  Job(PlanOptions options, int replicas, const Config& state) {
+  Job(PlanOptions options, std::uint64_t seed, int replicas, const Config& state) {
     for (int replica = 0; replica < replicas; ++replica) {
       options.shard = {replica, replicas};
-      replicas_.push_back(std::make_unique<Replica>(options));
+      replicas_.push_back(std::make_unique<Replica>(options, seed));
       if (!state.is_null()) replicas_.back()->cursor.load_state_dict(state);
     }
   }
@@ -197,7 +200,7 @@ class Job {
     std::size_t batches = 0;
     for (const auto& replica : replicas_) {
       if (!replica->cursor.iterating()) {
-        replica->cursor.start_epoch();
+        replica->loop = replica->cursor.start_epoch();
         replica->feed.seek();
       }
       if (const std::optional<Batch> batch = replica->feed.next()) {
@@ -219,21 +222,20 @@ TEST(Resume, StepsAreTheSameAtAnyWorldSizeAndSavePoint) {
   constexpr int kDivisors[] = {1, 2, 3, 4, 6, 12};
   Generator rng(1);
   for (int trial = 0; trial < 60; ++trial) {
-    PlanOptions options{.dataset_size = 1 + rng.below(70),
-                        .shuffle = true,
-                        .drop_last = rng.below(2) == 0,
-                        .seed = rng.next64()};
+    PlanOptions options{
+        .dataset_size = 1 + rng.below(70), .shuffle = true, .drop_last = rng.below(2) == 0};
+    const std::uint64_t seed = rng.next64();
     Config state;
     std::optional<Job> job;
     for (int epoch = 0; epoch < 3; ++epoch) {
-      const Indices model = whole_order(options.dataset_size, options.seed, epoch);
+      const Indices model = whole_order(options.dataset_size, seed, epoch);
       for (std::size_t first = 0; first < model.size(); first += kGlobalBatch) {
         const std::size_t count = std::min<std::size_t>(kGlobalBatch, model.size() - first);
         if (options.drop_last && count < kGlobalBatch) break;
         if (!job || rng.below(3) == 0) {
           const int replicas = kDivisors[rng.below(std::size(kDivisors))];
           options.batch_size = kGlobalBatch / replicas;
-          job.emplace(options, replicas, state);
+          job.emplace(options, seed, replicas, state);
         }
         ASSERT_EQ(job->step(), Indices(&model[first], &model[first] + count)) << trial;
         state = Config::parse(job->state().dump());
@@ -242,32 +244,62 @@ TEST(Resume, StepsAreTheSameAtAnyWorldSizeAndSavePoint) {
   }
 }
 
+TEST(Resume, OptimizerStepsAreTheSameAtAnyWorldSizeAndBatchSize) {
+  constexpr int kGlobalBatch = 24;
+  constexpr std::pair<int, int> kShapes[] = {{1, 24}, {1, 1}, {2, 3}, {3, 4}, {4, 2}, {6, 4}};
+  Generator rng(3);
+  for (int trial = 0; trial < 100; ++trial) {
+    PlanOptions options{.dataset_size = 1 + rng.below(100),
+                        .global_batch_size = kGlobalBatch,
+                        .shuffle = true,
+                        .drop_last = rng.below(2) == 0};
+    Config state;
+    const Indices model = whole_order(options.dataset_size, trial, 0);
+    for (std::size_t first = 0; first < model.size(); first += kGlobalBatch) {
+      const std::size_t count = std::min<std::size_t>(kGlobalBatch, model.size() - first);
+      if (options.drop_last && count < kGlobalBatch) break;
+      const auto [replicas, batch_size] = kShapes[rng.below(std::size(kShapes))];
+      options.batch_size = batch_size;
+      Job job(options, trial, replicas, state);
+      Indices step;
+      for (int i = 0; i < kGlobalBatch / replicas / batch_size; ++i) {
+        ASSERT_EQ(job.state().get<int>("epoch"), 0) << trial;
+        std::ranges::copy(job.step(), std::back_inserter(step));
+      }
+      ASSERT_EQ(step, Indices(&model[first], &model[first] + count)) << trial;
+      state = job.state();
+    }
+    EXPECT_TRUE(state.is_null() || state.get<int>("epoch") == 1) << trial;
+  }
+}
+
 TEST(Resume, NoSampleIsLostOrRepeatedWhenTheBatchSizeChanges) {
   Generator rng(2);
   for (int trial = 0; trial < 60; ++trial) {
-    PlanOptions options{.dataset_size = 1 + rng.below(90), .shuffle = true, .seed = rng.next64()};
+    PlanOptions options{.dataset_size = 1 + rng.below(90), .shuffle = true};
+    const std::uint64_t seed = rng.next64();
     Config state;
     for (int epoch = 0; epoch < 2; ++epoch) {
       Indices seen;
       do {
         options.batch_size = static_cast<std::int64_t>(1 + rng.below(7));
-        Job job(options, static_cast<int>(1 + rng.below(4)), state);
+        Job job(options, seed, static_cast<int>(1 + rng.below(4)), state);
         std::ranges::copy(job.step(), std::back_inserter(seen));
         state = job.state();
       } while (state.get<int>("epoch") == epoch);
-      ASSERT_EQ(seen, whole_order(options.dataset_size, options.seed, epoch)) << trial;
+      ASSERT_EQ(seen, whole_order(options.dataset_size, seed, epoch)) << trial;
       EXPECT_EQ(state.get<int>("samples"), 0);
     }
   }
 }
 
 TEST(Resume, AnEpochWithNoStepLeftEndsAtOnce) {
-  Job job({.dataset_size = 1000, .batch_size = 400, .shuffle = true, .drop_last = true, .seed = 42},
-          1, Config::parse(kStoredState));
+  Job job({.dataset_size = 1000, .batch_size = 400, .shuffle = true, .drop_last = true}, 42, 1,
+          Config::parse(kStoredState));
   EXPECT_THAT(job.step(), ElementsAre());
   EXPECT_EQ(job.state().get<int>("epoch"), 4);
   EXPECT_EQ(job.step().size(), 400);
-  EXPECT_THAT(Job({.dataset_size = 0}, 2, {}).step(), ElementsAre());
+  EXPECT_THAT(Job({.dataset_size = 0}, 0, 2, {}).step(), ElementsAre());
 }
 
 TEST(Handoff, CopiesExactlyAtEveryAlignment) {
@@ -283,15 +315,24 @@ TEST(Handoff, CopiesExactlyAtEveryAlignment) {
   }
 }
 
-TEST(Plan, PadsByWrappingOnlyWithSeveralReplicas) {
+TEST(Plan, SplitsTheLastStepEvenlyAndPadsOnlyAnEmptyBatch) {
   const auto last = [](Shard shard, std::uint64_t size, std::uint64_t position) {
-    return Plan({.dataset_size = size, .batch_size = 4, .shard = shard}).task(0, position);
+    const Plan plan({.dataset_size = size, .batch_size = 4, .shard = shard});
+    const Task task = plan.task(0, 0, *plan.round_at(position));
+    return std::pair(task.indices, task.valid);
   };
-  EXPECT_THAT(last({0, 1}, 21, 20).indices, ElementsAre(20));
-  EXPECT_THAT(last({1, 2}, 21, 16).indices, ElementsAre(20, 0, 1, 2));
-  EXPECT_EQ(last({1, 2}, 21, 16).valid, 1);
-  EXPECT_THAT(last({2, 3}, 3, 0).indices, ElementsAre(2, 0, 1, 2));
-  EXPECT_EQ(last({2, 3}, 3, 0).valid, 0);
+  using testing::Pair;
+  EXPECT_THAT(last({0, 1}, 21, 20), Pair(ElementsAre(20), 1));
+  EXPECT_THAT(last({0, 2}, 21, 16), Pair(ElementsAre(16, 17, 18), 3));
+  EXPECT_THAT(last({1, 2}, 21, 16), Pair(ElementsAre(19, 20), 2));
+  EXPECT_THAT(last({1, 3}, 2, 0), Pair(ElementsAre(1), 1));
+  EXPECT_THAT(last({2, 3}, 2, 0), Pair(ElementsAre(0), 0));
+}
+
+TEST(Plan, RefusesAGlobalBatchSizeThatItCannotMake) {
+  const PlanOptions options{.batch_size = 4, .global_batch_size = 32, .shard = {0, 3}};
+  EXPECT_THAT(error_of<ConfigError>([&] { return Plan(options); }),
+              HasSubstr("32, which is no multiple of batch_size 4 x 3 replicas"));
 }
 
 }  // namespace

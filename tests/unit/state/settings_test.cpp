@@ -65,6 +65,34 @@ TEST(Identity, LaunchersAreNeverMixed) {
   EXPECT_THAT(refusal(kSrun + "LOCAL_RANK=0"), HasSubstr("RANK, WORLD_SIZE are not set"));
 }
 
+TEST(Identity, CopiesOfALaunchersVariablesAreThatLauncher) {
+  EXPECT_EQ(place(kSrun + "RANK=6 LOCAL_RANK=0 WORLD_SIZE=7"), place(kSrun));
+  EXPECT_EQ(place(kOpenMpi + "RANK=3 WORLD_SIZE=4 MASTER_ADDR=a"),
+            place(kOpenMpi + "MASTER_ADDR=a"));
+  EXPECT_THAT(refusal(kSrun + "RANK=5 LOCAL_RANK=0 WORLD_SIZE=7"), HasSubstr("LOCAL_WORLD_SIZE"));
+}
+
+TEST(Identity, AnUnknownLauncherIsNeverTakenForNone) {
+  EXPECT_THAT(refusal("FLUX_TASK_RANK=0 FLUX_JOB_SIZE=4"),
+              HasSubstr("found FLUX_TASK_RANK=0, FLUX_JOB_SIZE=4"));
+  EXPECT_THAT(refusal("PMIX_RANK=2"), HasSubstr("RANK=0 and WORLD_SIZE=1"));
+  EXPECT_THAT(refusal("NODE_RANK=0 NNODES=2"), HasSubstr("NNODES=2"));
+  for (const char* alone : {"NNODES=2", "NODE_RANK=0", "HOROVOD_RANK=0 HOROVOD_SIZE=1",
+                            "PMIX_RANK=2 RANK=0 WORLD_SIZE=1"}) {
+    EXPECT_EQ(place(alone), place("")) << alone;
+  }
+}
+
+TEST(Identity, WhatIsTypedIntoTheShellOfSrunIsNotATask) {
+  const std::string shell =
+      kSrun + "SLURM_PROCID=0 SLURM_NODEID=0 SLURM_PTY_PORT=1 SLURM_JOB_NAME=zsh ";
+  EXPECT_THAT(refusal(shell), HasSubstr("--pty"));
+  EXPECT_EQ(place(shell + "RANK=0 WORLD_SIZE=1"), place(""));
+  EXPECT_THAT(place(shell + "SLURM_STEP_ID=1"), ElementsAre(0, 7, 0, 2, 0, 4));
+  EXPECT_THAT(place(shell + "SLURM_TASK_PID=" + std::to_string(::getpid())),
+              ElementsAre(0, 7, 0, 2, 0, 4));
+}
+
 TEST(Identity, TheShellOfASlurmAllocationIsOneProcess) {
   const std::string job = "SLURM_JOB_ID=7 SLURM_NTASKS=8 SLURM_NNODES=2 ";
   const std::string first = "SLURM_PROCID=0 SLURM_LOCALID=0 SLURM_NODEID=0 ";
@@ -113,6 +141,9 @@ TEST(Settings, TheStoreIsBesideTheMasterPort) {
   EXPECT_EQ(settings_from(kSrun).endpoint.host, "n010");
   EXPECT_NE(settings_from(kSrun).endpoint.port,
             settings_from(kSrun + "SLURM_JOB_ID=78").endpoint.port);
+  const Settings first = settings_from(kSrun), second = settings_from(kSrun + "SLURM_STEP_ID=1");
+  EXPECT_NE(first.endpoint.port, second.endpoint.port);
+  EXPECT_NE(first.credentials.token, second.credentials.token);
 }
 
 TEST(Settings, LaunchesAndAttemptsOnOneNodeNeverMeet) {

@@ -15,7 +15,7 @@ from rankwise import _core, _seeds
 from rankwise._checkpoint.flatten import flatten
 from rankwise._checkpoint.rebuild import rebuild
 from rankwise._core import Checkpoint
-from rankwise._state import describe_error
+from rankwise._state import ProcessState, describe_error
 
 __all__ = ["Checkpoint", "Checkpoints"]
 
@@ -55,6 +55,7 @@ class Checkpoints:
             ephemeral,
         )
         self._tracked: dict[str, Stateful] = {}
+        self._unentered: str | None = None
         weakref.finalize(self, _close, self._run)
 
     @staticmethod
@@ -105,22 +106,44 @@ class Checkpoints:
             _seeds.reseed_after_resize(generators, found.checkpoint.step)
         else:
             _seeds.load_rng_state_dict(generators)
+        if loaders := _loaders_module():
+            loaders.note_torch_seed()
         self._run.finish_resume(found)
+        if loaders:
+            loaders.adopt_all_progress()
         return found.checkpoint
 
-    @contextlib.contextmanager
-    def save(self, step: SupportsIndex, pin: bool = False) -> Iterator[Path]:
+    def save(
+        self, step: SupportsIndex, pin: bool = False
+    ) -> contextlib.AbstractContextManager[Path]:
         """Collective: saves what is tracked, and gives every rank a folder for files of its own.
 
         After the block, the checkpoint is in storage. It may take any time without counting as a
         hang. With `pin`, it is never pruned.
         """
+        if self._unentered is not None:
+            message, self._unentered = self._unentered, None
+            raise _core.ConfigError(message)
+        self._unentered = f"save({step}) saved nothing: write `with checkpoints.save(step):`"
+        block = self._saving(step, pin)
+        weakref.finalize(block, self._report_unentered)
+        return block
+
+    def _report_unentered(self) -> None:
+        if self._unentered is not None:
+            ProcessState().log("error", self._unentered, main_process_only=False)
+
+    @contextlib.contextmanager
+    def _saving(self, step: SupportsIndex, pin: bool) -> Iterator[Path]:
+        self._unentered = None
         is_failing = not isinstance(sys.exc_info()[1], SystemExit | None)
         folder = self._run.begin_save(operator.index(step), pin, is_failing)
         try:
             yield folder
             tracked = {name: flatten(stateful, name) for name, stateful in self._tracked.items()}
             generators = _seeds.rng_state_dict()
+            if loaders := _loaders_module():
+                loaders.describe_all_progress()
         except BaseException as error:
             self._run.fail_save(describe_error(error))
             raise
@@ -145,6 +168,11 @@ class Checkpoints:
             outcome.fail(describe_error(error))
         else:
             outcome.succeed()
+
+
+def _loaders_module() -> Any:
+    """A program that has not imported it has no loaders."""
+    return sys.modules.get("rankwise._data.loader")
 
 
 def _without_wrappers(stateful: Any) -> Any:

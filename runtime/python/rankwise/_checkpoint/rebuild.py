@@ -4,11 +4,11 @@ import collections
 import enum
 import pathlib
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Protocol
 
 from rankwise._checkpoint.flatten import COLLECTIONS, FACTORIES, class_named
 from rankwise._checkpoint.leaves import PLAIN, Target
-from rankwise._core import ConfigError, Resumption
+from rankwise._core import ConfigError
 
 # How much may wait in host memory for its copy to a GPU, or into another layout.
 STAGING_BYTES = 16 << 20
@@ -23,7 +23,12 @@ SCALARS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def rebuild(found: Resumption, name: str, tracked: Mapping[str, Any]) -> Any:
+class Stored(Protocol):
+    def state(self, name: str) -> str: ...
+    def read(self, name: str, targets: list[Any]) -> None: ...
+
+
+def rebuild(found: Stored, name: str, tracked: Mapping[str, Any]) -> Any:
     import json
 
     rebuilder = _Rebuilder(found, name, tracked)
@@ -33,7 +38,7 @@ def rebuild(found: Resumption, name: str, tracked: Mapping[str, Any]) -> Any:
 
 
 class _Rebuilder:
-    def __init__(self, found: Resumption, name: str, tracked: Mapping[str, Any]) -> None:
+    def __init__(self, found: Stored, name: str, tracked: Mapping[str, Any]) -> None:
         self._found, self._name, self._tracked = found, name, tracked
         self._torch: Any = None
         self._targets: list[Target] = []

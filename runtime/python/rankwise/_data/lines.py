@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from rankwise import _core
-from rankwise._core import DataError, LoaderPipeline
-from rankwise._data.fetch import Work
-from rankwise._data.pool import WorkerPool
+from rankwise._core import ConfigError, DataError, LoaderPipeline
+from rankwise._data.fetch import fetcher
+from rankwise._data.pool import ForkedPool, WorkerPool
 from rankwise._data.results import read_batch
 from rankwise._data.seeding import generators_kept
-from rankwise._data.shipping import pack
+from rankwise._data.shipping import Shipment
+from rankwise._data.work import Work
+from rankwise._state import ProcessState
 
 
 @dataclass
@@ -20,6 +22,9 @@ class Line:
     """From the arrays that the pipeline delivers to the user's batch."""
     take_cause: Callable[[], BaseException | None] = lambda: None
     """The exception behind a DataError, if it was raised in this process."""
+    shipped_digest: int | None = None
+    """Of the Work as the workers got it, if changes to it are being watched for."""
+    shares_tensors: bool = False
 
 
 def is_native(work: Work) -> bool:
@@ -33,31 +38,74 @@ def is_native(work: Work) -> bool:
     )
 
 
-def open_line(
-    work: Work, pool: WorkerPool | None, prefetch: int | None, timeout: float | None
-) -> Line:
+def files_mark(dataset: Any, depth: int = 0) -> int:
+    """Of the native sources in a dataset, also inside a Subset, a ConcatDataset or a blend."""
+    members = getattr(dataset, "__dict__", {})
+    if isinstance(native := members.get("_native"), _core.Dataset):
+        return native.marks()[0]
+    parts = members.get("datasets", members.get("_sources"))
+    inner = parts if isinstance(parts, list) else [members.get("dataset")]
+    marks = [files_mark(part, depth + 1) for part in inner if part is not None and depth < 8]
+    return _core.hash_numbers(marks, 0) if any(marks) else 0
+
+
+@dataclass
+class LineOptions:
+    pool: WorkerPool | ForkedPool | None
+    prefetch: int | None
+    timeout: float | None
+    watches_for_changes: bool
+
+
+def open_line(work: Work, options: LineOptions) -> Line:
+    pool, limits = options.pool, (options.prefetch, options.timeout)
     if is_native(work):
         native, finish, convert = work.dataset._native, work.dataset._finish_batch, work.batches
-        pipeline = (
-            LoaderPipeline.native(pool._started(), native, prefetch, timeout)
-            if pool
-            else LoaderPipeline.native_inline(native)
-        )
+        if pool is None:
+            pipeline = LoaderPipeline.native_inline(native)
+        else:
+            workers = pool.fork(work) if isinstance(pool, ForkedPool) else pool._started()
+            pipeline = LoaderPipeline.native(workers, native, *limits)
         return Line(pipeline, lambda arrays: convert.from_native(finish(arrays)))
     if pool is None:
         producer = _InlineProducer(work)
-        return Line(
-            LoaderPipeline.python_inline(producer), producer.take_batch, producer.take_cause
+        pipeline = LoaderPipeline.python_inline(producer)
+        return Line(pipeline, producer.take_batch, producer.take_cause)
+    if isinstance(pool, ForkedPool):
+        pipeline = LoaderPipeline.python(pool.fork(work), _core.make_shared_memory(), *limits)
+        return Line(pipeline, read_batch, shares_tensors=True)
+    _core.require_may_start_workers()
+    shipment = Shipment(work)
+    workers = pool._started(shipment.libraries())
+    return Line(
+        LoaderPipeline.python(workers, shipment.write_block(), *limits),
+        read_batch,
+        shipped_digest=shipment.digest() if options.watches_for_changes else None,
+        shares_tensors=shipment.has_shared_tensors,
+    )
+
+
+def has_changed(line: Line, work: Work) -> bool:
+    """Whether the workers' copy is out of date."""
+    if line.shipped_digest is None:
+        return False
+    try:
+        return Shipment(work).digest() != line.shipped_digest
+    except ConfigError:
+        # Most likely the trainer has read a sample, and so opened a file that workers open too.
+        line.shipped_digest = None
+        message = (
+            "the dataset can no longer be pickled, so its workers keep the copy that they have"
         )
-    workers = pool._started()
-    return Line(LoaderPipeline.python(workers, pack(work), prefetch, timeout), read_batch)
+        ProcessState().log("warning", message)
+        return False
 
 
 class _InlineProducer:
     """Hands the batch over as it is, so that without workers nothing needs to be picklable."""
 
     def __init__(self, work: Work) -> None:
-        self._fetch = work.fetcher(0)
+        self._fetch = fetcher(work, 0)
         self._batch: Any = None
         self._cause: BaseException | None = None
 

@@ -1,20 +1,30 @@
 """rankwise.DataLoader."""
 
 import threading
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 from rankwise import _core
-from rankwise._core import ConfigError, DataError, Error
-from rankwise._data.arguments import exclude, is_iterable_dataset, timeout_seconds, whole_number
+from rankwise._core import ConfigError, Error
+from rankwise._data import arguments, lines, samplers
+from rankwise._data.arguments import optional_number, whole_number
 from rankwise._data.collate import NumpyBatches
-from rankwise._data.feeds import Batched, PythonFeed, SamplerFeed, StreamFeed
-from rankwise._data.fetch import Work
-from rankwise._data.lines import Line, is_native, open_line
-from rankwise._data.pool import WorkerPool
+from rankwise._data.default_seed import note_torch_seed
+from rankwise._data.epoch import IN_USE, Epoch
+from rankwise._data.feeds import PythonFeed
+from rankwise._data.modules import libraries_behind
+from rankwise._data.order_views import BatchSamplerView, SamplerView
+from rankwise._data.pool import ForkedPool, WorkerPool
+from rankwise._data.replicas import note_shared_read, this_replica
+from rankwise._data.sampler_keys import Batched, as_batched
+from rankwise._data.sampler_randomness import own_states
+from rankwise._data.stream_fetch import has_own_state
+from rankwise._data.streams import StreamFeed
+from rankwise._data.work import Work
 
-_IN_USE = "this loader is in use by another thread"
+_live: weakref.WeakSet["DataLoader"] = weakref.WeakSet()
 
 
 class DataLoader:
@@ -23,16 +33,21 @@ class DataLoader:
     Each iteration is one epoch. Unless `shard` is False, or there is a sampler or an iterable
     dataset, each data-parallel replica gets its own slice of every step, and all take the same
     number of steps. Randomness that a sample draws from `random`, NumPy or torch is a function of
-    the seed, the epoch and its index. `seed` defaults to RANKWISE_SEED, else 0.
+    the seed, the epoch and its index. `seed` follows `set_seed` by default, and differs from that of
+    the program's other loaders.
 
-    Workers get the dataset as it is at the first iteration. They get it again for every epoch if
-    `persistent_workers` is False, which is the default for a dataset that has `set_epoch`.
+    Workers get the dataset at the first iteration, and again whenever it has changed. With
+    `persistent_workers=True` they keep their first copy, and with False they get one for each epoch.
 
     A sample that raises, or keeps killing its worker, raises DataError, and the iterator then goes
     on with the next batch. After TimeoutError it waits for the same batch again.
     """
 
     _batches = NumpyBatches()
+    _suggested_seed: int | None = None
+    _fills_batches = False
+    _line: lines.Line
+    _feed: _core.LoaderFeed | PythonFeed
 
     def __init__(
         self,
@@ -46,21 +61,24 @@ class DataLoader:
         drop_last: bool = False,
         seed: int | None = None,
         shard: bool | None = None,
+        global_batch_size: int | None = None,
         sampler: Iterable[Any] | None = None,
         batch_sampler: Iterable[Iterable[Any]] | None = None,
         worker_init_fn: Callable[[int], object] | None = None,
         prefetch_factor: int | None = None,
         timeout: float | None = None,
         persistent_workers: bool | None = None,
+        multiprocessing_context: object = None,
     ) -> None:
-        if batch_size is not None:
-            batch_size = whole_number("batch_size", batch_size, 1, _core.MAX_LOADER_BATCH_SIZE)
-        if prefetch_factor is not None:
-            limit = _core.MAX_LOADER_PREFETCH
-            prefetch_factor = whole_number("prefetch_factor", prefetch_factor, 1, limit)
-        seed = _core.job_seed() if seed is None else whole_number("seed", seed, 0, 2**64 - 1)
-        iterable = is_iterable_dataset(dataset)
-        self._work = Work(
+        largest = _core.MAX_LOADER_BATCH_SIZE
+        batch_size = optional_number("batch_size", batch_size, 1, largest)
+        self.global_batch_size = optional_number("global_batch_size", global_batch_size, 1, largest)
+        self.prefetch_factor = optional_number(
+            "prefetch_factor", prefetch_factor, 1, _core.MAX_LOADER_PREFETCH
+        )
+        self.timeout = arguments.timeout_seconds(timeout) or 0
+        iterable = arguments.is_iterable_dataset(dataset)
+        self._work = work = Work(
             dataset,
             iterable,
             batch_size,
@@ -68,28 +86,53 @@ class DataLoader:
             collate_fn,
             worker_init_fn,
             self._batches,
-            seed,
-            replica=0 if shard is False and not iterable else _core.loader_shard()[0],
         )
-        self.sampler = sampler
+        arguments.check_order(
+            work,
+            sampler,
+            batch_sampler,
+            shuffle=shuffle,
+            shard=shard,
+            global_batch_size=global_batch_size,
+        )
+        self._sampler: Any = sampler
+        self._batch_sampler = batch_sampler
+        self._keys = (
+            as_batched(batch_sampler)
+            if sampler is None
+            else Batched(sampler, batch_size or 1, work.drop_last)
+        )
         self._shuffle = bool(shuffle)
-        self._shard = shard is None or bool(shard)
-        self.batch_sampler = self._choose_batch_sampler(batch_sampler, bool(shard))
-        self.prefetch_factor = prefetch_factor
-        self.timeout = timeout_seconds(timeout)
-        if persistent_workers is None:
-            persistent_workers = not hasattr(dataset, "set_epoch")
-        self.persistent_workers = persistent_workers
+        self._shards = shard is None or bool(shard)
+        self._splits = self._shards and not iterable and self._keys is None
         self._size = self._measure()
-        self._pool = self._choose_pool(num_workers, workers)
-        iterators = (self.num_workers or 1) if iterable else None
-        self._cursor = _core.LoaderCursor(self._size, seed, self._shuffle, iterators)
-        self._line: Line | None = None
-        self._feed: _core.LoaderFeed | PythonFeed
+        if global_batch_size is not None:
+            self._plan()  # refuses a size that does not divide it
+        note_torch_seed()
+        seed = optional_number("seed", seed, 0, 2**64 - 1)
+        self._cursor = _core.LoaderCursor(
+            self._size,
+            self._shuffle,
+            seed,
+            lines.files_mark(dataset),
+            self._splits,
+            self._suggested_seed,
+        )
+        forks = arguments.wants_fork(multiprocessing_context)
+        self._pool = self._choose_pool(num_workers, workers, forks)
+        self._watches_dataset = persistent_workers is None
+        if persistent_workers is None:
+            changes = hasattr(dataset, "set_epoch") or (iterable and has_own_state(dataset))
+            persistent_workers = not (forks or changes)
+        self.persistent_workers = bool(persistent_workers and self._pool)
+        self._is_connected = False
         self._lock = threading.Lock()
         self._iteration = 0
+        self._retargeted = -1
         self.valid = 0
         """How many of the latest batch's first samples are real. The rest are padding."""
+        self._adopt_progress()
+        _live.add(self)
 
     @property
     def dataset(self) -> Any:
@@ -97,15 +140,41 @@ class DataLoader:
 
     @property
     def batch_size(self) -> int | None:
-        return self._work.batch_size if isinstance(self.batch_sampler, Batched | None) else None
+        return self._work.batch_size if self._batch_sampler is None else None
+
+    @property
+    def accumulation(self) -> int:
+        """Batches in an optimizer step, which is 1 without a `global_batch_size`."""
+        return self._plan().accumulation if self.global_batch_size else 1
 
     @property
     def drop_last(self) -> bool:
         return self._work.drop_last
 
     @property
+    def sampler(self) -> Any:
+        return SamplerView(self) if self._sampler is None else self._sampler
+
+    @property
+    def batch_sampler(self) -> Any:
+        has_view = self.batch_size is not None and not self._work.iterable
+        return BatchSamplerView(self) if has_view else self._batch_sampler
+
+    @property
     def collate_fn(self) -> Callable[[Any], Any] | None:
         return self._work.collate_fn
+
+    @collate_fn.setter
+    def collate_fn(self, function: Callable[[Any], Any] | None) -> None:
+        self._work.collate_fn, self._is_connected = function, False
+
+    @property
+    def worker_init_fn(self) -> Callable[[int], object] | None:
+        return self._work.worker_init_fn
+
+    @worker_init_fn.setter
+    def worker_init_fn(self, function: Callable[[int], object] | None) -> None:
+        self._work.worker_init_fn, self._is_connected = function, False
 
     @property
     def num_workers(self) -> int:
@@ -118,7 +187,7 @@ class DataLoader:
     @property
     def epoch(self) -> int:
         """The epoch of `state_dict()`, which moves on as an epoch's last batch is delivered."""
-        return self._cursor.epoch
+        return self._cursor.announce_epoch()
 
     @property
     def wait_seconds(self) -> float:
@@ -126,27 +195,19 @@ class DataLoader:
         return self._cursor.wait_seconds
 
     def __len__(self) -> int:
-        """Steps in a whole epoch."""
-        if self.batch_sampler is not None:
-            return len(self.batch_sampler)
+        """Batches in a whole epoch."""
+        if self._keys is not None:
+            return len(self._keys)
         if self._work.iterable:
             return len(Batched(self.dataset, self.batch_size or 1, self.drop_last))
-        return self._plan().steps()
+        return self._plan().rounds
 
     def __iter__(self) -> Iterator[Any]:
         """Starts the next epoch or, after `set_epoch` or `load_state_dict`, the one they chose."""
         with self._moving():
-            size = self._measure()
-            if self._line is None or size != self._size or not self.persistent_workers:
-                self._connect(size)
-            self._cursor.start_epoch()
-            try:
-                self._feed.seek()
-            except BaseException:
-                # Reloading the position ends the iteration, so that a retry skips no epoch.
-                self._cursor.load_state_dict(self._cursor.state_dict())
-                raise
-        return _Epoch(self)
+            self._retargeted = -1
+            loop = self._start()
+        return Epoch(self, loop)
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the next iteration's epoch, and passes it to a sampler or dataset that takes one.
@@ -155,83 +216,143 @@ class DataLoader:
         """
         epoch = whole_number("epoch", epoch, 0, 2**62)
         with self._moving():
+            if self._cursor.iterating:
+                self._retargeted = self._iteration
+                self._rewind_sampler()
             self._cursor.set_epoch(epoch)
-        inner_sampler = getattr(self.batch_sampler, "sampler", None)
-        for part in (self.batch_sampler, inner_sampler, self.dataset):
+        for part in (self._keys, getattr(self._keys, "sampler", None), self.dataset):
             if part is not None and hasattr(part, "set_epoch"):
                 part.set_epoch(epoch)
+        if hasattr(self.dataset, "set_epoch"):
+            self._is_connected = False
 
     def state_dict(self) -> dict[str, Any]:
         """The epoch and the samples delivered in it, as plain JSON data."""
+        note_torch_seed()
+        self._describe_progress()
         return self._cursor.state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Works at any world size and batch size, with the same length, seed and `shuffle`."""
+        """Works at any world size and batch size, with the same length and `shuffle`."""
         with self._moving():
             self._cursor.load_state_dict(dict(state) if isinstance(state, Mapping) else state)
+            self._retargeted = -1
+            self._adopt_progress()
 
-    def _choose_batch_sampler(self, given: Any, shard: bool) -> Any:
-        work, has_sampler = self._work, self.sampler is not None
-        ours = {"shuffle": self._shuffle, "shard": shard}
-        if work.batch_size is None:
-            exclude("batch_size=None", drop_last=work.drop_last, batch_sampler=given is not None)
-        if work.iterable:
-            samplers = {"sampler": has_sampler, "batch_sampler": given is not None}
-            exclude("an iterable dataset", **ours, **samplers)
-        elif given is not None:
-            sizes = {"batch_size": work.batch_size != 1, "drop_last": work.drop_last}
-            exclude("batch_sampler", **ours, **sizes, sampler=has_sampler)
-        elif has_sampler:
-            exclude("sampler", **ours)
-            return Batched(self.sampler, work.batch_size or 1, work.drop_last)
-        elif not hasattr(work.dataset, "__len__"):
-            raise ConfigError(f"{type(work.dataset).__name__} needs __len__, or a sampler")
-        return given
-
-    def _choose_pool(self, count: int, shared: WorkerPool | None) -> WorkerPool | None:
+    def _choose_pool(self, count: int, shared: Any, forks: bool) -> WorkerPool | ForkedPool | None:
         count = whole_number("num_workers", count, 0, _core.MAX_LOADER_WORKERS)
-        if shared is None:
-            return self._start_pool(count, is_native(self._work)) if count else None
-        if not isinstance(shared, WorkerPool):
-            raise ConfigError(f"workers must be a WorkerPool, got {shared!r}; try num_workers")
-        exclude("workers", num_workers=count)
-        return shared
-
-    def _start_pool(self, count: int, native: bool) -> WorkerPool:
-        return WorkerPool(count)
+        if shared is not None:
+            if not isinstance(shared, WorkerPool):
+                raise ConfigError(f"workers must be a WorkerPool, got {shared!r}; try num_workers")
+            arguments.exclude("workers", num_workers=count, multiprocessing_context=forks)
+        elif count == 0 or forks:
+            return ForkedPool(count) if count else None
+        pool: WorkerPool = shared or WorkerPool(count)
+        if not lines.is_native(self._work):
+            homes = (type(part).__module__ for part in (self.dataset, self._batches))
+            pool._expect(["rankwise._data.worker", "numpy.random", *libraries_behind(homes)])
+        return pool
 
     def _measure(self) -> int | None:
         has_length = not self._work.iterable and hasattr(self.dataset, "__len__")
         return len(self.dataset) if has_length else None
 
     def _plan(self) -> _core.LoaderPlan:
-        size, batch_size, seed = len(self.dataset), self.batch_size or 1, self._work.seed
-        return _core.LoaderPlan(size, batch_size, self._shuffle, self.drop_last, seed, self._shard)
+        return _core.LoaderPlan(
+            len(self.dataset),
+            self.batch_size or 1,
+            self.global_batch_size,
+            self._shuffle,
+            self.drop_last,
+            self._fills_batches,
+            *(this_replica() if self._splits else (0, 1)),
+        )
 
-    def _connect(self, size: int | None) -> None:
-        if self._line:
-            self._line.pipeline.cancel()
-        line = self._open_line()
-        cursor, pipeline, seed = self._cursor, line.pipeline, self._work.seed
+    def _key_batches(self) -> Iterator[list[Any]]:
         if self._work.iterable:
-            self._feed = StreamFeed(cursor, pipeline, seed, self.num_workers or 1)
-        elif self.batch_sampler is not None:
-            native_size = size if is_native(self._work) else None
-            self._feed = SamplerFeed(cursor, pipeline, seed, self.batch_sampler, native_size)
-        else:
-            self._feed = _core.LoaderFeed(self._plan(), cursor, pipeline, self.persistent_workers)
-        self._line, self._size = line, size
-        if size is not None:
-            cursor.set_dataset_size(size)
+            raise TypeError("an iterable dataset has no keys")
+        if self._keys is not None:
+            yield from self._keys
+            return
+        plan, state = self._plan(), self.state_dict()
+        step = plan.round_at(0)
+        while step is not None:
+            yield plan.indices(state["seed"], state["epoch"], step)
+            step = plan.after(step)
 
-    def _open_line(self) -> Line:
-        return open_line(self._work, self._pool, self.prefetch_factor, self.timeout)
+    def _start(self) -> _core.LoaderLoop:
+        note_torch_seed()
+        if not self._is_up_to_date():
+            self._connect()
+        loop = self._cursor.start_epoch()
+        try:
+            self._feed.seek()
+        except BaseException:
+            self._cursor.cancel_start()
+            raise
+        return loop
+
+    def _start_over(self) -> None:
+        self._connect()
+        self._feed.seek()
+
+    def _is_up_to_date(self) -> bool:
+        return (
+            self._is_connected
+            and (self._measure(), this_replica()) == (self._size, self._replica)
+            and (self.persistent_workers or self._pool is None)
+            and not lines.has_changed(self._line, self._work)
+        )
+
+    def _connect(self) -> None:
+        work, cursor = self._work, self._cursor
+        if hasattr(self, "_line"):
+            self._line.pipeline.cancel()
+        self._is_connected = False
+        self._size, self._replica = self._measure(), this_replica()
+        work.replica = self._replica[0] if self._shards or work.iterable else 0
+        cursor.set_dataset(self._size, lines.files_mark(self.dataset))
+        line = self._open_line()
+        if work.iterable:
+            self._feed = StreamFeed(cursor, line.pipeline, self.num_workers)
+        elif self._keys is not None:
+            native_size = self._size if lines.is_native(work) else None
+            self._feed = samplers.SamplerFeed(cursor, line.pipeline, self._keys, native_size)
+        else:
+            runs_ahead = self.persistent_workers and not line.shares_tensors
+            self._feed = _core.LoaderFeed(self._plan(), cursor, line.pipeline, runs_ahead)
+        self._line, self._is_connected = line, True
+
+    def _open_line(self) -> lines.Line:
+        watches = self._watches_dataset and self.persistent_workers
+        options = lines.LineOptions(self._pool, self.prefetch_factor, self.timeout or None, watches)
+        return lines.open_line(self._work, options)
+
+    def _note_pass(self) -> None:
+        if self._splits and self._size is not None:
+            note_shared_read(self._size, self._shuffle, self._cursor.seed)
+
+    def _rewind_sampler(self) -> None:
+        """An iteration that is set to another epoch before its first batch has drawn nothing."""
+        if isinstance(self._feed, samplers.SamplerFeed) and self._cursor.batches_delivered == 0:
+            samplers.adopt_generators(self._keys, self._feed.progress())
+
+    def _describe_progress(self) -> None:
+        if self._cursor.iterating and isinstance(self._feed, PythonFeed):
+            self._cursor.describe_progress(self._feed.progress())
+        else:
+            generators = samplers.describe_generators(own_states(self._keys))
+            self._cursor.describe_progress(generators or None)
+
+    def _adopt_progress(self) -> None:
+        """Now, so that a program can still seed its sampler afresh for the epoch."""
+        samplers.adopt_generators(self._keys, self._cursor.progress() or {})
 
     @contextmanager
     def _moving(self) -> Iterator[None]:
         """For changing the position, which ends the iteration in progress."""
         if not self._lock.acquire(False):
-            raise Error(_IN_USE)
+            raise Error(IN_USE)
         try:
             yield
             self._iteration += 1
@@ -239,38 +360,12 @@ class DataLoader:
             self._lock.release()
 
 
-class _Epoch:
-    """Not a generator, which an exception would end."""
+def describe_all_progress() -> None:
+    """Before a checkpoint takes the positions of loaders that are not tracked."""
+    for loader in list(_live):
+        loader._describe_progress()
 
-    def __init__(self, loader: DataLoader) -> None:
-        assert loader._line is not None
-        self._loader = loader
-        self._line = loader._line
-        self._iteration = loader._iteration
-        self._ended = False
 
-    def __iter__(self) -> "_Epoch":
-        return self
-
-    def __len__(self) -> int:
-        return len(self._loader)
-
-    def __next__(self) -> Any:
-        loader = self._loader
-        if self._ended:
-            raise StopIteration
-        if not loader._lock.acquire(False):
-            raise Error(_IN_USE)
-        try:
-            if self._iteration != loader._iteration:
-                raise Error("a newer iteration, set_epoch or load_state_dict has ended this one")
-            delivery = loader._feed.next()
-            self._ended = not loader._cursor.iterating
-            if delivery is None:
-                raise StopIteration
-            arrays, loader.valid = delivery
-            return self._line.read(arrays)
-        except DataError as error:
-            raise error from self._line.take_cause()
-        finally:
-            loader._lock.release()
+def adopt_all_progress() -> None:
+    for loader in list(_live):
+        loader._adopt_progress()

@@ -18,16 +18,19 @@ _SHARED_BYTES = 256
 
 
 class _BatchPickler(cloudpickle.Pickler):  # type: ignore[misc]
-    classes: dict[type, int]
+    classes: dict[type, int] | None
+    """Those that travelled as code, or None in a fork of the trainer."""
 
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, type) and value in self.classes:
+        if self.classes and isinstance(value, type) and value in self.classes:
             return shipped_class, (self.classes[value],)
+        if self.classes is None and isinstance(value, type) and "<" not in value.__qualname__:
+            return NotImplemented  # by name, even from the script
         reduced = reduce_tensor(value)
         return super().reducer_override(value) if reduced is NotImplemented else reduced
 
 
-def write_batch(batch: object, job: _core.LoaderJob, classes: dict[type, int]) -> None:
+def write_batch(batch: object, job: _core.LoaderJob, classes: dict[type, int] | None) -> None:
     numbers = array.array("Q")
 
     def keep_in_band(buffer: pickle.PickleBuffer) -> bool:

@@ -4,13 +4,13 @@ import random
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rankwise._import_hook import after_import
 
-Seeder = Callable[[Sequence[int]], None]
+_TWISTER_BYTES = 624 * 4
 
 
 def torch_generator() -> Any:
@@ -41,32 +41,63 @@ class _LateTorch:
 _late_torch = _LateTorch()
 
 
-def make_seeder() -> Seeder:
-    """Seeds each library with one of three numbers."""
-    # torch.manual_seed would take a hundred times as long, and would move the GPUs' generators.
-    seed_torch = (torch_generator() or _late_torch).manual_seed
-    seed_python, seed_numpy = random.seed, np.random.seed
+class Twister(NamedTuple):
+    """How to seed a Mersenne Twister, and the addresses of its state, or 0; see data_seeding.h."""
 
-    def seed(seeds: Sequence[int]) -> None:
-        seed_python(seeds[0])
-        seed_numpy(seeds[1])
-        seed_torch(seeds[2])
+    seed: Callable[[int], object]
+    words: int = 0
+    position: int = 0
 
-    return seed
+
+def _python_twister() -> Twister:
+    generator = getattr(random.seed, "__self__", None)
+    if type(generator) is not random.Random or sys.getsizeof(generator) < _TWISTER_BYTES:
+        return Twister(random.seed)
+    position = id(generator) + object.__basicsize__
+    return Twister(random.seed, position + 4, position)
+
+
+def _numpy_twister() -> Twister:
+    generator = np.random.get_bit_generator()
+    if type(generator) is not np.random.MT19937:
+        return Twister(np.random.seed)
+    words = generator.ctypes.state_address
+    return Twister(np.random.seed, words, words + _TWISTER_BYTES)
+
+
+class Generators:
+    """The three libraries as they are now, for one batch."""
+
+    def __init__(self) -> None:
+        self.python, self.numpy = _python_twister(), _numpy_twister()
+        # torch.manual_seed would take a hundred times as long, and would move the GPUs' generators.
+        self.seed_torch = (torch_generator() or _late_torch).manual_seed
+
+    def seed(self, seeds: Sequence[int]) -> None:
+        self.python.seed(seeds[0])
+        self.numpy.seed(seeds[1])
+        self.seed_torch(seeds[2])
+
+
+def get_states() -> tuple[Any, ...]:
+    generator = torch_generator()
+    return random.getstate(), np.random.get_state(legacy=False), generator and generator.get_state()
+
+
+def set_states(states: tuple[Any, ...]) -> None:
+    random.setstate(states[0])
+    np.random.set_state(states[1])
+    torch_state = _late_torch.state_at_import if states[2] is None else states[2]
+    if torch_state is not None:
+        torch_generator().set_state(torch_state)
 
 
 @contextmanager
 def generators_kept() -> Iterator[None]:
     """Puts the trainer's generators back where they were."""
-    generator = torch_generator()
-    torch_state = generator.get_state() if generator else None
-    python_state, numpy_state = random.getstate(), np.random.get_state(legacy=False)
+    states = get_states()
     try:
         yield
     finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)
         _late_torch.seed = None
-        torch_state = torch_state if generator else _late_torch.state_at_import
-        if torch_state is not None:
-            torch_generator().set_state(torch_state)
+        set_states(states)

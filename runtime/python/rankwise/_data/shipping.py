@@ -1,8 +1,10 @@
 """Takes a dataset to the workers, in one block of shared memory that they all map.
 
-The block holds the large buffers, the pickle, a table of their places, and the table's length.
+The block holds the large buffers, the pickle, the pickled Surroundings, a table of their places, and
+the table's length.
 """
 
+import functools
 import io
 import mmap
 import os
@@ -17,10 +19,11 @@ import numpy as np
 
 from rankwise import _core
 from rankwise._core import ConfigError
-from rankwise._data.arrays import reduce_array
-from rankwise._data.tensors import reduce_tensor
+from rankwise._data import surroundings
+from rankwise._data.arrays import SHARED_BYTES, ArrayReducer
+from rankwise._data.modules import home_of, libraries_behind
+from rankwise._data.tensors import is_tensor
 
-_SHARED_BYTES = 1024
 _ALIGNMENT = 64
 
 # The trainer's classes that travelled as code, so that a batch can bring back their instances.
@@ -41,14 +44,16 @@ def _can_import(module: types.ModuleType) -> bool:
 
 class _DatasetPickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO) -> None:
+        self.arrays = ArrayReducer()
         self.buffers: list[pickle.PickleBuffer] = []
         self.classes: list[tuple[type, int]] = []
         self.by_value: list[types.ModuleType] = []
+        self.modules: set[str] = set()
         self._seen = {"__main__", *cloudpickle.list_registry_pickle_by_value()}
         buffers = self.buffers
 
         def keep_in_band(buffer: pickle.PickleBuffer) -> bool:
-            if memoryview(buffer).nbytes < _SHARED_BYTES:
+            if memoryview(buffer).nbytes < SHARED_BYTES:
                 return True
             buffers.append(buffer)
             return False
@@ -57,9 +62,15 @@ class _DatasetPickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def reducer_override(self, value: Any) -> Any:
         if type(value) in (np.ndarray, np.memmap):
-            return reduce_array(value)
+            return self.arrays.reduce_array(value)
+        if is_tensor(value):
+            return self.arrays.reduce_tensor(value)
+        if type(value) is _core.Dataset:
+            return _reopened, (pickle.dumps(value), value.size(), *value.marks())
+        if isinstance(value, type | types.FunctionType | types.ModuleType):
+            self.modules.add(str(home_of(value)))
         if not isinstance(value, type | types.FunctionType):
-            return reduce_tensor(value)
+            return NotImplemented
         self._check_module(value.__module__)
         reduced = super().reducer_override(value)
         if reduced is not NotImplemented and isinstance(value, type):
@@ -75,33 +86,54 @@ class _DatasetPickler(cloudpickle.Pickler):  # type: ignore[misc]
                 self.by_value.append(module)
 
 
-def _pickle(value: object) -> list[memoryview]:
-    stream = io.BytesIO()
-    pickler = _DatasetPickler(stream)
-    try:
-        pickler.dump((value, pickler.classes))  # the list fills as the value is pickled
-    except Exception as error:
-        raise ConfigError(
-            f"cannot send the dataset, collate_fn or worker_init_fn to the workers: {error}. "
-            "Open files and connections on first use, or set num_workers=0."
-        ) from error
-    finally:
-        for module in pickler.by_value:
-            cloudpickle.unregister_pickle_by_value(module)
-    return [*(buffer.raw() for buffer in pickler.buffers), stream.getbuffer()]
+def _reopened(pickled: bytes, size: int, contents: int, inodes: int) -> Any:
+    source = pickle.loads(pickled)
+    source.require_same(size, contents, inodes)
+    return source
 
 
-def pack(value: object) -> int:
-    """A descriptor of the block, for the caller to close."""
-    parts, places = _pickle(value), []
-    with open(_core.make_shared_memory(), "wb") as block:
-        for part in parts:
-            block.write(bytes(-block.tell() % _ALIGNMENT))
-            places.append(slice(block.tell(), block.tell() + part.nbytes))
-            block.write(part)
-        table = pickle.dumps((places, sys.path, sys.argv, os.getcwd()))
-        block.write(table + len(table).to_bytes(8, "little"))
-        return os.dup(block.fileno())
+class Shipment:
+    """A value as it is now. Its large buffers are still the value's own."""
+
+    def __init__(self, value: object) -> None:
+        stream = io.BytesIO()
+        pickler = _DatasetPickler(stream)
+        try:
+            pickler.dump((value, pickler.classes))  # the list fills as the value is pickled
+        except Exception as error:
+            raise ConfigError(
+                f"cannot send the dataset, collate_fn or worker_init_fn to the workers: {error}. "
+                'Open files and connections on first use, or pass multiprocessing_context="fork".'
+            ) from error
+        finally:
+            for module in pickler.by_value:
+                cloudpickle.unregister_pickle_by_value(module)
+        small = pickler.arrays.small
+        self._parts = [
+            *(memoryview(small.data) if b is small.stand_in else b.raw() for b in pickler.buffers),
+            stream.getbuffer(),
+            memoryview(pickle.dumps(surroundings.trainers_surroundings())),
+        ]
+        self._modules = pickler.modules
+        self.has_shared_tensors = pickler.arrays.has_shared_tensors
+
+    def libraries(self) -> list[str]:
+        return libraries_behind(self._modules)
+
+    def digest(self) -> int:
+        return functools.reduce(lambda hashed, part: _core.hash_bytes(part, hashed), self._parts, 0)
+
+    def write_block(self) -> int:
+        """A descriptor, for the caller to close."""
+        places = []
+        with open(_core.make_shared_memory(), "wb") as block:
+            for part in self._parts:
+                block.write(bytes(-block.tell() % _ALIGNMENT))
+                places.append(slice(block.tell(), block.tell() + part.nbytes))
+                block.write(part)
+            table = pickle.dumps(places)
+            block.write(table + len(table).to_bytes(8, "little"))
+            return os.dup(block.fileno())
 
 
 def map_block(descriptor: int) -> mmap.mmap:
@@ -113,8 +145,7 @@ def unpack(mapping: mmap.mmap) -> tuple[Any, dict[type, int]]:
     """The value, and the token of each class that travelled as code."""
     block = memoryview(mapping)
     table = block[-8 - int.from_bytes(block[-8:], "little") : -8]
-    places, sys.path[:], sys.argv[:], folder = pickle.loads(table)
-    os.chdir(folder)
-    *buffers, stream = (block[place] for place in places)
+    *buffers, stream, around = (block[place] for place in pickle.loads(table))
+    surroundings.adopt(pickle.loads(around))
     value, classes = pickle.loads(stream, buffers=buffers)
     return value, dict(classes)

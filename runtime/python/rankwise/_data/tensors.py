@@ -19,7 +19,7 @@ def reduce_tensor(value: Any) -> Any:
         return NotImplemented
     if value.device.type not in ("cpu", "meta"):
         raise TypeError(f"workers see no GPU, and a tensor is on {value.device}")
-    if type(value) is not torch.Tensor or not _is_plain(value, torch):
+    if not is_plain(value):
         return NotImplemented
     # Strides are kept unless they leave gaps: channels_last stays so, and windows still overlap.
     span = 1 + sum((n - 1) * step for n, step in zip(value.shape, value.stride(), strict=True))
@@ -29,10 +29,13 @@ def reduce_tensor(value: Any) -> Any:
     return _rebuild, (pickle.PickleBuffer(data), value.dtype, tuple(value.shape), value.stride())
 
 
-def _is_plain(tensor: Any, torch: Any) -> bool:
+def is_plain(tensor: Any) -> bool:
+    torch: Any = sys.modules["torch"]
     return (
-        tensor.layout is torch.strided
-        and not (tensor.requires_grad or tensor.is_quantized or tensor.is_nested or tensor.is_meta)
+        type(tensor) is torch.Tensor
+        and tensor.is_cpu
+        and tensor.layout is torch.strided
+        and not (tensor.requires_grad or tensor.is_quantized or tensor.is_nested)
         and not (tensor.is_conj() or tensor.is_neg() or vars(tensor))
         and tensor.numel() > 0
     )

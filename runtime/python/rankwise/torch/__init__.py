@@ -1,7 +1,11 @@
 """Rankwise for PyTorch. Importing this imports torch; importing `rankwise` does not."""
 
 from rankwise._data import get_worker_info
+from rankwise.torch import _accelerate
 from rankwise.torch._group import init_process_group
 from rankwise.torch._loader import DataLoader
+from rankwise.torch._recompute import checkpoint
 
-__all__ = ["DataLoader", "get_worker_info", "init_process_group"]
+__all__ = ["DataLoader", "checkpoint", "get_worker_info", "init_process_group"]
+
+_accelerate.install()

@@ -9,15 +9,16 @@ import torch
 from torch.utils.data import default_convert
 from torch.utils.data._utils.collate import collate, default_collate_fn_map
 
-from rankwise._data.collate import Allocate, NumpyBatches, stack
+from rankwise._core import LoaderJob
+from rankwise._data.collate import NumpyBatches, stack
 
 
 class TorchBatches(NumpyBatches):
-    def collate(self, samples: list[Any], allocate: Allocate | None) -> Any:
+    def collate(self, samples: list[Any], slot: LoaderJob | None) -> Any:
         by_type: dict[Any, Any] = {
             **default_collate_fn_map,
-            torch.Tensor: partial(_stack_tensors, allocate),
-            np.ndarray: partial(_stack_arrays, allocate),
+            torch.Tensor: partial(_stack_tensors, slot),
+            np.ndarray: partial(_stack_arrays, slot),
         }
         return collate(samples, collate_fn_map=by_type)
 
@@ -32,25 +33,25 @@ class TorchBatches(NumpyBatches):
         return [self.from_native(value) for value in batch] if isinstance(batch, tuple) else batch
 
 
-def _stack_arrays(allocate: Allocate | None, arrays: Sequence[Any], **_: object) -> Any:
-    stacked = stack([np.asarray(array) for array in arrays], allocate)
+def _stack_arrays(slot: LoaderJob | None, arrays: Sequence[Any], **_: object) -> Any:
+    stacked = stack(arrays, slot)
     if isinstance(stacked, list):
         return [torch.from_numpy(np.array(array)) for array in stacked]
     return torch.from_numpy(stacked)
 
 
-def _stack_tensors(allocate: Allocate | None, tensors: list[torch.Tensor], **_: object) -> Any:
+def _stack_tensors(slot: LoaderJob | None, tensors: list[torch.Tensor], **_: object) -> Any:
     first = tensors[0]
     if len({tensor.shape for tensor in tensors}) > 1:
         return list(tensors)
     plain = (torch.Tensor, first.dtype, torch.strided, False)
     if (
-        allocate is None
+        slot is None
         or first.numel() == 0
         or first.is_quantized
         or any((type(t), t.dtype, t.layout, t.requires_grad) != plain for t in tensors)
     ):
         return torch.stack(tensors)
-    memory = allocate(len(tensors) * first.numel() * first.element_size())
+    memory = slot.allocate(len(tensors) * first.numel() * first.element_size())
     out = torch.frombuffer(memory, dtype=first.dtype).view(len(tensors), *first.shape)
     return torch.stack(tensors, out=out)

@@ -8,24 +8,20 @@ from typing import Any
 
 import torch
 
-from rankwise import _core, _data
+from rankwise import _data
 from rankwise._data import WorkerPool
 from rankwise._data.arguments import is_iterable_dataset
 from rankwise._data.lines import Line
+from rankwise._data.replicas import this_replica
 from rankwise.torch._collate import TorchBatches
 from rankwise.torch._pinning import Pinner
-
-
-class _TorchPool(WorkerPool):
-    # While the trainer builds its model, rather than when it wants its first batch.
-    _preload = ("torch",)
 
 
 class DataLoader(_data.DataLoader):
     """rankwise.DataLoader with the arguments of torch.utils.data.DataLoader, giving tensors.
 
-    `multiprocessing_context`, `pin_memory_device` and `in_order` have no effect: workers are always
-    new interpreters, memory is pinned for the current GPU, and batches always come in order.
+    `pin_memory_device` and `in_order` have no effect: memory is pinned for the current GPU, and
+    batches always come in order.
     """
 
     _batches = TorchBatches()
@@ -54,11 +50,12 @@ class DataLoader(_data.DataLoader):
         workers: WorkerPool | None = None,
         seed: int | None = None,
         shard: bool | None = None,
+        global_batch_size: int | None = None,
     ) -> None:
         if seed is None and generator is not None:
             own_order = sampler is None and batch_sampler is None
             shards = shard is not False and own_order and not is_iterable_dataset(dataset)
-            seed = _seed_of(generator, shards)
+            self._suggested_seed = _seed_of(generator, shards)
         if collate_fn is torch.utils.data.default_collate and batch_size is not None:
             collate_fn = None
         super().__init__(
@@ -71,17 +68,16 @@ class DataLoader(_data.DataLoader):
             drop_last=drop_last,
             seed=seed,
             shard=shard,
+            global_batch_size=global_batch_size,
             sampler=sampler,
             batch_sampler=batch_sampler,
             worker_init_fn=worker_init_fn,
             prefetch_factor=prefetch_factor,
             timeout=timeout,
             persistent_workers=persistent_workers,
+            multiprocessing_context=multiprocessing_context,
         )
         self.pin_memory = bool(pin_memory) and _can_pin()
-
-    def _start_pool(self, count: int, native: bool) -> WorkerPool:
-        return WorkerPool(count) if native else _TorchPool(count)
 
     def _open_line(self) -> Line:
         line = super()._open_line()
@@ -89,8 +85,12 @@ class DataLoader(_data.DataLoader):
 
 
 def _seed_of(generator: torch.Generator, shards: bool) -> int | None:
-    if not shards or _core.loader_shard()[1] == 1:
-        return generator.initial_seed()
+    if not shards or this_replica()[1] == 1:
+        # As torch's loader does, this moves the generator, so that the next loader gets another.
+        seed, state = generator.initial_seed(), generator.get_state()
+        drawn = torch.randint(2**53, (), generator=generator, device=generator.device)
+        fresh = torch.Generator(generator.device).manual_seed(seed).get_state()
+        return seed if torch.equal(state, fresh) else int(drawn)
     warnings.warn(
         "generator is not used, because ranks whose generators differ would read overlapping "
         "shards; pass seed instead",

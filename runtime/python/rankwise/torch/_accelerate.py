@@ -1,0 +1,116 @@
+"""Makes `Accelerator.prepare` treat our loader as it does torch's, which alone it knows."""
+
+import functools
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from rankwise._data.pool import ForkedPool
+from rankwise._data.replicas import this_replica
+from rankwise._import_hook import after_import
+from rankwise.torch._loader import DataLoader
+
+
+def install() -> None:
+    name = "accelerate.accelerator"
+    _patch() if name in sys.modules else after_import(name, _patch)
+
+
+def _patch() -> None:
+    accelerator: Any = sys.modules["accelerate.accelerator"].Accelerator
+    prepare_one, prepare_loader = accelerator._prepare_one, accelerator.prepare_data_loader
+
+    @functools.wraps(prepare_one)
+    def one(self: Any, obj: Any, first_pass: bool = False, device_placement: Any = None) -> Any:
+        if first_pass and issubclass(type(obj), DataLoader):
+            return self.prepare_data_loader(obj, device_placement)
+        return prepare_one(self, obj, first_pass, device_placement)
+
+    @functools.wraps(prepare_loader)
+    def loader(
+        self: Any, data_loader: Any, device_placement: Any = None, *more: Any, **named: Any
+    ) -> Any:
+        if not issubclass(type(data_loader), DataLoader):
+            return prepare_loader(self, data_loader, device_placement, *more, **named)
+        if data_loader._splits and not self.split_batches:
+            places = self.device_placement if device_placement is None else device_placement
+            return _prepared_type()(data_loader, self.device if places else None)
+        return _on_our_workers(
+            prepare_loader(self, _twin(data_loader), device_placement, *more, **named), data_loader
+        )
+
+    accelerator._prepare_one, accelerator.prepare_data_loader = one, loader
+
+
+@functools.cache
+def _prepared_type() -> type:
+    accelerate: Any = sys.modules["accelerate"]
+
+    class Prepared(accelerate.data_loader.DataLoaderShard):  # type: ignore[misc]
+        """A loader that shards by itself. Gathering needs equal batches, and drops the excess."""
+
+        rng_types = synchronized_generator = None
+
+        def __init__(self, loader: DataLoader, device: torch.device | None) -> None:
+            loader._fills_batches, loader._is_connected = True, False
+            self.base_dataloader, self.device = loader, device
+            self.gradient_state = accelerate.state.GradientState()
+            self._drop_last, self._is_accelerate_prepared = loader.drop_last, True
+            self.set_epoch, self.state_dict = loader.set_epoch, loader.state_dict
+
+        @property
+        def total_batch_size(self) -> int:
+            return int((self.base_dataloader.batch_size or 1) * this_replica()[1])
+
+        def __iter__(self) -> Iterator[Any]:
+            self.begin()
+            try:
+                for batch in self.base_dataloader:
+                    self.end_of_dataloader = not self.base_dataloader._cursor.iterating
+                    yield (
+                        accelerate.utils.send_to_device(batch, self.device)
+                        if self.device
+                        else batch
+                    )
+            finally:
+                self.end()
+
+    return Prepared
+
+
+def _twin(loader: DataLoader) -> Any:
+    """torch's loader over the whole of the data, for accelerate to divide."""
+    order: dict[str, Any] = {"batch_sampler": loader._batch_sampler}
+    if loader._batch_sampler is None:
+        order = {"batch_size": loader.batch_size, "drop_last": loader.drop_last}
+        order |= {"sampler": loader._sampler, "shuffle": loader._shuffle or None}
+    return torch.utils.data.DataLoader(loader.dataset, collate_fn=loader.collate_fn, **order)
+
+
+def _on_our_workers(prepared: Any, original: DataLoader) -> Any:
+    base = prepared.base_dataloader
+    if isinstance(base.dataset, torch.utils.data.IterableDataset):
+        order = {"batch_size": base.batch_size, "drop_last": base.drop_last}
+    elif base.batch_sampler is None:
+        order = {"batch_size": None, "sampler": base.sampler}
+    else:
+        order = {"batch_sampler": base.batch_sampler}
+    forks = isinstance(original._pool, ForkedPool)
+    ours = DataLoader(
+        base.dataset,
+        collate_fn=original.collate_fn,
+        worker_init_fn=original.worker_init_fn,
+        pin_memory=original.pin_memory,
+        timeout=original.timeout,
+        prefetch_factor=original.prefetch_factor,
+        **(
+            {"num_workers": original.num_workers, "multiprocessing_context": "fork"}
+            if forks
+            else {"workers": original._pool}
+        ),
+        **order,
+    )
+    base._get_iterator = ours.__iter__
+    return prepared

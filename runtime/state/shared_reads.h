@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+
+/// Replicas that each read a slice of one order are right only if all of them do, and in the same
+/// order. Reading involves no other rank, so they compare notes at their next collective.
+namespace rankwise {
+
+struct SharedData {
+  std::uint64_t samples = 0;
+  bool is_shuffled = false;
+
+  auto operator<=>(const SharedData&) const = default;
+};
+
+/// Only a process's first read of such data is compared.
+void begin_shared_read(const SharedData& data, std::uint64_t seed, std::uint64_t epoch);
+void finish_shared_read(const SharedData& data);
+
+/// Whether this rank has notes that have not been compared.
+bool has_new_shared_reads();
+/// Collective, for when any rank has. Throws ConfigError on all ranks if they do not fit together.
+void compare_shared_reads();
+
+}  // namespace rankwise
