@@ -2,15 +2,20 @@
 
 Every loader shuffles, and has two workers and batches of 64. A time is the median of 200 runs from
 making a loader to its first batch, on workers that have already started, and the two lengths take
-turns. Memory is that of a new trainer process and its workers together.
+turns. Memory is that of a new trainer process and its workers together. The last rows show that
+what has to grow, with files and with samples in memory, grows no faster than they do.
 """
 
 import os
 import statistics
 import subprocess
 import sys
+import tarfile
+import tempfile
 import time
 from pathlib import Path
+
+import numpy as np
 
 import rankwise
 
@@ -68,6 +73,46 @@ def length(pool):
     compare("Peak memory of both: 10^9 samples against 10^6", large, small, "MiB")
 
 
+def growth_seconds_and_bytes(make):
+    """To the first batch of a new dataset, and what the trainer and its workers gain by then."""
+    pool = rankwise.WorkerPool(2)
+    list(rankwise.DataLoader(range(2), workers=pool))
+    before, start = mebibytes(pool, "VmRSS"), time.perf_counter()
+    loader = rankwise.DataLoader(make(), 64, shuffle=True, workers=pool)
+    next(iter(loader))
+    return time.perf_counter() - start, mebibytes(pool, "VmRSS") - before
+
+
+def print_growth(kind, count, folder):
+    makers = {
+        "token files": lambda: rankwise.TokenDataset(f"{folder}/*.bin", 128, "uint16"),
+        "tar members": lambda: rankwise.TarDataset(f"{folder}/*.tar"),
+        "small arrays": lambda: [np.full(16, i) for i in range(int(count))],
+    }
+    print(*growth_seconds_and_bytes(makers[kind]))
+
+
+def growth():
+    def measure(kind, count):
+        with tempfile.TemporaryDirectory() as folder:
+            for i in range(count if kind == "token files" else 0):
+                np.arange(4096, dtype=np.uint16).tofile(f"{folder}/{i}.bin")
+            with tarfile.open(f"{folder}/a.tar", "w") as tar:
+                for i in range(count if kind == "tar members" else 0):
+                    tar.addfile(tarfile.TarInfo(f"{i}.txt"))
+            command = [sys.executable, __file__, kind, str(count), folder]
+            runs = [map(float, subprocess.check_output(command).split()) for _ in range(3)]
+            return map(statistics.median, zip(*runs, strict=True))
+
+    for kind, count in {"token files": 3000, "tar members": 30_000, "small arrays": 50_000}.items():
+        pairs = zip(measure(kind, 10 * count), measure(kind, count), ("s", "MiB"), strict=True)
+        for large, small, unit in pairs:
+            figures = (f"{value:.3f} {unit}" for value in (large, small))
+            row(
+                f"{10 * count:,} {kind} against {count:,}", *figures, f"{large / small:.1f}x", "10x"
+            )
+
+
 def age(pool):
     loader = rankwise.DataLoader(range(200), 64, shuffle=True, workers=pool)
 
@@ -87,7 +132,9 @@ def age(pool):
 
 
 if __name__ == "__main__":
-    if sys.argv[1:]:
+    if sys.argv[2:]:
+        print_growth(*sys.argv[1:])
+    elif sys.argv[1:]:
         print_peak_memory(int(sys.argv[1]))
     else:
         row("Work", "Rankwise", "Baseline", "Ratio", "Target")
@@ -95,3 +142,4 @@ if __name__ == "__main__":
         workers = rankwise.WorkerPool(2)
         length(workers)
         age(workers)
+        growth()

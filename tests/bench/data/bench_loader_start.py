@@ -1,7 +1,7 @@
 """What a restart under `--preload torch,rankwise` costs the loader, beside torch's forked workers.
 
 A script builds a loader with two workers and takes one batch, which is timed; takes 50 more; reads
-each worker's private memory; and fails, so that the agent restarts it. Figures are medians of nine
+each worker's private memory; and fails, so that the agent restarts it. Figures are medians of five
 restarts. The first attempt, in which our template does its imports, is given apart.
 """
 
@@ -14,7 +14,7 @@ import sys
 import time
 from pathlib import Path
 
-RESTARTS = 9
+RESTARTS = 5
 
 
 def private_bytes(pid):

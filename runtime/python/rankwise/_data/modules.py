@@ -1,5 +1,6 @@
 """Tells the program's own modules from libraries."""
 
+import functools
 import os
 import site
 import sys
@@ -34,6 +35,17 @@ def is_own(name: str) -> bool:
             str(file).startswith(_LIBRARY_FOLDERS) or "-packages/" in str(file)
         )
     return _is_own[name]
+
+
+def own_modules() -> list[str]:
+    """Without the script, whose code and globals travel with the dataset."""
+    names = _own_among(tuple(sys.modules))
+    return [name for name in names if sys.modules[name] is not sys.modules["__main__"]]
+
+
+@functools.lru_cache(maxsize=1)
+def _own_among(names: tuple[str, ...]) -> list[str]:
+    return sorted(filter(is_own, names))
 
 
 def libraries_behind(names: Iterable[str]) -> list[str]:

@@ -17,7 +17,7 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from rankwise._data.modules import globals_of, is_own
+from rankwise._data.modules import globals_of, own_modules
 from rankwise._import_hook import after_import
 from rankwise._state import ProcessState
 
@@ -34,17 +34,13 @@ _waiting: dict[str, Settings] = {}
 
 
 def collect_settings() -> dict[str, Settings]:
-    found = {
-        name: dict(_own_settings(globals_of(module), name))
-        for name, module in list(sys.modules.items())
-        if is_own(name) and module is not sys.modules["__main__"]
-    }
-    for name in sys.modules.keys() & _CONFIGURABLE:
+    found = {n: dict(_own_settings(globals_of(sys.modules[n]), n)) for n in own_modules()}
+    for name in filter(sys.modules.get, _CONFIGURABLE):
         items = globals_of(sys.modules[name]).items()
         found[name] = {
             (k,): pickle.dumps(v) for k, v in items if k.isupper() and type(v) in _SCALARS
         }
-    return dict(sorted(found.items()))
+    return found
 
 
 def adopt_settings(settings: dict[str, Settings]) -> None:

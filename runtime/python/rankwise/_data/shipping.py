@@ -4,7 +4,9 @@ The block holds the large buffers, the pickle, the pickled Surroundings, a table
 the table's length.
 """
 
+import contextlib
 import functools
+import gc
 import io
 import mmap
 import os
@@ -12,6 +14,7 @@ import pickle
 import sys
 import types
 import weakref
+from collections.abc import Iterator
 from typing import Any
 
 import cloudpickle
@@ -38,7 +41,11 @@ def _can_import(module: types.ModuleType) -> bool:
     """False for one that was loaded from a path, as pytest and some config systems do."""
     if not str(getattr(module, "__file__", "")).endswith(".py"):
         return True
-    package = module.__name__.partition(".")[0]
+    return _can_find(module.__name__.partition(".")[0], tuple(sys.path))
+
+
+@functools.lru_cache(maxsize=256)
+def _can_find(package: str, _path: tuple[str, ...]) -> bool:
     return any(finder.find_spec(package, None) for finder in sys.meta_path)
 
 
@@ -86,6 +93,18 @@ class _DatasetPickler(cloudpickle.Pickler):  # type: ignore[misc]
                 self.by_value.append(module)
 
 
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """It would walk a large dataset's objects again and again, and find no garbage."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def _reopened(pickled: bytes, size: int, contents: int, inodes: int) -> Any:
     source = pickle.loads(pickled)
     source.require_same(size, contents, inodes)
@@ -99,7 +118,8 @@ class Shipment:
         stream = io.BytesIO()
         pickler = _DatasetPickler(stream)
         try:
-            pickler.dump((value, pickler.classes))  # the list fills as the value is pickled
+            with _collector_paused():
+                pickler.dump((value, pickler.classes))  # the list fills as the value is pickled
         except Exception as error:
             raise ConfigError(
                 f"cannot send the dataset, collate_fn or worker_init_fn to the workers: {error}. "
@@ -147,5 +167,6 @@ def unpack(mapping: mmap.mmap) -> tuple[Any, dict[type, int]]:
     table = block[-8 - int.from_bytes(block[-8:], "little") : -8]
     *buffers, stream, around = (block[place] for place in pickle.loads(table))
     surroundings.adopt(pickle.loads(around))
-    value, classes = pickle.loads(stream, buffers=buffers)
+    with _collector_paused():
+        value, classes = pickle.loads(stream, buffers=buffers)
     return value, dict(classes)
