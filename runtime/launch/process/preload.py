@@ -142,43 +142,53 @@ def preload(modules: list[str]) -> str | None:
 
 
 def receive(connection: socket.socket) -> tuple[bytes, list[int]]:
-    """A packet and its two descriptors."""
+    """A packet, and up to two descriptors."""
     descriptors = array.array("i")
     space = socket.CMSG_SPACE(2 * descriptors.itemsize)
     packet, controls, _, _ = connection.recvmsg(MAX_PACKET_BYTES, space)
-    if not packet:
-        os._exit(0)
-    descriptors.frombytes(controls[0][2])
+    for _, _, data in controls:
+        descriptors.frombytes(data)
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
     return packet, list(descriptors)
 
 
 class Helpers:
-    """Processes that serve the ranks of every attempt. The agent spares them, but not their children.
+    """Processes that serve the ranks of every attempt. The agent spares them, but no child of one.
 
-    A rank sends a helper's name to the socket `sys.rankwise_helpers`, with a file that holds its
-    command and environment, and a socket for the answer. That is a socket to the helper's
-    standard input, which all ranks share.
+    `sys.rankwise_helpers` is an address and a secret. A rank sends there the secret and a helper's
+    name, with a file that holds its command and environment, and a socket for the answer. That is
+    a socket to the helper's standard input, which all ranks share.
     """
 
     def __init__(self, agent: socket.socket) -> None:
-        self.requests, self._ranks_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        self.requests = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+        self.requests.bind("")  # the kernel chooses an abstract address
+        self._secret = os.urandom(16)
         self._agent = agent
         self._running: dict[bytes, socket.socket] = {}
 
     def answer(self) -> None:
-        name, (description, reply) = receive(self.requests)
-        with open(description, "rb") as file, socket.socket(fileno=reply) as rank:
+        packet, descriptors = receive(self.requests)
+        if packet.startswith(self._secret):
             with contextlib.suppress(OSError):  # the rank sees that there is no answer
-                # A helper never writes to this socket, so it is readable only once that has died.
-                if name not in self._running or select.select([self._running[name]], [], [], 0)[0]:
-                    self._running[name] = self._start(*marshal.load(file))
-                descriptor = array.array("i", [self._running[name].fileno()])
-                rank.sendmsg([b"helper"], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, descriptor)])
+                self._hand_over(packet, *descriptors)
+        for descriptor in descriptors:
+            os.close(descriptor)
 
     def enter_rank(self) -> None:
+        vars(sys)["rankwise_helpers"] = (self.requests.getsockname(), self._secret)
         for connection in (self.requests, *self._running.values()):
             connection.close()
-        vars(sys)["rankwise_helpers"] = self._ranks_end
+
+    def _hand_over(self, name: bytes, description: int, reply: int) -> None:
+        # A helper never writes to this socket, so it is readable only once that has died.
+        if name not in self._running or select.select([self._running[name]], [], [], 0)[0]:
+            with open(description, "rb", closefd=False) as file:
+                self._running[name] = self._start(*marshal.load(file))
+        descriptor = array.array("i", [self._running[name].fileno()])
+        with socket.socket(fileno=os.dup(reply)) as rank:
+            rank.sendmsg([b"helper"], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, descriptor)])
 
     def _start(self, command: list[str], environment: dict[str, str]) -> socket.socket:
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
@@ -227,6 +237,8 @@ def serve(agent: socket.socket) -> None:
 def fork_rank(agent: socket.socket) -> bool:
     """True in the new rank."""
     packet, outputs = receive(agent)
+    if not packet:
+        os._exit(0)
     request, *variables = packet.split(b"\0")[1:-1]
     try:
         pid = os.fork()

@@ -134,7 +134,8 @@ class BlendedDataset:
     """Map-style datasets, interleaved by weight with no table.
 
     `size` defaults to the sum of their lengths. A source that is too small for its share repeats,
-    and one that is too large is thinned evenly, to other samples in each epoch of a loader. `counts` has each source's number of samples.
+    and one that is too large is thinned evenly, to other samples in each epoch of a loader.
+    `counts` has each source's number of samples.
     """
 
     def __init__(

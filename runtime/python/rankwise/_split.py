@@ -63,7 +63,7 @@ def _take(items: Any, begin: int, size: int, padding: int) -> Any:
     if not isinstance(items, list | tuple | range):
         places = [*range(begin, begin + size), *[len(items) - 1] * padding]
         return items.select(places) if _is_table(items) else [items[place] for place in places]
-    piece = items[begin : begin + size]
+    piece: Any = items[begin : begin + size]
     if isinstance(items, range):
         return [*piece, *[items[-1]] * padding] if padding else piece
     return piece + items[-1:] * padding

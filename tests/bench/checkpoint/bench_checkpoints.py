@@ -163,7 +163,8 @@ def memory(folder, verb, copies):
     gained = 0 if verb == "save" else size - sum(p.nbytes for p in parts[0].parameters())
     extra = resident("VmHWM") - before - gained
     print(
-        f"| Extra memory of a {verb} of {size / 1e6:,.0f} MB | {extra / 1e6:.0f} MB | | {extra / size:.1%} | under 25% |"
+        f"| Extra memory of a {verb} of {size / 1e6:,.0f} MB | "
+        f"{extra / 1e6:.0f} MB | | {extra / size:.1%} | under 25% |"
     )
 
 
@@ -179,7 +180,8 @@ def growth(folder):
             costs.append((time.process_time() - start) / 200)
         few, many = (f"{cost * 1e3:.2f} ms" for cost in costs)
         print(
-            f"| CPU of a save beside 10,000, `keep={keep}` | {many} | Beside 100: {few} | {costs[1] / costs[0]:.2f} | under 3 |"
+            f"| CPU of a save beside 10,000, `keep={keep}` | {many} | "
+            f"Beside 100: {few} | {costs[1] / costs[0]:.2f} | under 3 |"
         )
 
 

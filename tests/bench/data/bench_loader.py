@@ -1,9 +1,9 @@
 """The loader beside torch's DataLoader with persistent workers, and beside SPDL and grain.
 
 All shuffle and have two workers, and the consumer sums every batch on one thread. Ours seeds every
-sample of a Python dataset; the others do not. A throughput is the median of five timed spells after a
-warm-up, and the loaders take turns. SPDL and grain are tried briefly in each set-up of peers.py, and
-the best of each goes on to the turns. Arguments choose rows by a word of their names.
+sample of a Python dataset; the others do not. A throughput is the median of five timed spells after
+a warm-up, and the loaders take turns. SPDL and grain are tried briefly in each set-up of peers.py,
+and the best of each goes on to the turns. Arguments choose rows by a word of their names.
 """
 
 import contextlib

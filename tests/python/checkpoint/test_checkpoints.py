@@ -184,9 +184,12 @@ def test_a_save_in_finally_after_a_failed_load_does_not_count(tmp_path):
 
 def test_a_file_that_a_child_still_writes_fails_the_save(tmp_path):
     checkpoints = rankwise.Checkpoints(tmp_path)
-    with pytest.raises(rankwise.Error, match="model open for writing"), checkpoints.save(1) as path:
-        with (path / "model").open("w") as file:
-            child = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=file)
+    with (
+        pytest.raises(rankwise.Error, match="model open for writing"),
+        checkpoints.save(1) as path,
+        (path / "model").open("w") as file,
+    ):
+        child = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=file)
     child.communicate()
     assert checkpoints.latest is None
 

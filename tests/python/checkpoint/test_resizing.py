@@ -61,7 +61,7 @@ def test_meshes_of_two_axes_are_sharded_anew(tmp_path):
 
 
 def with_arrays(state, folder, location, tracked, expected_error=None):
-    """Saves or resumes a number under each name. `tracked` gives its `replicated` and its source."""
+    """Saves or resumes a number under each name. `tracked` gives its `replicated` and source."""
     import numpy as np
 
     class Holder:

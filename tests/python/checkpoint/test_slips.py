@@ -49,5 +49,5 @@ def test_a_save_that_is_never_entered_says_so(tmp_path, capfd):
     checkpoints = rankwise.Checkpoints(tmp_path)
     checkpoints.save(1)
     assert "save(1) saved nothing" in capfd.readouterr().err
-    with pytest.raises(rankwise.ConfigError, match="with checkpoints.save"):
+    with pytest.raises(rankwise.ConfigError, match="saved nothing"):
         checkpoints.save(2)

@@ -118,13 +118,15 @@ def random_state(draw, depth=0):
         b"k",
     ]
     leaves = [
-        None, True, 0, -(2**200), 0.1, -0.0, 3.0, math.inf, -math.inf, math.nan, 1 - 2j, "é\udce9\0", b"\xff",
-        bytearray(b"a"), range(1, 9, 2), Path("/data"), {1, "a"}, frozenset({(1, 2)}), re.IGNORECASE,
-        np.float64(0.5), np.int8(3), np.bool_(True), np.str_("a"), np.str_(""), np.array(["a", "bcd"]), np.array(7),
-        np.arange(6, dtype=">i4").reshape(2, 3), np.ones((2, 3), order="F").cumsum(0), np.arange(9.0)[::2],
-        np.array(["2026-01-01"], "datetime64[D]"), np.random.default_rng(1).bit_generator.state,
-        torch.bfloat16, torch.device("cpu"), torch.Size([2, 3]), torch.eye(3).to_sparse(),
-        nn.Parameter(torch.ones(2)), torch.ones(2, requires_grad=True), decimal.DecimalTuple(0, (1,), 2),
+        None, True, 0, -(2**200), 0.1, -0.0, 3.0, math.inf, -math.inf, math.nan, 1 - 2j,
+        "é\udce9\0", b"\xff", bytearray(b"a"), range(1, 9, 2), Path("/data"), {1, "a"},
+        frozenset({(1, 2)}), re.IGNORECASE, np.float64(0.5), np.int8(3), np.bool_(True),
+        np.str_("a"), np.str_(""), np.array(["a", "bcd"]), np.array(7),
+        np.arange(6, dtype=">i4").reshape(2, 3), np.ones((2, 3), order="F").cumsum(0),
+        np.arange(9.0)[::2], np.array(["2026-01-01"], "datetime64[D]"),
+        np.random.default_rng(1).bit_generator.state, torch.bfloat16, torch.device("cpu"),
+        torch.Size([2, 3]), torch.eye(3).to_sparse(), nn.Parameter(torch.ones(2)),
+        torch.ones(2, requires_grad=True), decimal.DecimalTuple(0, (1,), 2),
     ]  # fmt: skip
     if depth > 3 or draw.random() < 0.15 * depth:
         return draw.choice(leaves) if draw.random() < 0.6 else random_tensor(draw)

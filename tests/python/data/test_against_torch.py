@@ -1,4 +1,4 @@
-"""Generated datasets, samplers, collate functions and arguments, with torch's loader as the oracle."""
+"""Generated datasets, samplers, collate functions and arguments, with torch as the oracle."""
 
 import collections
 import random

@@ -98,7 +98,9 @@ def test_running_out_of_mappings_names_the_limit(tmp_path):
         if (limit := int(file.read())) > 300_000:
             pytest.skip(f"this machine allows {limit} mappings")
     TOKENS.tofile(tmp_path / "t.bin")
-    code = "import rankwise; [rankwise.TokenDataset(['t.bin'] * 30000, 4, 'uint16') for _ in range(11)]"
+    code = (
+        "import rankwise as r; [r.TokenDataset(['t.bin'] * 30000, 4, 'uint16') for _ in range(11)]"
+    )
     result = subprocess.run(
         [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True
     )

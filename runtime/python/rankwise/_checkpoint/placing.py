@@ -55,7 +55,7 @@ class Placer:
         return Target(tensor, info, memory_of(staged), lambda: local.copy_(staged))
 
     def _memory_in_place(self, saved: dict[str, Any]) -> Any:
-        present = self._present.get(saved["name"])
+        present: Any = self._present.get(saved["name"])
         if not self._fills_in_place or "_extra_state" in saved["name"] or not _fits(present, saved):
             return None
         local = local_part(present)
@@ -73,7 +73,7 @@ class Placer:
         dtype, shape = _dtype_named(saved["dtype"]), saved["shape"]
         # A new optimizer has no state yet, and its state is sharded as its parameters are.
         parameter = self._parameters.get(".".join(saved["name"].split(".")[:2]))
-        like = self._present.get(saved["name"], parameter)
+        like: Any = self._present.get(saved["name"], parameter)
         if is_dtensor(like) and _fits(like, saved) and (shape or "sharded_axes" in saved):
             return torch.empty_like(like.detach(), dtype=dtype)
         if "sharded_axes" in saved and (like is None or is_dtensor(like)):

@@ -59,7 +59,7 @@ class Describer:
         return "torch.sparse", [indices, values, list(value.shape), value.is_coalesced()]
 
     def _dense(self, tensor: Any, add: Callable[..., str], *keys: str) -> dict[str, Any]:
-        content = {
+        content: dict[str, Any] = {
             "name": add(self._source, tensor, *keys),
             "dtype": _name_of(tensor.dtype),
             "shape": list(tensor.shape),
@@ -69,7 +69,7 @@ class Describer:
             content["device"] = local.device.type
         if not local.is_contiguous():
             # Fused optimizers need their state in the layout of its parameter.
-            content["order"] = sorted(range(local.ndim), key=lambda axis: -local.stride(axis))
+            content["order"] = sorted(range(local.ndim), key=lambda axis: -local.stride()[axis])
         if tensor.requires_grad:
             content["requires_grad"] = True
         if isinstance(tensor, torch.nn.Parameter):
@@ -92,7 +92,7 @@ class Describer:
 
 
 def _check_savable(value: Any) -> None:
-    if isinstance(value, torch.nn.parameter.UninitializedTensorMixin):
+    if torch.nn.parameter.is_lazy(value):
         raise Unsavable("a lazy tensor; run the model once before you track it")
     local = local_part(value) if is_dtensor(value) else value
     is_plain = type(local) is torch.Tensor or (

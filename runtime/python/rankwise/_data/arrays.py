@@ -1,6 +1,7 @@
 """Pickles a dataset's arrays and tensors with as few copies of their bytes as can be."""
 
 import collections
+import importlib
 import os
 import pickle
 import sys
@@ -129,7 +130,6 @@ class _SharedStorage:
 
 
 def _open_shared(path: str, size: int) -> Any:
-    import torch
-
+    torch: Any = importlib.import_module("torch")
     with open(path, "r+b") as file:
         return _bytes_of(torch.UntypedStorage._new_shared_fd_cpu(file.fileno(), size))

@@ -33,11 +33,11 @@ class DataLoader:
     Each iteration is one epoch. Unless `shard` is False, or there is a sampler or an iterable
     dataset, each data-parallel replica gets its own slice of every step, and all take the same
     number of steps. Randomness that a sample draws from `random`, NumPy or torch is a function of
-    the seed, the epoch and its index. `seed` follows `set_seed` by default, and differs from that of
-    the program's other loaders.
+    the seed, the epoch and its index. `seed` follows `set_seed` by default, and differs from that
+    of the program's other loaders.
 
     Workers get the dataset at the first iteration, and again whenever it has changed. With
-    `persistent_workers=True` they keep their first copy, and with False they get one for each epoch.
+    `persistent_workers=True` they keep their first copy, and with False get one for each epoch.
 
     A sample that raises, or keeps killing its worker, raises DataError, and the iterator then goes
     on with the next batch. After TimeoutError it waits for the same batch again.

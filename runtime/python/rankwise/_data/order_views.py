@@ -26,7 +26,7 @@ class SamplerView:
 
 
 class BatchSamplerView:
-    """The keys of each batch of the loader's present epoch. Iterating it does not move the loader."""
+    """The keys of each batch of the present epoch. Iterating it does not move the loader."""
 
     def __init__(self, loader: "DataLoader") -> None:
         self._loader = loader

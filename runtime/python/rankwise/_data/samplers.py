@@ -30,7 +30,7 @@ def adopt_generators(batch_sampler: Any, progress: dict[str, Any]) -> None:
 
 
 class SamplerFeed(PythonFeed):
-    """A resume draws the epoch's keys again, and checks them against a digest of those delivered."""
+    """A resume draws the epoch's keys again, and checks a digest of those delivered."""
 
     def __init__(
         self, cursor: LoaderCursor, pipeline: LoaderPipeline, batch_sampler: Any, native_size: Any
@@ -39,7 +39,7 @@ class SamplerFeed(PythonFeed):
         super().__init__(cursor, pipeline)
         self._native_size = native_size
         self._batch_sampler = batch_sampler
-        self._sampler = (
+        self._sampler: Any = (
             batch_sampler.sampler if isinstance(batch_sampler, sampler_keys.Batched) else None
         )
         self._batches: Iterator[Iterable[Any]] = iter(())

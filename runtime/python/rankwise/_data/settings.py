@@ -1,8 +1,8 @@
 """Carries what the trainer has changed in modules, such as `config.SIZE = 224`, to its workers.
 
-A worker imports modules afresh, so a global that differs there was either changed in the trainer, or
-computed on import from something that differs, such as the GPUs. It is taken over only in the first
-case, which is certain if the module's source gives it one literal value.
+A worker imports modules afresh, so a global that differs there was either changed in the trainer,
+or computed on import from something that differs, such as the GPUs. It is taken over only in the
+first case, which is certain if the module's source gives it one literal value.
 """
 
 import argparse

@@ -1,7 +1,7 @@
 """Takes a dataset to the workers, in one block of shared memory that they all map.
 
-The block holds the large buffers, the pickle, the pickled Surroundings, a table of their places, and
-the table's length.
+The block holds the large buffers, the pickle, the pickled Surroundings, a table of their places,
+and the table's length.
 """
 
 import contextlib

@@ -129,7 +129,7 @@ class StreamFetcher:
         self._batches = mark.batches
 
     def _draw(self, job: LoaderJob, count: int) -> list[Any]:
-        work, samples = self._work, []
+        work, samples = self._work, list[Any]()
         ids = [work.replica, self._worker, self._batches]
         self._batches += 1
         Generators().seed(_core.batch_seeds(job.seed, job.epoch, ids))

@@ -13,8 +13,8 @@ from rankwise import _core
 from rankwise._core import DataError, Error
 from rankwise._template import FORK, IMPORT, NUMBER
 
-# Not the user's script, which therefore needs no main guard. A rank that is told to stop still needs
-# workers until it has saved.
+# Not the user's script, which therefore needs no main guard. A rank that is told to stop still
+# needs workers until it has saved.
 _PROGRAM = """\
 import signal, sys
 for number in (signal.SIGINT, signal.SIGTERM):
@@ -81,7 +81,7 @@ class _Link:
         self._process: subprocess.Popen[bytes] | None = None
         self._owner = os.getpid()
         helpers = getattr(sys, "rankwise_helpers", None)
-        self.requests = self._ask_for(helpers, command) if helpers else self._start(command)
+        self.requests = self._ask_for(command, *helpers) if helpers else self._start(command)
         self.requests.setblocking(True)
 
     def end(self) -> str:
@@ -106,12 +106,13 @@ class _Link:
         atexit.register(self.end)
         return ours
 
-    def _ask_for(self, helpers: socket.socket, command: list[str]) -> socket.socket:
+    def _ask_for(self, command: list[str], address: bytes, secret: bytes) -> socket.socket:
         ours, theirs = socket.socketpair()
-        with ours:
+        with ours, socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as helpers:
+            helpers.connect(address)
             with theirs, _file_of((command, worker_environment())) as description:
                 name = b"loader template of " + os.fsencode(command[0])
-                socket.send_fds(helpers, [name], [description, theirs.fileno()])
+                socket.send_fds(helpers, [secret + name], [description, theirs.fileno()])
             ours.setblocking(True)
             descriptors = socket.recv_fds(ours, 16, 1)[1]
         if not descriptors:

@@ -1,4 +1,4 @@
-"""`loaders.py`: prints a state of each loader from the middle of an epoch, and the rest of that epoch.
+"""Prints a state of each loader from the middle of an epoch, and the rest of that epoch.
 
 `expected.json` is what release 0.1.0 printed.
 """
