@@ -50,6 +50,7 @@ Loop Cursor::start_epoch() {
   loop_ = loop;
   held_.reset();
   delivered_ = 0;
+  was_just_loaded_ = false;
   has_started_ = iterating_ = true;
   return loop;
 }
@@ -83,7 +84,7 @@ void Cursor::count_as_a_pass() {
   seed_.keep();
   LiveLoaders::of_process().note_training();
   if (is_shared(identity_)) {
-    begin_shared_read({*identity_.dataset_size, identity_.shuffle}, seed(), epoch());
+    begin_shared_read({*identity_.dataset_size, identity_.shuffle}, seed(), epoch(), selection_);
   }
 }
 
@@ -115,7 +116,9 @@ void Cursor::set_epoch(std::uint64_t epoch) {
   move_to(std::move(position));
 }
 
-void Cursor::set_dataset(std::optional<std::uint64_t> size, std::uint64_t files) {
+void Cursor::set_dataset(std::optional<std::uint64_t> size, std::uint64_t files,
+                         std::uint64_t selection) {
+  selection_ = selection;
   identity_.dataset_size = size;
   identity_.files = files;
 }
@@ -148,7 +151,7 @@ void Cursor::load(const Config& state) {
   home_ = {loaded.position};
   held_.reset();
   loop_.reset();
-  has_started_ = true;
+  has_started_ = was_just_loaded_ = true;
   move_to(loaded.position);
 }
 

@@ -46,6 +46,7 @@ class Cursor {
   /// Whether, beyond that, the program has yet to leave its loop.
   bool is_in_loop() const { return iterating_ && !loop_.expired(); }
   bool has_started() const { return has_started_; }
+  bool was_just_loaded() const { return was_just_loaded_; }
   std::uint64_t batches_delivered() const { return delivered_; }
 
   /// Moves to the next epoch if the last iteration was abandoned.
@@ -62,8 +63,8 @@ class Cursor {
   /// What the program is told, and so where its next iteration will be if this one is a look.
   std::uint64_t announce_epoch();
   void set_epoch(std::uint64_t epoch);
-  /// For a dataset that has changed.
-  void set_dataset(std::optional<std::uint64_t> size, std::uint64_t files);
+  /// For a dataset that may have changed. Replicas that share it must have the same `selection`.
+  void set_dataset(std::optional<std::uint64_t> size, std::uint64_t files, std::uint64_t selection);
 
   /// For the program, which thereby takes charge of this loader in the save under way.
   Config state_dict();
@@ -96,6 +97,7 @@ class Cursor {
   void load(const Config& state);
 
   OrderIdentity identity_;
+  std::uint64_t selection_ = identity_.files;
   LoaderSeed seed_;
   std::uint64_t iteration_seed_ = 0;
   std::optional<std::uint64_t> upgraded_in_;
@@ -107,6 +109,7 @@ class Cursor {
   Config described_progress_;
 
   bool has_started_ = false;
+  bool was_just_loaded_ = false;
   bool iterating_ = false;
   std::weak_ptr<void> loop_;
   std::uint64_t delivered_ = 0;

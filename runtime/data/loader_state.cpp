@@ -7,10 +7,11 @@ namespace {
 
 constexpr int kStateVersion = 2;
 
-void require_same(const char* key, const Config& stored, const Config& ours) {
+void require_same(const char* key, const Config& stored, const Config& ours,
+                  const char* advice = "") {
   if (stored.at(key) != ours.at(key)) {
-    throw ConfigError(strformat("its {} is {:.80}, but this loader's is {}", key,
-                                stored.at(key).dump(), ours.at(key).dump()));
+    throw ConfigError(strformat("its {} is {:.80}, but this loader's is {}{}", key,
+                                stored.at(key).dump(), ours.at(key).dump(), advice));
   }
 }
 
@@ -20,7 +21,8 @@ std::uint64_t read_count(const Config& state, const char* key) {
 
 void require_fit(const Config& stored, const OrderIdentity& identity) {
   const Config ours = encode({.seed = identity.seed.value_or(0)}, identity);
-  for (const char* key : {"dataset_size", "shuffle"}) require_same(key, stored, ours);
+  require_same("dataset_size", stored, ours, "; load it while the dataset is as it was then");
+  require_same("shuffle", stored, ours);
   if (identity.seed) require_same("seed", stored, ours);
   const bool has_files = stored.contains("files") && ours.contains("files");
   if (has_files && stored["files"] != ours["files"] && read_count(stored, "samples") > 0) {

@@ -15,6 +15,7 @@ namespace {
 struct Read {
   /// Empty if it makes no difference, or is not known.
   std::string order;
+  std::uint64_t selection = 0;
   bool is_finished = false;
 };
 
@@ -30,6 +31,7 @@ std::string take_notes() {
     notes.push_back({{"samples", data.samples},
                      {"shuffled", data.is_shuffled},
                      {"order", read.order},
+                     {"selection", read.selection},
                      {"finished", read.is_finished}});
   }
   return to_bytes(notes);
@@ -49,6 +51,17 @@ void require_one_order(const SharedData& data, const std::map<int, Read>& by_ran
   }
 }
 
+void require_one_dataset(const SharedData& data, const std::map<int, Read>& by_rank) {
+  const auto& [first_rank, first] = *by_rank.begin();
+  for (const auto& [rank, read] : by_rank) {
+    if (first.selection == 0 || read.selection == 0 || read.selection == first.selection) continue;
+    throw ConfigError(strformat(
+        "ranks {} and {} have different datasets of {} samples, of which each reads only a slice; "
+        "give every rank the same, or give shard=False to a loader over a rank's own part",
+        first_rank, rank, data.samples));
+  }
+}
+
 void require_all_replicas(const SharedData& data, const std::map<int, Read>& by_rank) {
   const Topology& topology = Core::get().settings.topology;
   if (std::ssize(by_rank) == topology.world_size()) return;
@@ -58,7 +71,8 @@ void require_all_replicas(const SharedData& data, const std::map<int, Read>& by_
       if (by_rank.contains(other)) continue;
       throw ConfigError(strformat(
           "rank {} has read its slice of a dataset of {} samples, but rank {} has not read its "
-          "own; give shard=False to a loader that only some ranks use",
+          "own; give shard=False to a loader that only some ranks use, or whose dataset is a "
+          "rank's own part",
           rank, data.samples, other));
     }
   }
@@ -66,10 +80,11 @@ void require_all_replicas(const SharedData& data, const std::map<int, Read>& by_
 
 }  // namespace
 
-void begin_shared_read(const SharedData& data, std::uint64_t seed, std::uint64_t epoch) {
+void begin_shared_read(const SharedData& data, std::uint64_t seed, std::uint64_t epoch,
+                       std::uint64_t selection) {
   const std::string order = data.is_shuffled ? strformat("epoch {} of seed {}", epoch, seed) : "";
   const std::lock_guard lock(mutex);
-  if (reads.emplace(data, Read{order}).second) has_news = true;
+  if (reads.emplace(data, Read{order, selection}).second) has_news = true;
 }
 
 void finish_shared_read(const SharedData& data) {
@@ -86,11 +101,13 @@ void compare_shared_reads() {
   for (const std::string& bytes : core.link.gather(core.call("a check of loaders", take_notes()))) {
     for (const Config notes = config_from_bytes(bytes); const Config& note : notes.list()) {
       const SharedData data{note.get<std::uint64_t>("samples"), note.get<bool>("shuffled")};
-      all[data][rank] = {note.get<std::string>("order"), note.get<bool>("finished")};
+      all[data][rank] = {note.get<std::string>("order"), note.get<std::uint64_t>("selection"),
+                         note.get<bool>("finished")};
     }
     ++rank;
   }
   for (const auto& [data, by_rank] : all) {
+    require_one_dataset(data, by_rank);
     require_one_order(data, by_rank);
     require_all_replicas(data, by_rank);
   }

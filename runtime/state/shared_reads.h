@@ -13,8 +13,10 @@ struct SharedData {
   auto operator<=>(const SharedData&) const = default;
 };
 
-/// Only a process's first read of such data is compared.
-void begin_shared_read(const SharedData& data, std::uint64_t seed, std::uint64_t epoch);
+/// Only a process's first read of such data is compared. `selection` is a hash of which samples it
+/// holds, or 0 if that is not known.
+void begin_shared_read(const SharedData& data, std::uint64_t seed, std::uint64_t epoch,
+                       std::uint64_t selection);
 void finish_shared_read(const SharedData& data);
 
 /// Whether this rank has notes that have not been compared.

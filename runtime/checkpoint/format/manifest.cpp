@@ -9,7 +9,7 @@ namespace rankwise::checkpoint {
 namespace {
 
 /// Files are removed and downloaded by these names, so none may lead out of the folder.
-const std::string& inner_path(const std::string& name) {
+std::string inner_path(const std::string& name) {
   const Path path(name);
   if (name.empty() || path.is_absolute() || std::ranges::count(path, Path("..")) > 0) {
     throw ConfigError(strformat("\"{:.80}\" is not a path inside a checkpoint", name));

@@ -59,8 +59,9 @@ FileRecord write_safetensors(Storage& storage, const std::string& name,
                              const std::vector<TensorInfo>& tensors,
                              std::vector<std::size_t> chosen, const TensorSource& source) {
   // The format allows no gaps, so the widest types go first to keep every tensor aligned.
-  std::ranges::stable_sort(chosen, std::greater(),
-                           [&](std::size_t index) { return element_bytes(tensors[index].dtype); });
+  std::ranges::sort(chosen, std::greater(), [&](std::size_t index) {
+    return std::pair(element_bytes(tensors[index].dtype), tensors.size() - index);
+  });
   const std::string header = header_of(tensors, chosen);
   const std::uint64_t header_bytes = header.size();
   std::uint64_t size = sizeof header_bytes + header_bytes;

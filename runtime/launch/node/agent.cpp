@@ -130,7 +130,9 @@ void Agent::kill_stragglers() {
 }
 
 void Agent::note_save_cut_short(std::string_view cause) {
-  if (report_.save_cut_short || !(report_.save_cut_short = attempt_->saving_step())) return;
+  if (report_.save_cut_short) return;
+  report_.save_cut_short = attempt_->saving_step();
+  if (!report_.save_cut_short) return;
   save_report();
   services_.console.say(
       LogLevel::error,

@@ -71,6 +71,7 @@ void bind_cursor(nb::module_& module) {
       .def_prop_ro("iterating", &Cursor::iterating)
       .def_prop_ro("batches_delivered", &Cursor::batches_delivered)
       .def_prop_ro("is_upgraded_epoch", &Cursor::is_upgraded_epoch)
+      .def_prop_ro("was_just_loaded", &Cursor::was_just_loaded)
       .def_prop_ro("wait_seconds", &Cursor::wait_seconds)
       .def(
           "progress", [](const Cursor& self) { return from_config(self.progress()); },
@@ -82,7 +83,7 @@ void bind_cursor(nb::module_& module) {
       .def("begin_again", &Cursor::begin_again, "reason"_a)
       .def("announce_epoch", &Cursor::announce_epoch)
       .def("set_epoch", &Cursor::set_epoch)
-      .def("set_dataset", &Cursor::set_dataset, "size"_a.none(), "files"_a)
+      .def("set_dataset", &Cursor::set_dataset, "size"_a.none(), "files"_a, "selection"_a)
       .def(
           "state_dict", [](Cursor& self) { return from_config(self.state_dict()); },
           nb::sig("def state_dict(self) -> dict[str, typing.Any]"))

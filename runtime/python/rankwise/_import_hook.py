@@ -55,3 +55,8 @@ def after_import(module: str, callback: Callable[[], None]) -> None:
         callbacks.append(callback)
     if _finder not in sys.meta_path:
         sys.meta_path.insert(0, _finder)
+
+
+def when_imported(module: str, callback: Callable[[], None]) -> None:
+    """Now, if it has been."""
+    callback() if module in sys.modules else after_import(module, callback)

@@ -2,6 +2,7 @@
 
 import collections
 import random
+import time
 
 import numpy as np
 import pytest
@@ -176,3 +177,57 @@ def test_the_batches_are_torchs_whole_and_interrupted(seed):
         assert_same(interrupted(make, stop, EPOCHS), expected)
     if not isinstance(make_dataset(), data.IterableDataset):
         assert len(make()) == len(make(data.DataLoader))
+
+
+class Halving:
+    def __init__(self):
+        self.rows, self.tokens = np.full((4, 300), 8.0), [[i] for i in range(4)]
+
+    def __len__(self):
+        return 4
+
+    def __getitem__(self, index):
+        self.rows[index] /= 2
+        self.tokens[index].append(0)
+        return self.rows[index], len(self.tokens[index])
+
+
+class SelfSeeding(data.IterableDataset):
+    def __init__(self, seeds):
+        self.seeds = seeds
+
+    def __iter__(self):
+        info = data.get_worker_info()
+        if self.seeds:
+            seed_all(0)
+        for i in range(40):
+            if (random.randrange(2) + np.random.randint(2) + torch.randint(2, ())) % 2 == info.id:
+                yield i
+
+
+def seed_all(_worker):
+    random.seed(3), np.random.seed(3), torch.manual_seed(3)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize(
+    ("dataset", "init"),
+    [(Halving(), None), (SelfSeeding(True), None), (SelfSeeding(False), seed_all)],
+)
+def test_datasets_that_change_or_seed_themselves(dataset, init):
+    def make(kind=DataLoader):
+        return kind(dataset, 2, num_workers=2, worker_init_fn=init)
+
+    assert_same(interrupted(make, 3, EPOCHS), torchs_batches(make(data.DataLoader)))
+
+
+@pytest.mark.parametrize("persistent", [None, True])
+def test_a_file_and_a_batch_size_that_change_between_epochs(tmp_path, pool, persistent):
+    labels = np.memmap(tmp_path / "labels", np.int64, "w+", shape=(8,))
+    loader = DataLoader(labels, workers=pool, persistent_workers=persistent)
+    for epoch in (1, 2, 4):
+        time.sleep(0.05)  # for workers that would run ahead
+        labels[:] = epoch
+        assert torch.cat(list(loader)).tolist() == [epoch] * 8
+    loader.batch_sampler.batch_size = 4
+    assert [len(batch) for batch in loader] == [4, 4]

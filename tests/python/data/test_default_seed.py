@@ -87,8 +87,11 @@ def test_ranks_that_cannot_agree_are_told(tmp_path, collective):
             list(rankwise.DataLoader(range(30), 4))
         with raises(rankwise.ConfigError, "rank 1 has not read its own", "shard=False"):
             meet()
+        list(rankwise.DataLoader([f"{i}.jpg" for i in range(24)][state.rank :: 2], 4))
+        with raises(rankwise.ConfigError, "different datasets of 12 samples"):
+            meet()
         rankwise.set_seed(state.rank)
-        list(rankwise.DataLoader(range(20), 4, True))
+        list(rankwise.DataLoader(range(10), 4, True))
         with raises(rankwise.ConfigError, "seed 0, and rank 1 epoch 0 of seed 1"):
             meet()
         meet()
@@ -122,6 +125,8 @@ def test_ranks_that_only_torch_knows_of(run_script, tmp_path):
         assert parts == [[0, 2, 4], [1, 3, 5]]
         parts = gathered(outcome(rankwise.torch.DataLoader(range(20), 4, True, seed=rank)))
         assert "their slices overlap" in str(parts)
+        own_part = torch.utils.data.Subset(range(24), range(rank, 24, 2))
+        assert "different datasets" in str(gathered(outcome(rankwise.torch.DataLoader(own_part))))
         if rank == 0:
             replicas._read_alone.clear()
             replicas.PATIENCE_SECONDS = 0

@@ -36,6 +36,35 @@ def test_accelerate_gathers_each_sample_once(tmp_path):
     assert run_ranks(gather, tmp_path, 2) == [[list(range(45))] * 3] * 2
 
 
+def test_lightning_divides_a_sampler_among_its_ranks(tmp_path):
+    def fit(state, folder):
+        import lightning
+        import torch
+
+        from rankwise.torch import DataLoader
+
+        class Model(lightning.LightningModule):
+            def training_step(self, batch):
+                seen.extend(batch.tolist())
+                return self.weight.sum()
+
+            def configure_optimizers(self):
+                return torch.optim.SGD(self.parameters(), 0.01)
+
+        lightning.seed_everything(1)
+        model, seen = Model(), []
+        model.weight = torch.nn.Parameter(torch.ones(1))
+        trainer = lightning.Trainer(
+            accelerator="cpu", strategy="ddp", devices=2, max_epochs=1, barebones=True
+        )
+        sampler = torch.utils.data.SubsetRandomSampler(range(0, 40, 2))
+        trainer.fit(model, DataLoader(range(40), 5, sampler=sampler))
+        return seen
+
+    first, second = run_ranks(fit, tmp_path, 2, env={"TORCHELASTIC_RUN_ID": str(tmp_path)})
+    assert sorted(first + second) == list(range(0, 40, 2))
+
+
 class Recorder(lightning.LightningModule):
     def __init__(self):
         super().__init__()

@@ -80,6 +80,44 @@ def test_a_stream_that_resumes_with_other_workers_begins_again(pool, capfd):
     assert "read by 2 workers and resumes with 1" in capfd.readouterr().err
 
 
+@pytest.mark.parametrize("shuffles", [False, True])
+def test_a_stream_with_a_state_keeps_its_randomness(shuffles):
+    class Stream:
+        position = 0
+
+        def __iter__(self):
+            order = random.sample(range(12), 12) if shuffles else range(12)
+            while self.position < 12:
+                self.position += 1
+                yield order[self.position - 1] + (0 if shuffles else random.random())
+
+        def state_dict(self):
+            return self.position
+
+        def load_state_dict(self, position):
+            self.position = position
+
+    def make():
+        return DataLoader(Stream(), 4, seed=1)
+
+    for stop in (1, 2):
+        assert_same(interrupted(make, stop), list(make()))
+
+
+@pytest.mark.parametrize("tracks", [False, True])
+def test_an_iterator_that_was_made_before_the_resume_follows_it(tmp_path, tracks):
+    def run():
+        loader, checkpoints = DataLoader(range(17), 2), rankwise.Checkpoints(tmp_path)
+        batches = iter(loader)
+        if tracks:
+            checkpoints.track(loader)
+        saved, batch = checkpoints.resume(), next(batches)
+        with checkpoints.save(saved.step + 1 if saved else 1):
+            return batch.tolist()
+
+    assert [run() for _ in range(3)] == [[0, 1], [2, 3], [4, 5]]
+
+
 def test_a_stream_that_uses_itself_up_is_whole_in_every_epoch():
     loader = DataLoader(iter([1, 2, 3]), 2, num_workers=1)
     assert [flat(loader) for _ in range(3)] == [[1, 2, 3]] * 3

@@ -63,8 +63,11 @@ def test_what_the_trainer_changed_in_modules_reaches_workers_or_is_named(
         "import argparse, os\n"
         "SIZE = 1\nLABELS = {}\nOPTIONS = argparse.Namespace(crop=1)\n"
         "class Reader:\n    mode = 'a'\n"
+        "class Node(dict): pass\n"
+        "READER, TREE = Reader(), Node(depth=1)\n"
         "def read(_):\n"
         "    return SIZE, LABELS, OPTIONS.crop, Reader.mode, ADDED, os.environ['LATE']\n"
+        "def records(_): return READER.scale, TREE['depth']\n"
     )
     (tmp_path / "other.py").write_text("TRANSFORM = None\ndef read(_): return TRANSFORM\n")
     output = run_script("""
@@ -74,7 +77,9 @@ def test_what_the_trainer_changed_in_modules_reaches_workers_or_is_named(
         recipe.LABELS["cat"] = 0
         for recipe.SIZE in (2, 5):
             print(*loader)
-        other.TRANSFORM = object()
+        recipe.READER.scale, recipe.TREE["depth"] = 7, 8
+        assert list(rankwise.DataLoader([0], num_workers=1, collate_fn=recipe.records)) == [(7, 8)]
+        other.TRANSFORM = lambda sample: sample
         list(rankwise.DataLoader([0], num_workers=1, collate_fn=other.read))
     """)
     assert output.splitlines() == [f"({size}, {{'cat': 0}}, 3, 'b', 4, 'c')" for size in (2, 5)]
@@ -84,7 +89,7 @@ def test_what_the_trainer_changed_in_modules_reaches_workers_or_is_named(
 @pytest.mark.parametrize("tokens", [np.arange(20_000), torch.arange(20_000)])
 def test_views_of_one_array_travel_as_that_array(tokens, pool):
     windows = [tokens[i : i + 1024] for i in range(0, 18_000, 7)]
-    with open(Shipment(windows).write_block(), "rb") as block:
+    with Shipment(windows).write_block() as block:
         assert block.seek(0, os.SEEK_END) < 4 * tokens.nbytes
     (batch,) = DataLoader(windows, 2, sampler=[0, len(windows) - 1], workers=pool)
     assert batch.tolist() == [windows[0].tolist(), windows[-1].tolist()]

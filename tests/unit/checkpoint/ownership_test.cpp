@@ -89,7 +89,7 @@ TEST_F(Owners, AClaimThatIsCutOrClearedCostsNoSave) {
   save(checkpoints, 1);
   fs::remove_all(root_ / "_rankwise");
   save(checkpoints, 2);
-  std::ofstream{root_ / "_rankwise/owner/1"};
+  std::ofstream(root_ / "_rankwise/owner/1").close();
   train({3});
   EXPECT_EQ(latest(), "2/3");
 }

@@ -37,22 +37,6 @@ def wants_fork(context: Any) -> bool:
     return bool(method == "fork")
 
 
-def check_order(work: Any, sampler: Any, batch_sampler: Any, **own_order: object) -> None:
-    """`own_order` has the options that apply only where the loader chooses the samples."""
-    has_sampler, has_batches = sampler is not None, batch_sampler is not None
-    if work.batch_size is None:
-        exclude("batch_size=None", drop_last=work.drop_last, batch_sampler=has_batches)
-    if work.iterable:
-        exclude("an iterable dataset", **own_order, sampler=has_sampler, batch_sampler=has_batches)
-    elif has_batches:
-        sizes = {"batch_size": work.batch_size != 1, "drop_last": work.drop_last}
-        exclude("batch_sampler", **own_order, **sizes, sampler=has_sampler)
-    elif has_sampler:
-        exclude("sampler", **own_order)
-    elif not hasattr(work.dataset, "__len__"):
-        raise ConfigError(f"{type(work.dataset).__name__} needs __len__, or a sampler")
-
-
 def optional_number(name: str, value: object, low: int, high: int) -> int | None:
     return None if value is None else whole_number(name, value, low, high)
 

@@ -45,7 +45,6 @@ class ArrayReducer:
 
     def __init__(self) -> None:
         self.small = SmallArrays()
-        self.has_shared_tensors = False
         self._mapped = MappedArrays()
         self._copied_bytes: collections.Counter[tuple[int, int]] = collections.Counter()
         self._wholes: dict[int, Any] = {}
@@ -77,7 +76,6 @@ class ArrayReducer:
         if is_shared or (
             is_view and self._has_outgrown(storage.data_ptr(), storage.nbytes(), tensor.nbytes)
         ):
-            self.has_shared_tensors |= is_shared
             if storage.data_ptr() not in self._wholes:
                 whole = _SharedStorage(storage) if is_shared else _bytes_of(storage)
                 self._wholes[storage.data_ptr()] = whole

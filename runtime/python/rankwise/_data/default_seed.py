@@ -24,7 +24,7 @@ def note_torch_seed() -> None:
 def _count_calls(torch: Any) -> None:
     """Loaders leave torch's generator where it is, so its state cannot tell of a second seeding."""
     global _is_counting
-    if _is_counting:
+    if _is_counting or isinstance(torch.manual_seed, functools.partial):  # inside a stream
         return
     _is_counting, manual_seed = True, torch.manual_seed
 

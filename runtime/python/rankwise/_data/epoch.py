@@ -19,6 +19,7 @@ class Epoch:
         self._loader = loader
         self._loop: LoaderLoop | None = loop
         self._iteration = loader._iteration
+        self._number = loader._starts
         self._delivered = 0
         self._starts = 1
         self._has_ended = False
@@ -65,8 +66,10 @@ class Epoch:
         loader = self._loader
         if self._has_ended:
             raise StopIteration
-        # Lightning sets the epoch only after it has made the iterator.
-        if self._delivered or loader._retargeted != self._iteration:
-            raise Error("a newer iteration, set_epoch or load_state_dict has ended this one")
+        # Lightning sets the epoch, and scripts resume, only after making the iterator.
+        if self._delivered or loader._starts != self._number:
+            raise Error(
+                "a newer iteration, set_epoch, load_state_dict or resume has ended this one"
+            )
         self._loop = loader._start()
         self._iteration = loader._iteration

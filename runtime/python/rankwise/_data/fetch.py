@@ -9,14 +9,15 @@ from rankwise import _core
 from rankwise._core import LoaderJob
 from rankwise._data.seeding import Generators
 from rankwise._data.stream_fetch import StreamFetcher
+from rankwise._data.stream_randomness import StreamRandomness
 from rankwise._data.work import Work, failure
 
 Fetch = Callable[[LoaderJob, LoaderJob | None], Any]
 """From a job, and the same again if the batch may be built in its memory, to the batch."""
 
 
-def fetcher(work: Work, worker: int) -> Fetch:
-    return StreamFetcher(work, worker).fetch if work.iterable else IndexFetcher(work).fetch
+def fetcher(work: Work, worker: int, randomness: StreamRandomness) -> Fetch:
+    return (StreamFetcher(work, worker, randomness) if work.iterable else IndexFetcher(work)).fetch
 
 
 def _reads_in_bulk(dataset: Any) -> bool:

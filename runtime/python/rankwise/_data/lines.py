@@ -1,8 +1,10 @@
 """Chooses where a loader's batches are made, and how they are read."""
 
+import contextlib
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, BinaryIO
 
 from rankwise import _core
 from rankwise._core import ConfigError, DataError, LoaderPipeline
@@ -11,6 +13,7 @@ from rankwise._data.pool import ForkedPool, WorkerPool
 from rankwise._data.results import read_batch
 from rankwise._data.seeding import generators_kept
 from rankwise._data.shipping import Shipment
+from rankwise._data.stream_randomness import StreamRandomness
 from rankwise._data.work import Work
 from rankwise._state import ProcessState
 
@@ -22,9 +25,6 @@ class Line:
     """From the arrays that the pipeline delivers to the user's batch."""
     take_cause: Callable[[], BaseException | None] = lambda: None
     """The exception behind a DataError, if it was raised in this process."""
-    shipped_digest: int | None = None
-    """Of the Work as the workers got it, if changes to it are being watched for."""
-    shares_tensors: bool = False
 
 
 def is_native(work: Work) -> bool:
@@ -38,74 +38,78 @@ def is_native(work: Work) -> bool:
     )
 
 
-def files_mark(dataset: Any, depth: int = 0) -> int:
-    """Of the native sources in a dataset, also inside a Subset, a ConcatDataset or a blend."""
-    members = getattr(dataset, "__dict__", {})
-    if isinstance(native := members.get("_native"), _core.Dataset):
-        return native.marks()[0]
-    parts = members.get("datasets", members.get("_sources"))
-    inner = parts if isinstance(parts, list) else [members.get("dataset")]
-    marks = [files_mark(part, depth + 1) for part in inner if part is not None and depth < 8]
-    return _core.hash_numbers(marks, 0) if any(marks) else 0
+class Lines:
+    """Opens one loader's lines, each of which gives the workers a fresh copy of the dataset."""
 
+    def __init__(
+        self, pool: WorkerPool | ForkedPool | None, prefetch: int | None, timeout: float | None
+    ) -> None:
+        self.pool = pool
+        self._limits = (prefetch, timeout)
+        self._block: BinaryIO | None = None
+        self._digest = 0
+        self._libraries: list[str] = []
+        self._has_warned = False
 
-@dataclass
-class LineOptions:
-    pool: WorkerPool | ForkedPool | None
-    prefetch: int | None
-    timeout: float | None
-    watches_for_changes: bool
+    def __del__(self) -> None:
+        if self._block:
+            self._block.close()
 
+    def pack(self, work: Work) -> bool:
+        """Call it before `open`. Returns whether the workers' copy is out of date."""
+        if not isinstance(self.pool, WorkerPool) or is_native(work):
+            return False
+        _core.require_may_start_workers()
+        try:
+            shipment = Shipment(work)
+        except ConfigError as error:
+            if self._block is None:
+                raise
+            # Most likely the trainer has read a sample, and so opened a file that workers open too.
+            if not self._has_warned:
+                ProcessState().log("warning", f"workers keep the dataset as it was: {error}")
+            self._has_warned = True
+            return False
+        digest = shipment.digest()
+        if self._block and digest == self._digest:
+            return False
+        with self._block or contextlib.nullcontext():
+            self._block, self._digest = shipment.write_block(), digest
+        self._libraries = shipment.libraries()
+        return True
 
-def open_line(work: Work, options: LineOptions) -> Line:
-    pool, limits = options.pool, (options.prefetch, options.timeout)
-    if is_native(work):
-        native, finish, convert = work.dataset._native, work.dataset._finish_batch, work.batches
+    def open(self, work: Work) -> Line:
+        pool = self.pool
         if pool is None:
-            pipeline = LoaderPipeline.native_inline(native)
-        else:
-            workers = pool.fork(work) if isinstance(pool, ForkedPool) else pool._started()
-            pipeline = LoaderPipeline.native(workers, native, *limits)
-        return Line(pipeline, lambda arrays: convert.from_native(finish(arrays)))
-    if pool is None:
-        producer = _InlineProducer(work)
-        pipeline = LoaderPipeline.python_inline(producer)
-        return Line(pipeline, producer.take_batch, producer.take_cause)
-    if isinstance(pool, ForkedPool):
-        pipeline = LoaderPipeline.python(pool.fork(work), _core.make_shared_memory(), *limits)
-        return Line(pipeline, read_batch, shares_tensors=True)
-    _core.require_may_start_workers()
-    shipment = Shipment(work)
-    workers = pool._started(shipment.libraries())
-    return Line(
-        LoaderPipeline.python(workers, shipment.write_block(), *limits),
-        read_batch,
-        shipped_digest=shipment.digest() if options.watches_for_changes else None,
-        shares_tensors=shipment.has_shared_tensors,
-    )
-
-
-def has_changed(line: Line, work: Work) -> bool:
-    """Whether the workers' copy is out of date."""
-    if line.shipped_digest is None:
-        return False
-    try:
-        return Shipment(work).digest() != line.shipped_digest
-    except ConfigError:
-        # Most likely the trainer has read a sample, and so opened a file that workers open too.
-        line.shipped_digest = None
-        message = (
-            "the dataset can no longer be pickled, so its workers keep the copy that they have"
+            return _inline(work)
+        workers = (
+            pool.fork(work) if isinstance(pool, ForkedPool) else pool._started(self._libraries)
         )
-        ProcessState().log("warning", message)
-        return False
+        if is_native(work):
+            return _native(
+                work, LoaderPipeline.native(workers, work.dataset._native, *self._limits)
+            )
+        block = os.dup(self._block.fileno()) if self._block else _core.make_shared_memory()
+        return Line(LoaderPipeline.python(workers, block, *self._limits), read_batch)
+
+
+def _native(work: Work, pipeline: LoaderPipeline) -> Line:
+    finish, convert = work.dataset._finish_batch, work.batches.from_native
+    return Line(pipeline, lambda arrays: convert(finish(arrays)))
+
+
+def _inline(work: Work) -> Line:
+    if is_native(work):
+        return _native(work, LoaderPipeline.native_inline(work.dataset._native))
+    producer = _InlineProducer(work)
+    return Line(LoaderPipeline.python_inline(producer), producer.take_batch, producer.take_cause)
 
 
 class _InlineProducer:
     """Hands the batch over as it is, so that without workers nothing needs to be picklable."""
 
     def __init__(self, work: Work) -> None:
-        self._fetch = fetcher(work, 0)
+        self._fetch = fetcher(work, 0, StreamRandomness())
         self._batch: Any = None
         self._cause: BaseException | None = None
 

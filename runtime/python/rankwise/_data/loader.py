@@ -11,17 +11,17 @@ from rankwise._core import ConfigError, Error
 from rankwise._data import arguments, lines, samplers
 from rankwise._data.arguments import optional_number, whole_number
 from rankwise._data.collate import NumpyBatches
+from rankwise._data.dataset_marks import files_mark, selection_mark
 from rankwise._data.default_seed import note_torch_seed
 from rankwise._data.epoch import IN_USE, Epoch
 from rankwise._data.feeds import PythonFeed
 from rankwise._data.modules import libraries_behind
+from rankwise._data.order import Order
 from rankwise._data.order_views import BatchSamplerView, SamplerView
 from rankwise._data.pool import ForkedPool, WorkerPool
-from rankwise._data.replicas import note_shared_read, this_replica
-from rankwise._data.sampler_keys import Batched, as_batched
+from rankwise._data.replicas import note_shared_read, require_no_lone_reads, this_replica
 from rankwise._data.sampler_randomness import own_states
 from rankwise._data.stream_fetch import has_own_state
-from rankwise._data.streams import StreamFeed
 from rankwise._data.work import Work
 
 _live: weakref.WeakSet["DataLoader"] = weakref.WeakSet()
@@ -45,7 +45,7 @@ class DataLoader:
 
     _batches = NumpyBatches()
     _suggested_seed: int | None = None
-    _fills_batches = False
+    _keeps_copies = True
     _line: lines.Line
     _feed: _core.LoaderFeed | PythonFeed
 
@@ -70,9 +70,7 @@ class DataLoader:
         persistent_workers: bool | None = None,
         multiprocessing_context: object = None,
     ) -> None:
-        largest = _core.MAX_LOADER_BATCH_SIZE
-        batch_size = optional_number("batch_size", batch_size, 1, largest)
-        self.global_batch_size = optional_number("global_batch_size", global_batch_size, 1, largest)
+        batch_size = optional_number("batch_size", batch_size, 1, _core.MAX_LOADER_BATCH_SIZE)
         self.prefetch_factor = optional_number(
             "prefetch_factor", prefetch_factor, 1, _core.MAX_LOADER_PREFETCH
         )
@@ -87,48 +85,26 @@ class DataLoader:
             worker_init_fn,
             self._batches,
         )
-        arguments.check_order(
-            work,
-            sampler,
-            batch_sampler,
-            shuffle=shuffle,
-            shard=shard,
-            global_batch_size=global_batch_size,
-        )
-        self._sampler: Any = sampler
-        self._batch_sampler = batch_sampler
-        self._keys = (
-            as_batched(batch_sampler)
-            if sampler is None
-            else Batched(sampler, batch_size or 1, work.drop_last)
-        )
-        self._shuffle = bool(shuffle)
-        self._shards = shard is None or bool(shard)
-        self._splits = self._shards and not iterable and self._keys is None
-        self._size = self._measure()
-        if global_batch_size is not None:
-            self._plan()  # refuses a size that does not divide it
+        self._order = order = Order(work, sampler, batch_sampler, shuffle, shard, global_batch_size)
+        self._size = order.dataset_size()
         note_torch_seed()
         seed = optional_number("seed", seed, 0, 2**64 - 1)
         self._cursor = _core.LoaderCursor(
-            self._size,
-            self._shuffle,
-            seed,
-            lines.files_mark(dataset),
-            self._splits,
-            self._suggested_seed,
+            self._size, order.shuffle, seed, files_mark(dataset), order.splits, self._suggested_seed
         )
         forks = arguments.wants_fork(multiprocessing_context)
-        self._pool = self._choose_pool(num_workers, workers, forks)
+        pool = self._choose_pool(num_workers, workers, forks)
+        self._lines = lines.Lines(pool, self.prefetch_factor, self.timeout or None)
         self._watches_dataset = persistent_workers is None
         if persistent_workers is None:
             changes = hasattr(dataset, "set_epoch") or (iterable and has_own_state(dataset))
-            persistent_workers = not (forks or changes)
-        self.persistent_workers = bool(persistent_workers and self._pool)
+            keeps = self._keeps_copies or lines.is_native(work)
+            persistent_workers = keeps and not (forks or changes)
+        self.persistent_workers = bool(persistent_workers and pool)
         self._is_connected = False
         self._lock = threading.Lock()
         self._iteration = 0
-        self._retargeted = -1
+        self._starts = 0
         self.valid = 0
         """How many of the latest batch's first samples are real. The rest are padding."""
         self._adopt_progress()
@@ -140,12 +116,16 @@ class DataLoader:
 
     @property
     def batch_size(self) -> int | None:
-        return self._work.batch_size if self._batch_sampler is None else None
+        return self._work.batch_size if self._order.batch_sampler is None else None
+
+    @property
+    def global_batch_size(self) -> int | None:
+        return self._order.global_batch_size
 
     @property
     def accumulation(self) -> int:
         """Batches in an optimizer step, which is 1 without a `global_batch_size`."""
-        return self._plan().accumulation if self.global_batch_size else 1
+        return self._order.plan().accumulation if self.global_batch_size else 1
 
     @property
     def drop_last(self) -> bool:
@@ -153,12 +133,12 @@ class DataLoader:
 
     @property
     def sampler(self) -> Any:
-        return SamplerView(self) if self._sampler is None else self._sampler
+        return SamplerView(self) if self._order.sampler is None else self._order.sampler
 
     @property
     def batch_sampler(self) -> Any:
         has_view = self.batch_size is not None and not self._work.iterable
-        return BatchSamplerView(self) if has_view else self._batch_sampler
+        return BatchSamplerView(self) if has_view else self._order.batch_sampler
 
     @property
     def collate_fn(self) -> Callable[[Any], Any] | None:
@@ -178,11 +158,11 @@ class DataLoader:
 
     @property
     def num_workers(self) -> int:
-        return len(self._pool or ())
+        return len(self._lines.pool or ())
 
     @property
     def worker_pids(self) -> list[int]:
-        return self._pool.pids if self._pool else []
+        return self._lines.pool.pids if self._lines.pool else []
 
     @property
     def epoch(self) -> int:
@@ -196,17 +176,13 @@ class DataLoader:
 
     def __len__(self) -> int:
         """Batches in a whole epoch."""
-        if self._keys is not None:
-            return len(self._keys)
-        if self._work.iterable:
-            return len(Batched(self.dataset, self.batch_size or 1, self.drop_last))
-        return self._plan().rounds
+        return len(self._order)
 
     def __iter__(self) -> Iterator[Any]:
         """Starts the next epoch or, after `set_epoch` or `load_state_dict`, the one they chose."""
         with self._moving():
-            self._retargeted = -1
             loop = self._start()
+            self._starts += 1
         return Epoch(self, loop)
 
     def set_epoch(self, epoch: int) -> None:
@@ -217,10 +193,9 @@ class DataLoader:
         epoch = whole_number("epoch", epoch, 0, 2**62)
         with self._moving():
             if self._cursor.iterating:
-                self._retargeted = self._iteration
                 self._rewind_sampler()
             self._cursor.set_epoch(epoch)
-        for part in (self._keys, getattr(self._keys, "sampler", None), self.dataset):
+        for part in (self._order.keys, getattr(self._order.keys, "sampler", None), self.dataset):
             if part is not None and hasattr(part, "set_epoch"):
                 part.set_epoch(epoch)
         if hasattr(self.dataset, "set_epoch"):
@@ -236,7 +211,6 @@ class DataLoader:
         """Works at any world size and batch size, with the same length and `shuffle`."""
         with self._moving():
             self._cursor.load_state_dict(dict(state) if isinstance(state, Mapping) else state)
-            self._retargeted = -1
             self._adopt_progress()
 
     def _choose_pool(self, count: int, shared: Any, forks: bool) -> WorkerPool | ForkedPool | None:
@@ -253,32 +227,9 @@ class DataLoader:
             pool._expect(["rankwise._data.worker", "numpy.random", *libraries_behind(homes)])
         return pool
 
-    def _measure(self) -> int | None:
-        has_length = not self._work.iterable and hasattr(self.dataset, "__len__")
-        return len(self.dataset) if has_length else None
-
-    def _plan(self) -> _core.LoaderPlan:
-        return _core.LoaderPlan(
-            len(self.dataset),
-            self.batch_size or 1,
-            self.global_batch_size,
-            self._shuffle,
-            self.drop_last,
-            self._fills_batches,
-            *(this_replica() if self._splits else (0, 1)),
-        )
-
     def _key_batches(self) -> Iterator[list[Any]]:
-        if self._work.iterable:
-            raise TypeError("an iterable dataset has no keys")
-        if self._keys is not None:
-            yield from self._keys
-            return
-        plan, state = self._plan(), self.state_dict()
-        step = plan.round_at(0)
-        while step is not None:
-            yield plan.indices(state["seed"], state["epoch"], step)
-            step = plan.after(step)
+        state = self.state_dict()
+        yield from self._order.key_batches(state["seed"], state["epoch"])
 
     def _start(self) -> _core.LoaderLoop:
         note_torch_seed()
@@ -299,54 +250,50 @@ class DataLoader:
     def _is_up_to_date(self) -> bool:
         return (
             self._is_connected
-            and (self._measure(), this_replica()) == (self._size, self._replica)
-            and (self.persistent_workers or self._pool is None)
-            and not lines.has_changed(self._line, self._work)
+            and (self._order.dataset_size(), this_replica()) == (self._size, self._replica)
+            and (self.persistent_workers or self._lines.pool is None)
+            and not (self._watches_dataset and self._lines.pack(self._work))
         )
 
     def _connect(self) -> None:
-        work, cursor = self._work, self._cursor
+        work, order, cursor = self._work, self._order, self._cursor
         if hasattr(self, "_line"):
             self._line.pipeline.cancel()
         self._is_connected = False
-        self._size, self._replica = self._measure(), this_replica()
-        work.replica = self._replica[0] if self._shards or work.iterable else 0
-        cursor.set_dataset(self._size, lines.files_mark(self.dataset))
+        self._size, self._replica = order.dataset_size(), this_replica()
+        work.replica = self._replica[0] if order.shards or work.iterable else 0
+        is_shared = order.splits and self._replica[1] > 1
+        self._selection = selection_mark(self.dataset) if is_shared else 0
+        cursor.set_dataset(self._size, files_mark(self.dataset), self._selection)
+        self._lines.pack(work)
         line = self._open_line()
-        if work.iterable:
-            self._feed = StreamFeed(cursor, line.pipeline, self.num_workers)
-        elif self._keys is not None:
-            native_size = self._size if lines.is_native(work) else None
-            self._feed = samplers.SamplerFeed(cursor, line.pipeline, self._keys, native_size)
-        else:
-            runs_ahead = self.persistent_workers and not line.shares_tensors
-            self._feed = _core.LoaderFeed(self._plan(), cursor, line.pipeline, runs_ahead)
+        self._feed = order.feed(cursor, line.pipeline, self.num_workers, self.persistent_workers)
         self._line, self._is_connected = line, True
 
     def _open_line(self) -> lines.Line:
-        watches = self._watches_dataset and self.persistent_workers
-        options = lines.LineOptions(self._pool, self.prefetch_factor, self.timeout or None, watches)
-        return lines.open_line(self._work, options)
+        return self._lines.open(self._work)
 
     def _note_pass(self) -> None:
-        if self._splits and self._size is not None:
-            note_shared_read(self._size, self._shuffle, self._cursor.seed)
+        require_no_lone_reads()
+        if self._order.splits and self._size is not None:
+            seed = self._cursor.seed if self._order.shuffle else None
+            note_shared_read(self._size, seed, self._selection)
 
     def _rewind_sampler(self) -> None:
         """An iteration that is set to another epoch before its first batch has drawn nothing."""
         if isinstance(self._feed, samplers.SamplerFeed) and self._cursor.batches_delivered == 0:
-            samplers.adopt_generators(self._keys, self._feed.progress())
+            samplers.adopt_generators(self._order.keys, self._feed.progress())
 
     def _describe_progress(self) -> None:
         if self._cursor.iterating and isinstance(self._feed, PythonFeed):
             self._cursor.describe_progress(self._feed.progress())
         else:
-            generators = samplers.describe_generators(own_states(self._keys))
+            generators = samplers.describe_generators(own_states(self._order.keys))
             self._cursor.describe_progress(generators or None)
 
     def _adopt_progress(self) -> None:
         """Now, so that a program can still seed its sampler afresh for the epoch."""
-        samplers.adopt_generators(self._keys, self._cursor.progress() or {})
+        samplers.adopt_generators(self._order.keys, self._cursor.progress() or {})
 
     @contextmanager
     def _moving(self) -> Iterator[None]:
@@ -367,5 +314,8 @@ def describe_all_progress() -> None:
 
 
 def adopt_all_progress() -> None:
+    """After a checkpoint has given them theirs."""
     for loader in list(_live):
         loader._adopt_progress()
+        if loader._cursor.was_just_loaded:
+            loader._iteration += 1

@@ -42,30 +42,48 @@ def this_replica() -> tuple[int, int]:
     )
 
 
-def note_shared_read(samples: int, shuffle: bool, seed: int) -> None:
-    """For a loader that shards, once it is past its first batch."""
+def note_shared_read(samples: int, seed: int | None, selection: int) -> None:
+    """For a loader that shards, once it is past its first batch. `seed` is that of a shuffle."""
     if torch_group() is None or (replica := this_replica())[1] == 1:
         return
-    if complaints := _complaints(PATIENCE_SECONDS):
-        raise ConfigError(complaints[0])
-    key = f"rankwise/loaders/{ProcessState().attempt}/{samples}/{shuffle}"
+    key = f"rankwise/loaders/{ProcessState().attempt}/{samples}/{seed is None}"
+    other = (replica[0] + 1) % replica[1]
     if key in _noted:
+        # A second pass, while another replica has not begun its first.
+        while f"{key}/{other}" in _read_alone:
+            require_no_lone_reads()
+            time.sleep(0.01)
         return
     _noted.add(key)
-    first_seed = int(_store().compare_set(f"{key}/seed", "", str(seed)))
     _store().add(f"{key}/{replica[0]}", 1)
-    if shuffle and first_seed != seed:
+    if selection and _first_to_say(f"{key}/selection", selection) != selection:
+        raise ConfigError(
+            f"ranks have different datasets of {samples} samples, of which each reads only a "
+            "slice; give every rank the same, or give shard=False to a loader over its own part"
+        )
+    if seed is not None and (first_seed := _first_to_say(f"{key}/seed", seed)) != seed:
         raise ConfigError(
             f"ranks shuffle a dataset of {samples} samples differently, so their slices overlap: "
             f"this one has the seed {seed}, and another {first_seed}. Give every rank's set_seed, "
             "or its loader, the same seed"
         )
-    other = (replica[0] + 1) % replica[1]
     _read_alone[f"{key}/{other}"] = (
         time.monotonic(),
         f"replica {replica[0]} has read its slice of a dataset of {samples} samples, but replica "
-        f"{other} has not read its own; give shard=False to a loader that only some ranks use",
+        f"{other} has not read its own; give shard=False to a loader that only some ranks use, or "
+        "whose dataset is a rank's own part",
     )
+
+
+def require_no_lone_reads() -> None:
+    if torch_group() is None:
+        _read_alone.clear()
+    elif complaints := _complaints(PATIENCE_SECONDS):
+        raise ConfigError(complaints[0])
+
+
+def _first_to_say(key: str, number: int) -> int:
+    return int(_store().compare_set(key, "", str(number)))
 
 
 def _complaints(age: float) -> list[str]:

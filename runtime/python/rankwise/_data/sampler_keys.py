@@ -15,22 +15,27 @@ from rankwise._core import DataError
 
 
 class Batched:
-    """A sampler's keys, in lists."""
+    """A sampler's keys, in lists. `shape` has a `batch_size` and `drop_last`, which may change."""
 
-    def __init__(self, sampler: Any, size: int, drop_last: bool) -> None:
+    def __init__(self, sampler: Any, shape: Any) -> None:
         self.sampler = sampler
-        self._size = size
-        self._least = size if drop_last else 1
+        self._shape = shape
 
     def __len__(self) -> int:
-        return (len(self.sampler) + self._size - self._least) // self._size
+        size, least = self._sizes()
+        return (len(self.sampler) + size - least) // size
 
     def __iter__(self) -> Iterator[list[Any]]:
         return self.of(keys_of(self.sampler))
 
     def of(self, keys: Iterator[Any]) -> Iterator[list[Any]]:
-        while len(batch := list(itertools.islice(keys, self._size))) >= self._least:
+        size, least = self._sizes()
+        while len(batch := list(itertools.islice(keys, size))) >= least:
             yield batch
+
+    def _sizes(self) -> tuple[int, int]:
+        size = self._shape.batch_size or 1
+        return size, size if self._shape.drop_last else 1
 
 
 def keys_of(sampler: Iterable[Any]) -> Iterator[Any]:
@@ -42,7 +47,7 @@ def as_batched(batch_sampler: Any) -> Any:
     """torch's plain BatchSampler is no more than its sampler, which can then be resumed by key."""
     torch_data = sys.modules.get("torch.utils.data")
     if torch_data and type(batch_sampler) is torch_data.BatchSampler:
-        return Batched(batch_sampler.sampler, batch_sampler.batch_size, batch_sampler.drop_last)
+        return Batched(batch_sampler.sampler, batch_sampler)
     return batch_sampler
 
 

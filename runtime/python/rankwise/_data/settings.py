@@ -7,7 +7,9 @@ first case, which is certain if the module's source gives it one literal value.
 
 import argparse
 import ast
+import contextlib
 import dataclasses
+import enum
 import functools
 import inspect
 import pathlib
@@ -17,8 +19,8 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from rankwise._data.modules import globals_of, own_modules
-from rankwise._import_hook import after_import
+from rankwise._data.modules import globals_of, is_own, own_modules
+from rankwise._import_hook import when_imported
 from rankwise._state import ProcessState
 
 # Libraries that are configured by assigning to upper-case globals.
@@ -27,10 +29,11 @@ _SCALARS = (bool, int, float, type(None))
 _LEAVES = {*_SCALARS, str, bytes, pathlib.PosixPath}
 
 Settings = dict[tuple[str, ...], bytes | str]
-"""For the path to each global or class attribute: its pickle, or else the name of its type."""
+"""For the path to each global or class attribute: its pickle, or else what it is."""
 
 _MISSING = object()
 _waiting: dict[str, Settings] = {}
+_warned: set[object] = set()
 
 
 def collect_settings() -> dict[str, Settings]:
@@ -46,7 +49,7 @@ def collect_settings() -> dict[str, Settings]:
 def adopt_settings(settings: dict[str, Settings]) -> None:
     _waiting.update(settings)
     for name in settings:
-        _adopter(name)() if name in sys.modules else after_import(name, _adopter(name))
+        when_imported(name, _adopter(name))
 
 
 def _own_settings(scope: Any, module: str, *path: str) -> Iterator[Any]:
@@ -56,19 +59,32 @@ def _own_settings(scope: Any, module: str, *path: str) -> Iterator[Any]:
         if isinstance(value, type):
             if value.__module__ == module and not path:
                 yield from _own_settings(vars(value), module, name)
-        elif not isinstance(value, types.ModuleType | types.FunctionType):
-            yield (*path, name), pickle.dumps(value) if _is_data(value) else type(value).__name__
+        elif isinstance(value, types.FunctionType):
+            yield (*path, name), f"{value.__module__}.{value.__qualname__}"
+        elif not isinstance(value, types.ModuleType):
+            yield (*path, name), _pickled(value) or type(value).__name__
 
 
 def _is_record(value: object) -> bool:
-    is_dataclass = dataclasses.is_dataclass(type(value)) and hasattr(value, "__dict__")
-    return is_dataclass or type(value) in (argparse.Namespace, types.SimpleNamespace)
+    """Such as configurations are kept in."""
+    kind = type(value)
+    if not hasattr(value, "__dict__") or callable(value) or isinstance(value, enum.Enum):
+        return False
+    is_known = kind in (argparse.Namespace, types.SimpleNamespace) or dataclasses.is_dataclass(kind)
+    return is_known or isinstance(value, dict) or is_own(kind.__module__)
+
+
+def _pickled(value: object) -> bytes | None:
+    with contextlib.suppress(Exception):  # a record may have its own idea of pickling
+        return pickle.dumps(value) if _is_data(value) else None
+    return None
 
 
 def _is_data(value: Any, depth: int = 0) -> bool:
     if _is_record(value):
         is_named = "<" not in type(value).__qualname__ and type(value).__module__ != "__main__"
-        return is_named and _is_data(vars(value), depth)
+        entries = dict(value) if isinstance(value, dict) else {}
+        return is_named and _is_data([vars(value), entries], depth)
     if type(value) not in (dict, list, tuple, set, frozenset):
         return type(value) in _LEAVES
     items = [*value, *value.values()] if type(value) is dict else value
@@ -89,9 +105,10 @@ def _adopt(name: str) -> None:
     # With an object missing, a flag that says it was made must not travel either.
     lost = [path for path, value in changed.items() if isinstance(value, str)]
     for path, pickled in changed.items():
-        if isinstance(pickled, bytes) and not _take_over(module, path, pickle.loads(pickled), lost):
+        if isinstance(pickled, bytes) and not _take_over(module, path, pickled, lost):
             lost.append(path)
-    if lost:
+    if lost and (name, *lost) not in _warned:
+        _warned.add((name, *lost))
         names = ", ".join(".".join((name, *path)) for path in lost[:5])
         message = (
             f"workers import {name} afresh, and find other values than the trainer's in {names}; "
@@ -100,13 +117,19 @@ def _adopt(name: str) -> None:
         ProcessState().log("warning", message)
 
 
-def _take_over(module: Any, path: tuple[str, ...], value: Any, lost: list[Any]) -> bool:
+def _take_over(module: Any, path: tuple[str, ...], pickled: bytes, lost: list[Any]) -> bool:
+    try:
+        value = pickle.loads(pickled)
+    except Exception:  # its class is in a module that is still being imported
+        return False
     owner = getattr(module, path[0], module) if len(path) > 1 else module
     present = vars(owner).get(path[-1], _MISSING)
     if _are_equal(present, value):
         return True
     if _is_record(present) and type(present) is type(value):
         vars(present).update(vars(value))
+        if isinstance(present, dict):
+            dict.update(present, value)
         return True
     if lost and type(value) is bool:
         return False

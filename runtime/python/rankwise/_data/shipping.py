@@ -15,7 +15,7 @@ import sys
 import types
 import weakref
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, BinaryIO
 
 import cloudpickle
 import numpy as np
@@ -135,7 +135,6 @@ class Shipment:
             memoryview(pickle.dumps(surroundings.trainers_surroundings())),
         ]
         self._modules = pickler.modules
-        self.has_shared_tensors = pickler.arrays.has_shared_tensors
 
     def libraries(self) -> list[str]:
         return libraries_behind(self._modules)
@@ -143,8 +142,8 @@ class Shipment:
     def digest(self) -> int:
         return functools.reduce(lambda hashed, part: _core.hash_bytes(part, hashed), self._parts, 0)
 
-    def write_block(self) -> int:
-        """A descriptor, for the caller to close."""
+    def write_block(self) -> BinaryIO:
+        """For the caller to close."""
         places = []
         with open(_core.make_shared_memory(), "wb") as block:
             for part in self._parts:
@@ -153,7 +152,7 @@ class Shipment:
                 block.write(part)
             table = pickle.dumps(places)
             block.write(table + len(table).to_bytes(8, "little"))
-            return os.dup(block.fileno())
+            return open(os.dup(block.fileno()), "rb", buffering=0)
 
 
 def map_block(descriptor: int) -> mmap.mmap:

@@ -14,7 +14,7 @@ import numpy as np
 from rankwise import _core
 from rankwise._core import LoaderJob
 from rankwise._data import datapipes
-from rankwise._data.seeding import Generators
+from rankwise._data.stream_randomness import StreamRandomness, positions
 from rankwise._data.tensors import is_tensor
 from rankwise._data.work import Work, failure
 from rankwise._state import ProcessState, describe_error
@@ -30,6 +30,8 @@ class Mark(NamedTuple):
     digest: int = 0
     """Of all its samples, in order."""
     has_ended: bool = False
+    draws_as_it_goes: bool = False
+    """From the global generators, after its first sample."""
     state: bytes = b""
     """The dataset's own, pickled."""
 
@@ -78,22 +80,24 @@ def digest_of(value: Any, digest: int, depth: int = 0) -> int:
 
 
 class StreamFetcher:
-    """A task's details are the pass, the number of a batch, and the last Mark that was delivered.
+    """A task's details are the pass, the number of a batch, the last Mark that was delivered, and
+    whether the epoch is that of a state of version 1.
 
     The batch's first array is its number of samples, the digest before them, and the Mark after. A
     task with no number asks only to go to its Mark.
     """
 
-    def __init__(self, work: Work, worker: int) -> None:
-        self._work, self._worker = work, worker
+    def __init__(self, work: Work, worker: int, randomness: StreamRandomness) -> None:
+        """`randomness` has seen `worker_init_fn`."""
+        self._work, self._worker, self._randomness = work, worker, randomness
         self._has_state = has_own_state(work.dataset)
         self._pass = -1
         self._iterator: Iterator[Any] | None = None
         self._batches = self._samples = self._digest = 0
-        self._has_ended = False
+        self._has_ended = self._draws_as_it_goes = self._is_upgraded = False
 
     def fetch(self, job: LoaderJob, slot: LoaderJob | None) -> Any:
-        this_pass, number, delivered = marshal.loads(job.details)
+        this_pass, number, delivered, self._is_upgraded = marshal.loads(job.details)
         work, wanted = self._work, self._work.batch_size or 1
         try:
             if this_pass != self._pass:
@@ -105,39 +109,60 @@ class StreamFetcher:
             before = self._digest
             samples = [] if number is None else self._draw(job, wanted)
             count = 0 if work.drop_last and len(samples) < wanted else len(samples)
-            state = self._own_state() if count else b""
-            mark = (self._batches, self._samples, self._digest, self._has_ended, state)
-            job.store(marshal.dumps((count, before, mark)))
+            job.store(marshal.dumps((count, before, tuple(self._mark(with_state=count > 0)))))
             return work.collate(samples, slot) if count else None
         except (Exception, SystemExit) as error:
             what = "resuming" if number is None else f"batch {number} of"
             raise failure(f"{what} worker {self._worker}'s iterator") from error
 
+    def _mark(self, with_state: bool) -> Mark:
+        counts = (self._batches, self._samples, self._digest)
+        state = self._own_state() if with_state else b""
+        return Mark(*counts, self._has_ended, self._draws_as_it_goes, state)
+
     def _go_to(self, job: LoaderJob, mark: Mark) -> None:
+        self._randomness.begin_pass()
         self._iterator, self._has_ended = None, False
         self._batches = self._samples = self._digest = 0
+        self._draws_as_it_goes = mark.draws_as_it_goes
         if mark.state and self._has_state:
             self._work.dataset.load_state_dict(pickle.loads(mark.state))
             self._samples, self._digest = mark.samples, mark.digest
-        while self._samples < mark.samples and self._batches <= mark.batches + mark.samples:
-            with contextlib.suppress(
-                Exception
-            ):  # it failed the first time too, or the digest tells
-                self._draw(job, min(self._work.batch_size or 1, mark.samples - self._samples))
-            if self._has_ended:
+        while self._samples < mark.samples and not self._has_ended:
+            if self._batches > mark.batches + mark.samples:
                 break
+            # Either it failed the first time too, or the digest will tell.
+            with contextlib.suppress(Exception):
+                self._draw(job, min(self._work.batch_size or 1, mark.samples - self._samples))
         self._batches = mark.batches
 
     def _draw(self, job: LoaderJob, count: int) -> list[Any]:
-        work, samples = self._work, list[Any]()
-        ids = [work.replica, self._worker, self._batches]
-        self._batches += 1
-        Generators().seed(_core.batch_seeds(job.seed, job.epoch, ids))
+        # A dataset that drew only as it began, as for a shuffle, must draw the same after a resume.
         is_first = self._iterator is None
-        if self._iterator is None:
-            self._iterator = iter(())  # in case the next lines raise
-            datapipes.begin_pass(work.dataset, _core.batch_seeds(job.seed, job.epoch, [])[0])
-            self._iterator = iter(work.dataset)
+        number = 0 if is_first and not self._draws_as_it_goes else self._batches
+        seeds = _core.batch_seeds(job.seed, job.epoch, [self._work.replica, self._worker, number])
+        self._batches += 1
+        with self._randomness.seeded(seeds, follows_dataset=not self._is_upgraded):
+            samples = self._begin(job) if is_first else []
+            watches = self._has_state and not self._draws_as_it_goes
+            before = watches and positions()
+            samples += self._take(count - len(samples))
+            self._draws_as_it_goes |= watches and before != positions()
+        return samples
+
+    def _begin(self, job: LoaderJob) -> list[Any]:
+        dataset = self._work.dataset
+        self._iterator = iter(())  # in case the next lines raise
+        datapipes.begin_pass(dataset, _core.batch_seeds(job.seed, job.epoch, [])[0])
+        self._iterator = iter(dataset)
+        samples = self._take(1)
+        if self._has_state and hasattr(dataset, "_starting_state_dict"):
+            dataset.load_state_dict(None)  # or Hugging Face's would begin every pass there
+        return samples
+
+    def _take(self, count: int) -> list[Any]:
+        assert self._iterator is not None
+        samples: list[Any] = []
         # Not by islice or a for loop, which would call __iter__ again.
         while len(samples) < count and not self._has_ended:
             sample = next(self._iterator, _END)
@@ -146,8 +171,6 @@ class StreamFetcher:
                 samples.append(sample)
                 self._samples += 1
                 self._digest = digest_of(sample, self._digest)
-        if is_first and self._has_state and hasattr(work.dataset, "_starting_state_dict"):
-            work.dataset.load_state_dict(None)  # or Hugging Face's would begin every pass there
         return samples
 
     def _own_state(self) -> bytes:

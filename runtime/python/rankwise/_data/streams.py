@@ -79,7 +79,9 @@ class StreamFeed(PythonFeed):
             return None
 
     def _submit(self, worker: int, number: int | None) -> None:
-        details = marshal.dumps((self._pass, number, tuple(self._marks[worker])))
+        details = marshal.dumps(
+            (self._pass, number, tuple(self._marks[worker]), self._cursor.is_upgraded_epoch)
+        )
         self._pipeline.submit(self._cursor, [], details, worker)
         self._turns.append(worker)
 

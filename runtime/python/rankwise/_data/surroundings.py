@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from rankwise import _core
 from rankwise._data.replicas import torch_group
 from rankwise._data.settings import Settings, adopt_settings, collect_settings
-from rankwise._import_hook import after_import
+from rankwise._import_hook import when_imported
 from rankwise._template import adopt_environment
 
 
@@ -43,7 +43,7 @@ def adopt(surroundings: Surroundings) -> None:
     os.chdir(surroundings.folder)
     adopt_environment(surroundings.environment)
     adopt_settings(surroundings.settings)
-    _adopt_in_torch() if "torch" in sys.modules else after_import("torch", _adopt_in_torch)
+    when_imported("torch", _adopt_in_torch)
 
 
 def _adopt_in_torch() -> None:

@@ -12,11 +12,11 @@ from rankwise import _core
 from rankwise._core import DataError
 from rankwise._data.fetch import fetcher
 from rankwise._data.results import write_batch
-from rankwise._data.seeding import Generators, torch_generator
 from rankwise._data.shipping import map_block, unpack
+from rankwise._data.stream_randomness import StreamRandomness
 from rankwise._data.work import Work, failure
 from rankwise._data.worker_info import WorkerInfo, get_worker_info, set_worker_info
-from rankwise._import_hook import after_import
+from rankwise._import_hook import when_imported
 
 _ADVICE = (
     "If that works with num_workers=0, it may need more of the trainer's process than travels to a "
@@ -35,10 +35,7 @@ def inherit(work: Work) -> None:
 
 
 def open_producer(descriptor: int, index: int, count: int) -> Callable[[_core.LoaderJob], None]:
-    if torch_generator():
-        _set_up_torch()
-    else:
-        after_import("torch", _set_up_torch)
+    when_imported("torch", _set_up_torch)
     if _inherited:
         return _Producer(_inherited[0], None, None, index, count).produce
     try:
@@ -63,7 +60,8 @@ class _Producer:
         self._classes = classes
         self._index = index
         self._count = count
-        self._fetch = fetcher(work, index)
+        self._randomness = StreamRandomness()
+        self._fetch = fetcher(work, index, self._randomness)
         self._initialised = work.worker_init_fn is None
         self._info: tuple[tuple[int, int], WorkerInfo] | None = None
 
@@ -98,9 +96,10 @@ class _Producer:
     def _initialise(self, job: _core.LoaderJob) -> None:
         work = self._work
         assert work.worker_init_fn is not None
-        Generators().seed(_core.batch_seeds(job.seed, job.epoch, [work.replica, self._index]))
+        seeds = _core.batch_seeds(job.seed, job.epoch, [work.replica, self._index])
         try:
-            work.worker_init_fn(self._index)
+            with self._randomness.seeded(seeds):
+                work.worker_init_fn(self._index)
         except (Exception, SystemExit) as error:
             raise failure("worker_init_fn") from error
         self._initialised = True

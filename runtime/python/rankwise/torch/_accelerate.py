@@ -9,13 +9,12 @@ import torch
 
 from rankwise._data.pool import ForkedPool
 from rankwise._data.replicas import this_replica
-from rankwise._import_hook import after_import
+from rankwise._import_hook import when_imported
 from rankwise.torch._loader import DataLoader
 
 
 def install() -> None:
-    name = "accelerate.accelerator"
-    _patch() if name in sys.modules else after_import(name, _patch)
+    when_imported("accelerate.accelerator", _patch)
 
 
 def _patch() -> None:
@@ -34,7 +33,7 @@ def _patch() -> None:
     ) -> Any:
         if not issubclass(type(data_loader), DataLoader):
             return prepare_loader(self, data_loader, device_placement, *more, **named)
-        if data_loader._splits and not self.split_batches:
+        if data_loader._order.splits and not self.split_batches:
             places = self.device_placement if device_placement is None else device_placement
             return _prepared_type()(data_loader, self.device if places else None)
         return _on_our_workers(
@@ -54,7 +53,7 @@ def _prepared_type() -> type:
         rng_types = synchronized_generator = None
 
         def __init__(self, loader: DataLoader, device: torch.device | None) -> None:
-            loader._fills_batches, loader._is_connected = True, False
+            loader._order.fills_batches, loader._is_connected = True, False
             self.base_dataloader, self.device = loader, device
             self.gradient_state = accelerate.state.GradientState()
             self._drop_last, self._is_accelerate_prepared = loader.drop_last, True
@@ -82,10 +81,10 @@ def _prepared_type() -> type:
 
 def _twin(loader: DataLoader) -> Any:
     """torch's loader over the whole of the data, for accelerate to divide."""
-    order: dict[str, Any] = {"batch_sampler": loader._batch_sampler}
-    if loader._batch_sampler is None:
+    order: dict[str, Any] = {"batch_sampler": loader._order.batch_sampler}
+    if loader._order.batch_sampler is None:
         order = {"batch_size": loader.batch_size, "drop_last": loader.drop_last}
-        order |= {"sampler": loader._sampler, "shuffle": loader._shuffle or None}
+        order |= {"sampler": loader._order.sampler, "shuffle": loader._order.shuffle or None}
     return torch.utils.data.DataLoader(loader.dataset, collate_fn=loader.collate_fn, **order)
 
 
@@ -97,7 +96,7 @@ def _on_our_workers(prepared: Any, original: DataLoader) -> Any:
         order = {"batch_size": None, "sampler": base.sampler}
     else:
         order = {"batch_sampler": base.batch_sampler}
-    forks = isinstance(original._pool, ForkedPool)
+    forks = isinstance(original._lines.pool, ForkedPool)
     ours = DataLoader(
         base.dataset,
         collate_fn=original.collate_fn,
@@ -108,7 +107,7 @@ def _on_our_workers(prepared: Any, original: DataLoader) -> Any:
         **(
             {"num_workers": original.num_workers, "multiprocessing_context": "fork"}
             if forks
-            else {"workers": original._pool}
+            else {"workers": original._lines.pool}
         ),
         **order,
     )

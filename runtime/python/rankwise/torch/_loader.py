@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from types import GenericAlias
 from typing import Any
@@ -14,17 +15,20 @@ from rankwise._data.arguments import is_iterable_dataset
 from rankwise._data.lines import Line
 from rankwise._data.replicas import this_replica
 from rankwise.torch._collate import TorchBatches
-from rankwise.torch._pinning import Pinner
+from rankwise.torch._pinning import Pinner, pinning_thread
 
 
 class DataLoader(_data.DataLoader):
     """rankwise.DataLoader with the arguments of torch.utils.data.DataLoader, giving tensors.
 
-    `pin_memory_device` and `in_order` have no effect: memory is pinned for the current GPU, and
-    batches always come in order.
+    As with torch's, each epoch begins with a fresh copy of the dataset, unless `persistent_workers`
+    is True. `pin_memory_device` and `in_order` have no effect: memory is pinned for the current
+    GPU, and batches always come in order.
     """
 
     _batches = TorchBatches()
+    _keeps_copies = False
+    _pinning: ThreadPoolExecutor | None = None
     __class_getitem__: Any = classmethod(GenericAlias)  # annotations say DataLoader[Sample]
 
     def __init__(
@@ -81,7 +85,10 @@ class DataLoader(_data.DataLoader):
 
     def _open_line(self) -> Line:
         line = super()._open_line()
-        return replace(line, read=Pinner(line, self._cursor).read) if self.pin_memory else line
+        if not self.pin_memory:
+            return line
+        self._pinning = self._pinning or pinning_thread()
+        return replace(line, read=Pinner(line, self._cursor, self._pinning).read)
 
 
 def _seed_of(generator: torch.Generator, shards: bool) -> int | None:

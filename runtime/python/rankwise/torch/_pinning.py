@@ -17,6 +17,12 @@ def _address(arrays: Any) -> int:
     return int(last.__array_interface__["data"][0])
 
 
+def pinning_thread() -> ThreadPoolExecutor:
+    # A thread on the default device would open a context on another rank's GPU.
+    device = torch.cuda.current_device()
+    return ThreadPoolExecutor(1, "rankwise-pin", torch.cuda.set_device, (device,))
+
+
 class Pinner:
     """Pinned memory comes from torch's allocator, which knows when a GPU has finished reading it.
 
@@ -24,12 +30,10 @@ class Pinner:
     non-blocking transfer.
     """
 
-    def __init__(self, line: Line, cursor: LoaderCursor) -> None:
+    def __init__(self, line: Line, cursor: LoaderCursor, thread: ThreadPoolExecutor) -> None:
         self._line = line
         self._cursor = cursor
-        # A thread on the default device would open a context on another rank's GPU.
-        device = torch.cuda.current_device()
-        self._thread = ThreadPoolExecutor(1, "rankwise-pin", torch.cuda.set_device, (device,))
+        self._thread = thread
         self._ahead: tuple[Any, Future[Any]] | None = None
 
     def read(self, arrays: Any) -> Any:
