@@ -1,6 +1,7 @@
 """The processes of a local cluster, seen from outside so that tests can kill or freeze them."""
 
 import contextlib
+import struct
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,14 +31,29 @@ def processes_of_pod(cluster, pod):
     return [p for p in processes(cluster) if f"pod{pod['metadata']['uid']}/" in p.cgroups]
 
 
+def ranks_of_job(namespace, job):
+    """Pids by rank, which a heartbeat page tells also where ranks were forked."""
+    found = {}
+    for process in _processes_of_job(namespace, job):
+        with contextlib.suppress(OSError):
+            for mapping in Path(f"/proc/{process.pid}/map_files").iterdir():
+                if "rankwise-heartbeat" in mapping.readlink().name:
+                    found[struct.unpack_from("8xq", mapping.read_bytes())[0]] = process.pid
+    return found
+
+
 def workers_of_job(namespace, job):
-    """Loader workers by rank. Each one's parent is that rank, also when ranks were forked."""
-    return {
-        int(process.variables["RANK"]): process
-        for pod in namespace.pods(job)
-        for process in processes_of_pod(namespace.cluster, pod)
-        if process.variables.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    """Pids of Python loader workers: without GPUs, like the template that they fork from."""
+    hidden = {
+        process.pid: process.parent
+        for process in _processes_of_job(namespace, job)
+        if process.variables.get("CUDA_VISIBLE_DEVICES") == ""
     }
+    return sorted(pid for pid in hidden.keys() - hidden.values() if hidden[pid] in hidden)
+
+
+def _processes_of_job(namespace, job):
+    return [p for pod in namespace.pods(job) for p in processes_of_pod(namespace.cluster, pod)]
 
 
 def _read(folder, cgroups):

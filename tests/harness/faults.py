@@ -6,7 +6,7 @@ import signal
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from harness.cluster_processes import processes, processes_of_pod, workers_of_job
+from harness.cluster_processes import processes, processes_of_pod, ranks_of_job, workers_of_job
 from harness.waiting import wait_until
 
 
@@ -26,11 +26,6 @@ def operator_process(cluster):
 
     # The kubelet waits longer each time that a container dies.
     return wait_until(running, timeout=330)[0]
-
-
-def _worker(job, rng):
-    workers = wait_until(lambda: workers_of_job(job.namespace, job.name))
-    return workers[rng.choice(sorted(workers))]
 
 
 def _pod(job, rng):
@@ -59,11 +54,12 @@ def _signal(find_pid, number):
 
 
 def _rank_pid(job, rng):
-    return _worker(job, rng).parent
+    ranks = wait_until(lambda: ranks_of_job(job.namespace, job.name))
+    return ranks[rng.choice(sorted(ranks))]
 
 
 def _worker_pid(job, rng):
-    return _worker(job, rng).pid
+    return rng.choice(wait_until(lambda: workers_of_job(job.namespace, job.name)))
 
 
 def _delete_pod(job, rng):

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 import yaml
-from harness.cluster_processes import workers_of_job
+from harness.cluster_processes import ranks_of_job
 from harness.host_pods import host_pod_spec
 from harness.paths import REPO
 from harness.waiting import wait_until
@@ -48,7 +48,7 @@ def finish(namespace, name):
 def rank_after_a_save(namespace, name, checkpoints, run, rank):
     """The pid of `rank`, once that run or a later one has saved."""
     wait_until(lambda: rankwise.Checkpoints.find_latest(checkpoints), lambda c: c and c.run >= run)
-    return workers_of_job(namespace, name)[rank].parent
+    return ranks_of_job(namespace, name)[rank]
 
 
 def test_a_stock_ddp_script_trains_one_model_on_four_ranks(namespace):
