@@ -5,11 +5,12 @@
 
 #include <algorithm>
 #include <cctype>
-#include <filesystem>
+#include <cstdlib>
 #include <sstream>
 
 #include "agent/flags.h"
 #include "base/environment.h"
+#include "base/gpus.h"
 
 namespace rankwise::agent {
 namespace {
@@ -23,10 +24,11 @@ bool is_on_path(const std::string& program) {
 }
 
 // An index or a UUID, unlike -1 or Slurm's NoDevFiles.
-bool names_a_gpu(const std::string& entry) {
+bool names_a_gpu(const std::string& entry, int present) {
   std::string word;
   std::istringstream(entry) >> word;
-  return (word[0] >= '0' && word[0] <= '9') || word.starts_with("GPU-") || word.starts_with("MIG-");
+  if (word.starts_with("GPU-") || word.starts_with("MIG-")) return present > 0;
+  return std::isdigit(word[0]) != 0 && std::strtol(word.c_str(), nullptr, 10) < present;
 }
 
 }  // namespace
@@ -51,18 +53,15 @@ int cpu_count() {
 }
 
 int gpu_count() {
-  if (const auto visible = get_variable("CUDA_VISIBLE_DEVICES")) {
-    // CUDA ignores the list from its first invalid entry on.
-    const std::vector<std::string> entries = split_at_commas(*visible);
-    return static_cast<int>(std::ranges::find_if_not(entries, names_a_gpu) - entries.begin());
-  }
-  int count = 0;
-  std::error_code ignored;
-  for (const auto& entry : std::filesystem::directory_iterator("/dev", ignored)) {
-    const std::string name = entry.path().filename();
-    if (name.starts_with("nvidia") && std::isdigit(name[6]) != 0) ++count;
-  }
-  return count;
+  const int present = count_gpu_files();
+  const auto visible = get_variable("CUDA_VISIBLE_DEVICES");
+  if (!visible) return present;
+  // Under WSL, one device file stands for any number of GPUs.
+  const int most = ::access("/dev/dxg", F_OK) == 0 ? launcher::kMaxProcessesPerNode : present;
+  // CUDA ignores the list from its first invalid entry on.
+  const std::vector<std::string> entries = split_at_commas(*visible);
+  const auto is_valid = [&](const std::string& entry) { return names_a_gpu(entry, most); };
+  return static_cast<int>(std::ranges::find_if_not(entries, is_valid) - entries.begin());
 }
 
 }  // namespace rankwise::agent

@@ -1,3 +1,4 @@
+#include <cstdio>
 #include <filesystem>
 
 #include "agent/commands.h"
@@ -5,7 +6,9 @@
 #include "agent/machine.h"
 #include "base/strformat.h"
 #include "base/system.h"
+#include "launch/node/gpu_check.h"
 #include "launch/node/report_file.h"
+#include "protocol/agent_command.h"
 #include "protocol/variables.h"
 #include "rankwise/error.h"
 
@@ -34,6 +37,10 @@ std::vector<Flag> agent_flags(LaunchOptions& options) {
           options.report_bytes =
               parse_integer(source, value, kMinReportBytes, protocol::kTerminationMessageBytes);
         }},
+       {"mark-start", "", "",
+        [](Text, Text) { std::fprintf(stderr, "%s\n", protocol::kFirstLine); }},
+       {"all-started-file", "PATH", "",
+        [&](Text, Text value) { options.all_started_file = value; }},
        {"master-ip-file", "PATH", "", [&](Text, Text value) { options.master_ip_file = value; }}});
   return flags;
 }
@@ -52,6 +59,7 @@ void read_pod_variables(LaunchOptions& options) {
   options.nproc_per_node = count(protocol::kProcessesPerNode);
   options.master_addr = pod_variable(protocol::kMasterAddr);
   options.master_port = count(protocol::kMasterPort);
+  options.set = get_variable(protocol::kSet).value_or("");
 }
 
 // Once ranks have run, the file holds counts that must not be lost.
@@ -68,12 +76,15 @@ void report_start_error(const LaunchOptions& options, const std::string& message
 }  // namespace
 
 int agent_command(std::span<char*> arguments) {
-  // The operator decides how long a pod may wait for its peers.
+  // A pod may wait long for its peers to be scheduled.
   LaunchOptions options{.join_timeout = std::nullopt, .output = {.prefix = true}, .in_pod = true};
   try {
     options.command = with_python_for_script(parse_flags(agent_flags(options), arguments, ""));
     read_pod_variables(options);
+    options.gpu_checker = python_program();
     return launcher::launch(options).exit_code;
+  } catch (const launcher::GpuFault&) {
+    throw;  // Without a report, the operator charges it to this machine and tries a new set.
   } catch (const Error& error) {
     report_start_error(options, error.what());
     throw;

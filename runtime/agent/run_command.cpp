@@ -4,6 +4,7 @@
 #include "agent/flags.h"
 #include "agent/machine.h"
 #include "agent/output_flags.h"
+#include "agent/rendezvous_flags.h"
 #include "base/seconds.h"
 #include "base/strformat.h"
 #include "protocol/variables.h"
@@ -24,6 +25,8 @@ A flag that is not given is read from PET_ plus its name, such as PET_NPROC_PER_
 
 )";
 
+constexpr const char* kShutdownTimeout = "TORCH_ELASTIC_SHUTDOWN_TIMEOUT";
+
 int parse_nnodes(Text source, Text value) {
   const std::size_t colon = value.find(':');
   const int least = parse_count(source, value.substr(0, colon));
@@ -40,6 +43,20 @@ int parse_nproc(Text source, Text value) {
   if (const int gpus = gpu_count()) return gpus;
   if (value == "auto") return cpu_count();
   throw ConfigError(strformat("{} is gpu, but no GPU is visible", source));
+}
+
+/// One in which the ranks get all of torchrun's timeout, though they are killed before its end.
+launcher::Seconds grace_period_for(Text source, Text timeout) {
+  const launcher::Seconds seconds = parse_seconds(source, timeout);
+  return seconds + std::min(seconds / 3, launcher::kLongestStopMargin);
+}
+
+/// With neither an id nor a token, only the command tells one launch from another.
+std::string name_of_launch(const LaunchOptions& options, const std::vector<std::string>& command) {
+  if (!options.run_id.empty() || !options.token.empty()) return options.run_id;
+  std::string words;
+  for (Text word : command) words += word + '\0';
+  return strformat("command {:x}", std::hash<std::string>()(words));
 }
 
 Flag refused(std::string name, std::string value_name, std::string reason) {
@@ -72,10 +89,16 @@ std::vector<Flag> foreign_flags() {
 /// The command line of `rankwise run`.
 class RunFlags {
  public:
+  RunFlags() {
+    if (const auto value = get_variable(kShutdownTimeout)) {
+      options_.grace_period = grace_period_for(kShutdownTimeout, *value);
+    }
+  }
+
   std::vector<Flag> flags() {
     std::vector<Flag> all;
-    for (const auto& group : {shape_flags(), recovery_flags(options_), output_.flags(),
-                              command_flags(), foreign_flags()}) {
+    for (const auto& group : {shape_flags(), rendezvous_.flags(), recovery_flags(options_),
+                              output_.flags(), command_flags(), foreign_flags()}) {
       all.insert(all.end(), group.begin(), group.end());
     }
     return all;
@@ -85,10 +108,12 @@ class RunFlags {
 
   LaunchOptions options(std::vector<std::string> command) {
     launcher::read_launch_variables(options_);
-    choose_master();
+    rendezvous_.choose_master();
+    options_.launch_name = name_of_launch(options_, command);
     if (is_module_ && no_python_) throw ConfigError("--module and --no-python exclude each other");
     if (is_module_ && !command.empty()) command.insert(command.begin(), {python_program(), "-m"});
     options_.command = no_python_ ? command : with_python_for_script(command);
+    rendezvous_.choose_node_rank();
     launcher::check_options(options_);
     options_.output = output_.options(options_.nproc_per_node);
     return options_;
@@ -102,21 +127,8 @@ class RunFlags {
          [&o](Text source, Text value) { o.nproc_per_node = parse_nproc(source, value); }},
         {"nnodes", "N", "Nodes in the job (1)",
          [&o](Text source, Text value) { o.nnodes = parse_nnodes(source, value); }},
-        {"node-rank", "R", "This node's number, from 0 (0)",
-         [&o](Text source, Text value) { o.node_rank = parse_count(source, value); }},
-        {"master-addr", "HOST", "Node 0 (127.0.0.1)",
-         [this](Text, Text value) { master_addr_ = value; }},
-        {"master-port", "PORT", "The ranks' port (29500, or a free one on one node)",
-         [&o](Text source, Text value) { o.master_port = parse_count(source, value); }},
-        {"rdzv-endpoint", "HOST:PORT", "Both at once",
-         [this](Text, Text value) { endpoint_ = value; }},
-        {"standalone", "", "One node and a free port", [this](Text, Text) { standalone_ = true; }},
-        {"join-timeout", "SECONDS", "How long to wait for every node (900)",
-         [&o](Text source, Text value) { o.join_timeout = parse_seconds(source, value); }},
-        {"rdzv-backend", "NAME", "", [this](Text, Text value) { backend_ = value; }},
-        {"rdzv-id", "ID", "", [&o](Text, Text value) { o.run_id = value; }},
-        {"rdzv-conf", "KEY=VALUE", "",
-         [this](Text source, Text value) { configure(source, value); }},
+        {"shutdown-timeout", "SECONDS", "",
+         [&o](Text source, Text value) { o.grace_period = grace_period_for(source, value); }},
         {"role", "NAME", "", [&o](Text, Text value) { o.role = value; }},
     };
   }
@@ -131,57 +143,9 @@ class RunFlags {
     };
   }
 
-  void configure(Text source, Text settings) {
-    for (Text setting : split_at_commas(settings)) {
-      const std::string key = setting.substr(0, setting.find('='));
-      if (key != "timeout" && key != "join_timeout") {
-        throw ConfigError(strformat("{} {:.80} cannot be honoured: only timeout is", source, key));
-      }
-      options_.join_timeout = parse_seconds(source, setting.substr(setting.find('=') + 1));
-    }
-  }
-
-  void choose_master() {
-    if (standalone_) {
-      if (options_.nnodes == 1) return options_.master_port.reset();
-      throw ConfigError(
-          strformat("--standalone means one node, but nnodes is {}", options_.nnodes));
-    }
-    if (backend_ != "static" && (backend_ != "c10d" || options_.nnodes > 1)) {
-      throw ConfigError(strformat(
-          "--rdzv-backend {:.80} cannot be honoured: nodes are not ranked as they arrive. Leave it "
-          "out, and give each node its --node-rank",
-          backend_));
-    }
-    if (!endpoint_.empty()) adopt_endpoint();
-    if (options_.nnodes > 1) adopt_master_variables();
-    if (master_addr_) options_.master_addr = *master_addr_;
-    if (options_.nnodes == 1 && options_.master_port == 0) options_.master_port.reset();
-  }
-
-  void adopt_endpoint() {
-    const std::size_t colon = endpoint_.rfind(':');
-    const bool has_port = colon != std::string::npos && colon > 0 &&
-                          (endpoint_[colon - 1] == ']' || endpoint_.find(':') == colon);
-    master_addr_ = has_port ? endpoint_.substr(0, colon) : endpoint_;
-    if (has_port)
-      options_.master_port = parse_count("the endpoint's port", endpoint_.substr(colon + 1));
-  }
-
-  // Batch scripts often export these.
-  void adopt_master_variables() {
-    if (!master_addr_) master_addr_ = get_variable(protocol::kMasterAddr);
-    const auto port = get_variable(protocol::kMasterPort);
-    if (port && !options_.master_port)
-      options_.master_port = parse_count(protocol::kMasterPort, *port);
-  }
-
   LaunchOptions options_;
+  RendezvousFlags rendezvous_{options_};
   OutputFlags output_;
-  std::optional<std::string> master_addr_;
-  std::string endpoint_;
-  std::string backend_ = "static";
-  bool standalone_ = false;
   bool is_module_ = false;
   bool no_python_ = false;
   bool wants_help_ = false;

@@ -22,9 +22,17 @@ void set_option(const Fd& socket, int level, int name, int value) {
 }
 
 template <class Address>
-bool bind_and_listen(const Fd& socket, const Address& address, socklen_t size = sizeof(Address)) {
-  return ::bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), size) == 0 &&
-         ::listen(socket.get(), SOMAXCONN) == 0;
+bool bind_to(const Fd& socket, const Address& address, socklen_t size = sizeof(Address)) {
+  return ::bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), size) == 0;
+}
+
+std::unique_ptr<addrinfo, void (*)(addrinfo*)> resolve(std::string_view host, int port) {
+  const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  const int status = ::getaddrinfo(std::string(unbracketed(host)).c_str(),
+                                   std::to_string(port).c_str(), &hints, &found);
+  if (status != 0) throw Error(strformat("cannot resolve {}: {}", host, ::gai_strerror(status)));
+  return {found, ::freeaddrinfo};
 }
 
 std::pair<sockaddr_un, socklen_t> local_address(std::string_view name) {
@@ -62,7 +70,7 @@ std::string_view unbracketed(std::string_view host) {
   return host.starts_with('[') && host.ends_with(']') ? host.substr(1, host.size() - 2) : host;
 }
 
-Fd listen_tcp(int port) {
+Fd reserve_tcp(int port) {
   const std::uint16_t network_port = htons(static_cast<std::uint16_t>(port));
   Fd socket(::socket(AF_INET6, kStream, 0));
   const bool has_ipv6 = static_cast<bool>(socket);
@@ -70,9 +78,16 @@ Fd listen_tcp(int port) {
   set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
   set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);  // accepted sockets inherit it
   if (has_ipv6) set_option(socket, IPPROTO_IPV6, IPV6_V6ONLY, 0);
-  const bool listening = has_ipv6 ? bind_and_listen(socket, sockaddr_in6{AF_INET6, network_port})
-                                  : bind_and_listen(socket, sockaddr_in{AF_INET, network_port});
-  if (!listening) throw_errno(strformat("cannot listen on port {}", port));
+  const bool is_bound = has_ipv6 ? bind_to(socket, sockaddr_in6{AF_INET6, network_port})
+                                 : bind_to(socket, sockaddr_in{AF_INET, network_port});
+  if (!is_bound) throw_errno(strformat("cannot listen on port {}", port));
+  return socket;
+}
+
+Fd listen_tcp(int port) {
+  Fd socket = reserve_tcp(port);
+  if (::listen(socket.get(), SOMAXCONN) != 0)
+    throw_errno(strformat("cannot listen on port {}", port));
   return socket;
 }
 
@@ -85,15 +100,19 @@ int bound_port(const Fd& socket) {
   return ntohs(address.sin6_port);
 }
 
+bool is_this_machine(std::string_view host) {
+  const auto addresses = resolve(host, 0);
+  for (const addrinfo* address = addresses.get(); address != nullptr; address = address->ai_next) {
+    const Fd socket(::socket(address->ai_family, kStream, 0));
+    if (bind_to(socket, *address->ai_addr, address->ai_addrlen)) return true;
+  }
+  return false;
+}
+
 Fd connect_tcp(std::string_view host, int port, Deadline deadline) {
-  const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  const int status = ::getaddrinfo(std::string(unbracketed(host)).c_str(),
-                                   std::to_string(port).c_str(), &hints, &found);
-  if (status != 0) throw Error(strformat("cannot resolve {}: {}", host, ::gai_strerror(status)));
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> addresses(found, ::freeaddrinfo);
+  const auto addresses = resolve(host, port);
   int error = 0;
-  for (const addrinfo* address = found; address != nullptr; address = address->ai_next) {
+  for (const addrinfo* address = addresses.get(); address != nullptr; address = address->ai_next) {
     Fd socket(::socket(address->ai_family, kStream, 0));
     error = socket ? connect_or_errno(socket, *address, deadline) : errno;
     if (error != 0) continue;
@@ -106,7 +125,7 @@ Fd connect_tcp(std::string_view host, int port, Deadline deadline) {
 Fd listen_local(std::string_view name) {
   const auto [address, size] = local_address(name);
   Fd socket(::socket(AF_UNIX, kStream, 0));
-  if (!bind_and_listen(socket, address, size)) {
+  if (!bind_to(socket, address, size) || ::listen(socket.get(), SOMAXCONN) != 0) {
     throw_errno(strformat("cannot listen on the local socket {}", name));
   }
   return socket;

@@ -15,7 +15,11 @@ std::string_view unbracketed(std::string_view host);
 
 /// Listens on every address, IPv4 and IPv6. Port 0 takes a free one.
 Fd listen_tcp(int port);
+/// Keeps the port from being given out, and lets another socket listen on it.
+Fd reserve_tcp(int port);
 int bound_port(const Fd& socket);
+/// Whether an address of `host` is one of this machine's.
+bool is_this_machine(std::string_view host);
 /// One try at each address of `host`.
 Fd connect_tcp(std::string_view host, int port, Deadline deadline);
 

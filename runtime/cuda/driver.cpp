@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "base/environment.h"
+#include "base/gpus.h"
 #include "base/strformat.h"
 #include "cuda/library.h"
 #include "rankwise/error.h"
@@ -18,21 +19,27 @@ namespace {
 struct Devices {
   int count = 0;
   std::string problem;
+  /// There should be some.
+  bool is_fault = false;
 };
 
 Devices find_devices() {
-  const auto visible = get_variable("CUDA_VISIBLE_DEVICES");
-  if (visible && (visible->empty() || visible->starts_with('-'))) {
-    return {0, strformat("CUDA_VISIBLE_DEVICES is '{:.40}'", *visible)};
+  const Environment environment = current_environment();
+  if (hides_gpus(environment)) {
+    return {0,
+            strformat("CUDA_VISIBLE_DEVICES is '{:.40}'", environment.at("CUDA_VISIBLE_DEVICES"))};
   }
+  Devices found{.problem = "the NVIDIA driver finds no GPU",
+                .is_fault = was_allotted_gpus(environment)};
   try {
-    int count = 0;
-    call("cuInit", 0U);
-    call("cuDeviceGetCount", &count);
-    return {count, count == 0 ? "the NVIDIA driver finds no GPU" : ""};
+    const int status = try_call("cuInit", 0U);
+    if (status != kSuccess && !means_no_gpu(status)) found.is_fault = true;
+    check_status("cuInit", status);
+    call("cuDeviceGetCount", &found.count);
   } catch (const Error& error) {
-    return {0, error.what()};
+    found.problem = error.what();
   }
+  return found.count > 0 ? Devices{found.count} : found;
 }
 
 const Devices& devices() {
@@ -79,7 +86,14 @@ void check_status(const char* name, int status) {
   throw Error(strformat("{} failed: {}", name, text != nullptr ? text : "unknown CUDA error"));
 }
 
-int device_count() { return devices().count; }
+int device_count() {
+  if (devices().is_fault) {
+    throw Error(
+        strformat("this machine's GPUs do not work: {}; RANKWISE_BACKEND=gloo runs on the CPU",
+                  devices().problem));
+  }
+  return devices().count;
+}
 
 std::string why_no_device() { return devices().problem; }
 

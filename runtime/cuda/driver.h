@@ -6,7 +6,8 @@
 /// call starts CUDA, so a process that will fork or launch ranks must make none. Thread-safe.
 namespace rankwise::cuda {
 
-/// The GPUs that this process can use; 0 without a driver or with all of them hidden.
+/// The GPUs that this process can use; 0 without a driver or with all of them hidden. Throws Error
+/// if there are GPUs and they do not work.
 int device_count();
 
 /// Why device_count() is 0, such as "the NVIDIA driver (libcuda.so.1) is not installed".

@@ -6,9 +6,9 @@
 #include <csignal>
 
 #include "base/log.h"
-#include "base/system.h"
 #include "launch/coordinator/server.h"
 #include "launch/node/agent.h"
+#include "launch/node/gpu_check.h"
 #include "launch/node/signals.h"
 #include "launch/process/preload.h"
 #include "launch/process/process_tree.h"
@@ -57,17 +57,7 @@ Programs programs_of(const LaunchOptions& options) {
 std::unique_ptr<CoordinatorServer> serve_on_node_0(Reactor& reactor, Console& console,
                                                    const LaunchOptions& options) {
   if (options.node_rank != 0) return nullptr;
-  const bool listens = options.nnodes > 1 || options.in_pod;
-  return std::make_unique<CoordinatorServer>(
-      reactor, console,
-      CoordinatorSettings{
-          .nnodes = options.nnodes,
-          .first_attempt = options.first_attempt,
-          .restart = options.restart,
-          .join_timeout = options.join_timeout,
-          .peer_timeout = options.peer_timeout,
-          .run_id = (options.run_id.empty() ? "" : options.run_id + "-") + random_name()},
-      listens ? std::optional(agent_port_of(options)) : std::nullopt, options.token);
+  return std::make_unique<CoordinatorServer>(reactor, console, options);
 }
 
 /// The event loop of one node.
@@ -186,14 +176,17 @@ LaunchResult launch(const LaunchOptions& options) {
   check_options(options);
   open_closed_standard_streams();
   if (options.nnodes > 1 && options.token.empty()) {
-    log_warning("anyone who can reach port {} of node 0 can join this job; set RANKWISE_TOKEN",
-                agent_port_of(options));
+    log_warning(
+        "anyone who can reach port {} of node 0 and knows this command can take the place "
+        "of a node that has not joined yet; set RANKWISE_TOKEN",
+        agent_port_of(options));
   }
   if (!can_see_processes()) {
     log_warning("/proc is missing, so processes that leave a rank's group will not be killed");
   }
   const Programs programs = programs_of(options);
   Signals signals;
+  if (!options.gpu_checker.empty()) check_gpus(options.gpu_checker, programs.environment);
   Keeper keeper = start_keeper(programs);
   raise_descriptor_limit();
   return Launch(options, signals, std::move(keeper), !programs.preload_command.empty()).run();

@@ -16,6 +16,9 @@ using Seconds = std::chrono::duration<double>;
 inline constexpr int kMaxProcessesPerNode = 1024;
 inline constexpr int kMaxNodes = 65536;
 inline constexpr int kMaxRanks = kMaxNodes * kMaxProcessesPerNode;
+/// The ranks are killed this long before the grace period ends, or a quarter of it, which leaves
+/// time to report.
+inline constexpr Seconds kLongestStopMargin{2};
 
 struct RestartPolicy {
   int limit = 0;
@@ -56,13 +59,19 @@ struct LaunchOptions {
   int nproc_per_node = 1;
   int nnodes = 1;
   int node_rank = 0;
+  /// Takes the rank that node 0 gives it as it arrives. `node_rank` then says only that it is not
+  /// 0.
+  bool takes_any_node_rank = false;
   std::string master_addr = "127.0.0.1";
   /// Unset: a free port on one node, else 29500.
   std::optional<int> master_port;
-  /// Unset: the master port less one.
+  /// Unset: in a pod, the master port less one. Elsewhere the agents meet on the master port and
+  /// then leave it to the ranks, so a launch needs no fixed port but that one.
   std::optional<int> agent_port;
   /// Callers read RANKWISE_TOKEN and RANKWISE_AGENT_PORT with `read_launch_variables`.
   std::string token;
+  /// Node 0 admits only nodes that give the same, which keeps apart launches that have no token.
+  std::string launch_name;
 
   /// Node 0's policy holds for all nodes.
   RestartPolicy restart;
@@ -82,7 +91,7 @@ struct LaunchOptions {
   int parent_fd = -1;
 
   OutputOptions output;
-  /// torchrun's ROLE_NAME, and the start of TORCHELASTIC_RUN_ID, whose end is random.
+  /// torchrun's ROLE_NAME and TORCHELASTIC_RUN_ID, which is random if this is empty.
   std::string role = "default";
   std::string run_id;
 
@@ -93,6 +102,11 @@ struct LaunchOptions {
   std::string report_file;
   std::size_t report_bytes = protocol::kTerminationMessageBytes;
   std::string master_ip_file;
+  std::string all_started_file;
+  /// RANKWISE_SET.
+  std::string set;
+  /// The Python that checks the GPUs before anything starts; empty for no check.
+  std::string gpu_checker;
 };
 
 struct LaunchResult {

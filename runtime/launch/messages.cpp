@@ -21,7 +21,7 @@ constexpr double kMaxAgeSeconds = 1e9;
 
 void fields(Join& m, auto& field) {
   field("nodeRank", m.node_rank)("nnodes", m.nnodes)("nprocPerNode", m.nproc_per_node);
-  field("masterIp", m.master_ip);
+  field("masterIp", m.master_ip)("launchName", m.launch_name);
 }
 void fields(RankPulse& m, auto& field) {
   field("rank", m.rank)("step", m.step)("dataWaitShare", m.data_wait_share);
@@ -48,7 +48,8 @@ void fields(Signalled& m, auto& field) { field("signal", m.signal); }
 void fields(Refusal& m, auto& field) { field("reason", m.reason)("wrongToken", m.wrong_token); }
 void fields(Welcome& m, auto& field) {
   field("firstRank", m.first_rank)("worldSize", m.world_size);
-  field("runId", m.run_id)("masterIp", m.master_ip);
+  field("launchId", m.launch_id)("masterIp", m.master_ip)("nodeRank", m.node_rank);
+  field("token", m.token)("storePort", m.store_port);
 }
 void fields(Ping&, auto&) {}
 void fields(Start& m, auto& field) { field("attempt", m.attempt); }

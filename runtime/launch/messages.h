@@ -19,11 +19,13 @@ inline constexpr std::size_t kMaxMessageBytes = 8 << 20;
 
 /// Sent with the greeting.
 struct Join {
-  int node_rank = 0;
+  /// Unset: any that is free.
+  std::optional<int> node_rank;
   int nnodes = 1;
   int nproc_per_node = 1;
   /// The address at which this agent reached the coordinator.
   std::string master_ip;
+  std::string launch_name;
 };
 
 struct RankPulse {
@@ -102,8 +104,12 @@ struct Refusal {
 struct Welcome {
   int first_rank = 0;
   int world_size = 1;
-  std::string run_id;
+  std::string launch_id;
   std::string master_ip;
+  int node_rank = 0;
+  /// For the ranks' store, where the user has chosen none.
+  std::string token;
+  std::optional<int> store_port;
 };
 
 struct Ping {};

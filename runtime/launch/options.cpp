@@ -45,7 +45,7 @@ void check_shape(const LaunchOptions& options) {
   if (options.master_addr.empty()) throw ConfigError("master_addr is empty");
   check_name("master_addr", options.master_addr);
   check_range("master_port", master_port_of(options), 1, kMaxPort);
-  if (options.nnodes > 1 || options.in_pod) {
+  if (options.in_pod || (options.nnodes > 1 && options.agent_port)) {
     check_range("the agent's port (RANKWISE_AGENT_PORT, else master_port - 1)",
                 agent_port_of(options), 1, kMaxPort);
     if (agent_port_of(options) == master_port_of(options)) {

@@ -7,6 +7,10 @@
 
 namespace rankwise::protocol {
 
+/// A log that does not begin with this has lost its start to the kubelet's rotation.
+inline constexpr const char* kFirstLine = "rankwise: the output begins here";
+inline constexpr const char* kMarkStartFlag = "--mark-start";
+
 /// What the operator tells a pod's agent, beyond the variables.
 struct AgentSettings {
   /// `launch: Node`: the command is itself a launcher.
@@ -26,6 +30,10 @@ struct AgentSettings {
   std::size_t report_bytes = 4096;
   /// A downward API file that comes to hold node 0's IP, for clusters that cache "no such name".
   std::string master_ip_file;
+  /// Another, which is empty until every pod has started. From then on, joining is bounded.
+  std::string all_started_file;
+  /// Begins the output with kFirstLine.
+  bool marks_start = false;
 };
 
 /// The arguments between the agent's path and the user's command, which follows them unchanged.

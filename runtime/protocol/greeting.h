@@ -10,13 +10,17 @@
 namespace rankwise::protocol {
 
 /// Raised when an agent of the previous version could not follow. Queries work across versions.
-inline constexpr int kAgentProtocolVersion = 1;
+inline constexpr int kAgentProtocolVersion = 2;
 
 inline constexpr std::size_t kMaxGreetingBytes = 4096;
 inline constexpr std::size_t kMaxLiveReportBytes = 16384;
 
 inline constexpr std::string_view kJoinPurpose = "join";
 inline constexpr std::string_view kQueryPurpose = "query";
+
+/// What the agents of one set prove, from RANKWISE_TOKEN and RANKWISE_SET. It keeps out the job's
+/// other sets, to which stale DNS can lead.
+std::string token_of_set(const std::string& token, const std::string& set);
 
 Config greeting(std::string_view purpose, const std::string& token);
 

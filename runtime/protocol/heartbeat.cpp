@@ -86,6 +86,18 @@ void beat(HeartbeatPage& page) {
   if (page.first_beat_at == HeartbeatPage::kUnknown) page.first_beat_at = page.last_beat_at;
 }
 
+/// The latest is kept last, and a new name on a full page takes the place of the stalest.
+void record_metric(HeartbeatPage& page, const std::string& name, double value) {
+  auto* const begin = page.metrics.begin();
+  auto* slot = std::find_if(begin, begin + page.metric_count,
+                            [&](const auto& metric) { return name == metric.name.data(); });
+  if (slot == page.metrics.end()) slot = begin;
+  if (slot == begin + page.metric_count) ++page.metric_count;
+  *slot = {.value = value};
+  name.copy(slot->name.data(), kMaxMetricNameBytes);
+  std::rotate(slot, slot + 1, begin + page.metric_count);
+}
+
 bool is_metric_name(const std::string& name) {
   if (name.empty() || name.size() > kMaxMetricNameBytes) return false;
   if (std::ranges::all_of(name, [](char c) { return c >= ' ' && c <= '~'; })) return true;
@@ -119,12 +131,7 @@ void send_progress(std::int64_t step, std::optional<std::int64_t> total_steps,
     beat(page);
     page.step = step;
     if (total_steps) page.total_steps = *total_steps;
-    // A bare report(step) between two with metrics does not blank them.
-    if (!metrics.empty()) page.metric_count = 0;
-    for (const auto& [name, value] : metrics) {
-      HeartbeatPage::Metric& metric = page.metrics.at(page.metric_count++) = {.value = value};
-      name.copy(metric.name.data(), kMaxMetricNameBytes);
-    }
+    for (const auto& [name, value] : metrics) record_metric(page, name, value);
   });
 }
 
@@ -145,6 +152,10 @@ void send_heartbeat() {
 void send_saving(std::optional<std::int64_t> step) {
   Publisher::instance().update(
       [&](HeartbeatPage& page) { page.saving_step = step.value_or(HeartbeatPage::kUnknown); });
+}
+
+void send_stopping() {
+  Publisher::instance().update([](HeartbeatPage& page) { page.stopped_at = now(); });
 }
 
 void send_peer_failed() {

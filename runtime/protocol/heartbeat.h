@@ -23,6 +23,9 @@ void send_heartbeat();
 /// This rank has begun to save a step; or, with none, that save is over.
 void send_saving(std::optional<std::int64_t> step);
 
+/// A rank was signalled and this one is giving up its work, so its exit code is no sign of success.
+void send_stopping();
+
 /// This rank is about to fail only because another did, so it is not the root cause.
 void send_peer_failed();
 

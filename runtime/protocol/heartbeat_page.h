@@ -42,6 +42,8 @@ struct HeartbeatPage {
   std::array<Metric, kMaxMetrics> metrics{};
   /// Of a save that has begun and does not count yet.
   std::int64_t saving_step = kUnknown;
+  /// When should_stop() last said yes.
+  std::int64_t stopped_at = kUnknown;
 };
 
 }  // namespace rankwise::protocol

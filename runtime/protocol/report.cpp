@@ -27,6 +27,11 @@ constexpr double kMaxSeconds = 1e10;
 constexpr std::int64_t kLastSecondOfYear9999 = 253'402'300'799;
 constexpr std::int64_t kMaxStep = std::numeric_limits<std::int64_t>::max();
 
+// A container's share of the termination messages in a pod of 24.
+constexpr std::size_t kNeverCutBytes = 512;
+constexpr std::string_view kBriefBegins = R"({"brief":[)";
+constexpr std::string_view kBriefEnds = R"(,"end"],)";
+
 // In the order of Outcome.
 constexpr std::array<std::string_view, 7> kOutcomes{"waiting",  "running", "completed", "failed",
                                                     "recreate", "stopped", "peerLost"};
@@ -54,7 +59,7 @@ std::string one_line(const std::string& text, std::size_t max_bytes) {
   return line;
 }
 
-std::string dump(const Report& report) {
+Config to_json(const Report& report) {
   Config::List failures;
   for (const Failure& failure : report.failures) failures.push_back(failure_to_json(failure));
   Config json{{"rankwiseReport", kVersion},
@@ -66,7 +71,20 @@ std::string dump(const Report& report) {
   set_if_known(json, "lostNode", report.lost_node);
   set_if_known(json, "saveCutShort", report.save_cut_short);
   if (report.progress) json.set("progress", progress_to_json(*report.progress));
-  return json.dump();
+  if (report.is_backing_off) json.set("backingOff", true);
+  if (report.never_joined) json.set("neverJoined", true);
+  if (!report.last_output.empty()) json.set("lastOutput", report.last_output);
+  return json;
+}
+
+std::string dump(Report report) {
+  std::string whole = to_json(report).dump();
+  if (whole.size() <= kNeverCutBytes) return whole;
+  if (report.failures.size() > 1) report.failures = {report.failures.back()};
+  for (Failure& failure : report.failures) failure.log_tail.clear();
+  report.progress.reset();
+  report.last_output.clear();
+  return strformat("{}{}{}{}", kBriefBegins, to_json(report).dump(), kBriefEnds, whole.substr(1));
 }
 
 Report report_from_json(const Config& json) {
@@ -79,7 +97,10 @@ Report report_from_json(const Config& json) {
                 .restarts = get_up_to(json, "restarts", kMaxCount),
                 .lost_node = find_up_to(json, "lostNode", kMaxCount),
                 .seconds_lost = get_up_to(json, "secondsLost", kMaxSeconds),
-                .save_cut_short = find_up_to(json, "saveCutShort", kMaxStep)};
+                .save_cut_short = find_up_to(json, "saveCutShort", kMaxStep),
+                .is_backing_off = json.get("backingOff", false),
+                .never_joined = json.get("neverJoined", false),
+                .last_output = harmless_tail(json.get("lastOutput", ""), kMaxLogTailBytes)};
   const Config::List& failures = json["failures"].list();
   for (std::size_t i = failures.size() - std::min(failures.size(), kMaxFailures);
        i < failures.size(); ++i) {
@@ -91,14 +112,14 @@ Report report_from_json(const Config& json) {
 
 /// Drops what matters least. False when only the counts are left.
 bool shrink(Report& report, std::size_t excess_bytes) {
-  for (Failure& failure : report.failures) {
-    const std::size_t size = failure.log_tail.size();
-    if (size == 0) continue;
+  const auto shorten = [&](std::string& tail) {
+    if (tail.empty()) return false;
     // A byte may take two in JSON.
-    const std::size_t cut = std::min(size, (excess_bytes + 1) / 2);
-    failure.log_tail = harmless_tail(failure.log_tail, size - cut);
+    tail = harmless_tail(tail, tail.size() - std::min(tail.size(), (excess_bytes + 1) / 2));
     return true;
-  }
+  };
+  if (std::ranges::any_of(report.failures, shorten, &Failure::log_tail)) return true;
+  if (shorten(report.last_output)) return true;
   if (report.progress) {
     report.progress.reset();
     return true;
@@ -173,7 +194,9 @@ std::optional<Report> decode_report(std::string_view text) {
   try {
     return report_from_json(Config::parse(text));
   } catch (const ConfigError&) {
-    return std::nullopt;
+    const std::size_t end = text.find(kBriefEnds);
+    if (!text.starts_with(kBriefBegins) || end == text.npos) return std::nullopt;
+    return decode_report(text.substr(kBriefBegins.size(), end - kBriefBegins.size()));
   }
 }
 

@@ -18,7 +18,7 @@ struct Failure {
   /// Unknown when the command is itself a launcher and its ranks left no trace.
   std::optional<int> rank;
   int node_rank = 0;
-  /// One CamelCase word: Error, Signal, OOMKilled, Hang or StartError.
+  /// One CamelCase word: Error, Signal, OOMKilled, Hang, EarlyExit or StartError.
   std::string reason;
   /// 128 plus the number for a signal.
   int exit_code = 0;
@@ -63,7 +63,7 @@ struct Report {
   int attempt = 0;
   /// Charged over the job's whole life, never more than the limit.
   int restarts = 0;
-  /// The node that was signalled or lost first.
+  /// The node that was signalled or lost first, or the first that has not joined.
   std::optional<int> lost_node;
   /// From failures to the first progress after them, in this set.
   double seconds_lost = 0;
@@ -72,6 +72,12 @@ struct Report {
   std::optional<Progress> progress;
   /// The step of a save that the stop did not leave time for.
   std::optional<std::int64_t> save_cut_short;
+  /// With Outcome::running: a failure was charged, and the next attempt has not begun.
+  bool is_backing_off = false;
+  /// With Outcome::peer_lost: `lost_node` never reached the coordinator.
+  bool never_joined = false;
+  /// With Outcome::stopped: the end of what this node's ranks wrote.
+  std::string last_output;
 
   bool operator==(const Report&) const = default;
 };
@@ -79,7 +85,8 @@ struct Report {
 /// A termination message holds 4 KiB, and a pod's containers share 12 KiB.
 inline constexpr std::size_t kTerminationMessageBytes = 4096;
 
-/// Versioned JSON of at most `max_bytes`. Log tails are shortened to fit, the oldest first.
+/// Versioned JSON of at most `max_bytes`. Log tails are shortened to fit, the oldest first. A long
+/// one begins with a brief copy, which survives if the kubelet cuts the rest.
 std::string encode_report(const Report& report, std::size_t max_bytes);
 
 /// Empty if `text` is not a report. Pods are not trusted: every string and list in the result is

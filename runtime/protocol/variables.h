@@ -30,6 +30,8 @@ inline constexpr const char* kSet = "RANKWISE_SET";
 inline constexpr const char* kJob = "RANKWISE_JOB";
 /// Where volumes that die with the pod are mounted, separated by colons.
 inline constexpr const char* kEphemeralMounts = "RANKWISE_EPHEMERAL_MOUNTS";
+/// Set where the training container asks for no GPU.
+inline constexpr const char* kNoGpus = "RANKWISE_NO_GPUS";
 
 // Set for each rank.
 inline constexpr const char* kRank = "RANK";
@@ -37,13 +39,16 @@ inline constexpr const char* kLocalRank = "LOCAL_RANK";
 inline constexpr const char* kLocalWorldSize = "LOCAL_WORLD_SIZE";
 inline constexpr const char* kGroupRank = "GROUP_RANK";
 inline constexpr const char* kGroupWorldSize = "GROUP_WORLD_SIZE";
-/// Unique to one launch and equal on its ranks, so that launches on one machine never meet.
 inline constexpr const char* kRunId = "TORCHELASTIC_RUN_ID";
+/// Unique to one launch and equal on its ranks, so that launches on one machine never meet.
+inline constexpr const char* kLaunchId = "RANKWISE_LAUNCH_ID";
 
 // Set by users.
 inline constexpr const char* kAgentPort = "RANKWISE_AGENT_PORT";
 /// Seconds of silence after which an agent counts as lost.
 inline constexpr const char* kPeerTimeout = "RANKWISE_PEER_TIMEOUT";
+/// Seconds that a save may move no bytes and still count as progress.
+inline constexpr const char* kSaveStallTimeout = "RANKWISE_SAVE_STALL_TIMEOUT";
 inline constexpr const char* kStorePort = "RANKWISE_STORE_PORT";
 
 }  // namespace rankwise::protocol

@@ -32,7 +32,7 @@ Identity read_torchrun(Variables& variables) {
                     .world_size = variables.count({kWorldSize}).value_or(1),
                     .local_rank = variables.index({kLocalRank}).value_or(0),
                     .local_world_size = variables.count(local_size).value_or(1),
-                    .launch_id = variables.peek({kRunId})};
+                    .launch_id = variables.peek({kLaunchId, kRunId})};
   variables.require({{kRank}, {kWorldSize}});
   if (identity.world_size > 1) variables.require({{kLocalRank}, local_size});
   const std::optional<int> node_rank = variables.index({kGroupRank});

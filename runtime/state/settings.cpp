@@ -66,9 +66,10 @@ Settings read_settings(const Environment& environment) {
       variables.number({kAttempt, "TORCHELASTIC_RESTART_COUNT"}, 0, kMaxInt).value_or(0);
   settings.endpoint = endpoint_of(identity, fence, variables);
   settings.credentials = {identity.rank, identity.world_size, fence, variables.peek({kToken})};
-  // Two steps that were given one MASTER_PORT must not meet in one store.
-  if (settings.credentials.token.empty() && identity.launcher == "slurm") {
-    settings.credentials.token = identity.launch_id;
+  // Two launches that were given one MASTER_PORT must not meet in one store.
+  if (settings.credentials.token.empty()) {
+    settings.credentials.token =
+        identity.launcher == "slurm" ? identity.launch_id : variables.peek({kRunId});
   }
   if (settings.credentials.token.size() > store::kMaxTokenBytes) {
     throw ConfigError(strformat("{} is over {} bytes long", kToken, store::kMaxTokenBytes));

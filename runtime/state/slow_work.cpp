@@ -8,6 +8,7 @@
 #include "protocol/heartbeat.h"
 #include "protocol/text.h"
 #include "state/core.h"
+#include "state/stall_watch.h"
 #include "store/quiet_thread.h"
 
 namespace rankwise {
@@ -18,11 +19,12 @@ using namespace std::chrono_literals;
 constexpr auto kBeatInterval = 200ms;
 constexpr std::size_t kMaxErrorBytes = 8192;
 
-void beat(Link& link, const std::stop_token& stop) {
+void beat(Link& link, std::optional<StallWatch> stall, const std::stop_token& stop) {
   std::mutex mutex;
   std::unique_lock lock(mutex);
   std::condition_variable_any stopped;
   while (!stopped.wait_for(lock, stop, kBeatInterval, [&] { return stop.stop_requested(); })) {
+    if (stall && stall->is_stalled()) continue;
     protocol::send_heartbeat();
     try {
       link.say_working();
@@ -34,12 +36,15 @@ void beat(Link& link, const std::stop_token& stop) {
 
 }  // namespace
 
-SlowWork::SlowWork(std::string call) : call_(std::move(call)), process_(::getpid()) {
+SlowWork::SlowWork(std::string call, Patience patience)
+    : call_(std::move(call)), process_(::getpid()) {
   Core& core = Core::get();
   core.link.connect(core.timeout);
   protocol::send_heartbeat();
-  beat_ =
-      store::start_quiet_thread([&core](const std::stop_token& stop) { beat(core.link, stop); });
+  std::optional<StallWatch> stall;
+  if (patience == Patience::while_bytes_move) stall.emplace(call_);
+  beat_ = store::start_quiet_thread(
+      [&core, stall](const std::stop_token& stop) { beat(core.link, stall, stop); });
 }
 
 SlowWork::~SlowWork() { stop_beating(); }

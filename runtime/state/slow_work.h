@@ -11,8 +11,10 @@ namespace rankwise {
 /// launcher nor the ranks that wait for this one take it for hung.
 class SlowWork {
  public:
+  enum class Patience { endless, while_bytes_move };
+
   /// `call` names the collective in which the others wait.
-  explicit SlowWork(std::string call);
+  explicit SlowWork(std::string call, Patience patience = Patience::endless);
   SlowWork(const SlowWork&) = delete;
   SlowWork& operator=(const SlowWork&) = delete;
   ~SlowWork();

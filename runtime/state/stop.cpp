@@ -3,6 +3,7 @@
 #include <atomic>
 #include <csignal>
 
+#include "protocol/heartbeat.h"
 #include "rankwise/process_state.h"
 #include "state/core.h"
 #include "state/shared_reads.h"
@@ -43,7 +44,10 @@ bool ProcessState::should_stop() const {
     const char* news = has_new_shared_reads() ? "reads" : "";
     const std::string picked =
         core.link.pick(core.call("should_stop", stop_requested ? "stop" : news));
-    if (picked != "reads") return !picked.empty();
+    if (picked != "reads") {
+      if (!picked.empty()) protocol::send_stopping();
+      return !picked.empty();
+    }
     compare_shared_reads();
   }
 }

@@ -42,10 +42,11 @@ Admission decode_admission(std::string_view message) {
 
 Admission judge(const Credentials& client, const Credentials& host) {
   using enum Admission::Answer;
-  // A new set of pods has a new token too, and stale DNS can lead it to the old store.
+  // Stale DNS can lead a new set of pods to the old store.
   const auto refusal = client.attempt > host.attempt ? later : never;
   if (!matches_secret(client.token, host.token)) {
-    return {refusal, "RANKWISE_TOKEN is not that of rank 0, or another Slurm step has this port"};
+    return {refusal,
+            "RANKWISE_TOKEN is not that of rank 0, or another launch or Slurm step has this port"};
   }
   if (client.attempt != host.attempt) {
     return {refusal, strformat("it is of attempt {}, and rank 0 of attempt {}", client.attempt,

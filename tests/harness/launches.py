@@ -61,7 +61,7 @@ def status_kib(pid, field):
 
 def ask_coordinator(port, **greeting):
     """Sends one greeting and returns the answer."""
-    body = json.dumps({"version": 1, "purpose": "query", "token": TOKEN, **greeting}).encode()
+    body = json.dumps({"version": 2, "purpose": "query", "token": TOKEN, **greeting}).encode()
     with socket.create_connection(("127.0.0.1", port), timeout=60) as connection:
         connection.sendall(struct.pack("<I", len(body)) + body)
         answer = connection.makefile("rb")
@@ -98,6 +98,11 @@ class Launches:
         self.folder = folder
         self.port = free_master_port()
         self.agent_port = self.port - 1
+        # Otherwise the first is the master port, and only until all have joined.
+        self.fixed_ports = {
+            "RANKWISE_AGENT_PORT": self.port - 1,
+            "RANKWISE_STORE_PORT": self.port + 1,
+        }
         self._nodes = []
 
     def __enter__(self):

@@ -28,7 +28,7 @@ Save::Save(Storage& storage, Directory* directory, SaveId id, bool pin, std::uin
 std::string Save::title(std::int64_t step) { return strformat("the save of step {}", step); }
 
 Path Save::open_block() {
-  block_.emplace(title(step()) + " (write)");
+  block_.emplace(title(step()) + " (write)", SlowWork::Patience::while_bytes_move);
   const std::string folder = manifest_.self.key.folder();
   if (!storage_.folder()) {
     return scratch_.emplace(strformat("{}-{}", manifest_.self.id, ProcessState().node_rank()))

@@ -25,12 +25,12 @@ std::string work_or_fail(SlowWork& slow, const Work& work) {
 
 std::string together(const std::string& call, bool chosen, const Work& work) {
   if (!chosen) return await_slow_work(call);
-  SlowWork slow(call);
+  SlowWork slow(call, SlowWork::Patience::while_bytes_move);
   return slow.finish(work_or_fail(slow, work));
 }
 
 std::vector<std::string> gather_together(const std::string& call, const Work& work) {
-  SlowWork slow(call);
+  SlowWork slow(call, SlowWork::Patience::while_bytes_move);
   return slow.finish_and_gather(work_or_fail(slow, work));
 }
 

@@ -7,6 +7,7 @@
 #include "base/strformat.h"
 #include "launch/coordinator/root_cause.h"
 #include "launch/system.h"
+#include "protocol/budget.h"
 #include "protocol/report_json.h"
 
 namespace rankwise::launcher {
@@ -33,17 +34,34 @@ Coordinator::Coordinator(CoordinatorSettings settings, Time now)
   if (settings_.join_timeout) phase_deadline_ = after(now, *settings_.join_timeout);
 }
 
+int Coordinator::free_node_rank() const {
+  int node_rank = std::min(1, settings_.nnodes - 1);
+  while (node_rank + 1 < settings_.nnodes && is_member(node_rank)) ++node_rank;
+  return node_rank;
+}
+
+void Coordinator::expect_all(Seconds timeout, Time now) {
+  if (phase_ != Phase::joining || settings_.join_timeout) return;
+  settings_.join_timeout = timeout;
+  phase_deadline_ = after(now, timeout);
+}
+
 std::optional<std::string> Coordinator::join(const Join& join, Time now) {
+  if (join.launch_name != settings_.launch_name) {
+    return "it has another --rdzv-id or command, so it may be another launch; if these nodes "
+           "belong together, give them one RANKWISE_TOKEN or --rdzv-id";
+  }
   if (join.nnodes != settings_.nnodes) {
     return strformat("it expects {} nodes and this agent {}", settings_.nnodes, join.nnodes);
   }
-  if (join.node_rank < 0 || join.node_rank >= join.nnodes || join.nproc_per_node < 1 ||
+  const int node_rank = join.node_rank.value_or(free_node_rank());
+  if (node_rank < 0 || node_rank >= join.nnodes || join.nproc_per_node < 1 ||
       join.nproc_per_node > kMaxProcessesPerNode) {
     return "the node rank or the number of processes is out of range";
   }
-  if (is_member(join.node_rank)) return strformat("node rank {} is taken", join.node_rank);
+  if (is_member(node_rank)) return strformat("node rank {} is taken", node_rank);
   if (phase_ != Phase::joining) return "the job is ending";
-  nodes_[join.node_rank] = {.join = join};
+  nodes_[node_rank] = {.join = join};
   if (++joined_ == settings_.nnodes) {
     welcome_all();
     start_attempt(settings_.first_attempt, now);
@@ -88,6 +106,8 @@ protocol::Report Coordinator::report() const {
   protocol::Report report = report_;
   report.progress = tracker_.progress();
   report.seconds_lost = tracker_.seconds_lost();
+  report.is_backing_off = phase_ == Phase::backing_off;
+  if (phase_ == Phase::joining) report.lost_node = free_node_rank();
   return report;
 }
 
@@ -140,8 +160,8 @@ void Coordinator::welcome_all() {
   for (int i = 0; i < settings_.nnodes; ++i) {
     // Node 0 did not dial, and learns its own address from a node that did.
     const Join& dialler = *nodes_[i == 0 ? settings_.nnodes - 1 : i].join;
-    outgoing_.push_back(
-        {i, Welcome{nodes_[i].first_rank, world_size, settings_.run_id, dialler.master_ip}});
+    outgoing_.push_back({i, Welcome{nodes_[i].first_rank, world_size, settings_.launch_id,
+                                    dialler.master_ip, i, settings_.token, settings_.store_port}});
   }
 }
 
@@ -179,14 +199,16 @@ void Coordinator::conclude_attempt(Time now) {
     return finish(Outcome::completed, "every rank succeeded", 0);
   }
   const std::string cause = record_failure(now);
-  const int code = report_.failures.back().exit_code;
+  const protocol::Failure& failure = report_.failures.back();
+  const int code = std::max(failure.exit_code, 1);  // a rank that left early gave 0
   const RestartPolicy& policy = settings_.restart;
-  // A hung rank's code comes from our own kill.
-  if (report_.failures.back().reason != "Hang" &&
-      std::ranges::count(policy.fatal_exit_codes, code) > 0) {
+  const protocol::Charge charge = protocol::charge_for(
+      protocol::is_fatal(failure.reason, failure.exit_code, policy.fatal_exit_codes),
+      report_.restarts, policy.limit);
+  if (charge == protocol::Charge::fatal) {
     return finish(Outcome::failed, strformat("{}; code {} is fatal", cause, code), code);
   }
-  if (report_.restarts >= policy.limit) {
+  if (charge == protocol::Charge::exhausted) {
     return finish(Outcome::failed, policy.limit > 0 ? cause + "; no restart is left" : cause, code);
   }
   ++report_.restarts;
@@ -249,6 +271,7 @@ void Coordinator::give_up_joining() {
     missing += (named > 0 ? ", " : "") + (named < kMaxNamed ? std::to_string(i) : "...");
     ++named;
   }
+  report_.never_joined = true;
   finish(Outcome::peer_lost,
          strformat("only {} of {} nodes joined within {:g} s; missing: {}", joined_,
                    settings_.nnodes, settings_.join_timeout->count(), missing),

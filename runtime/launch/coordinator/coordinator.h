@@ -16,7 +16,11 @@ struct CoordinatorSettings {
   RestartPolicy restart;
   std::optional<Seconds> join_timeout;
   Seconds peer_timeout{20};
-  std::string run_id;
+  std::string launch_name;
+  /// These three go into each Welcome.
+  std::string launch_id;
+  std::string token;
+  std::optional<int> store_port;
 };
 
 struct Outgoing {
@@ -34,6 +38,10 @@ class Coordinator {
  public:
   Coordinator(CoordinatorSettings settings, Time now);
 
+  /// The lowest that is free, else the last.
+  int free_node_rank() const;
+  /// Every node now has reason to be here, and gets this long to join.
+  void expect_all(Seconds timeout, Time now);
   /// Admits the node, or says why not.
   std::optional<std::string> join(const Join& join, Time now);
   void receive(int node_rank, ToCoordinator message, Time now);
@@ -43,6 +51,7 @@ class Coordinator {
   Deadline advance(Time now);
 
   std::vector<Outgoing> take_outgoing();
+  bool is_joining() const { return phase_ == Phase::joining; }
   bool is_member(int node_rank) const { return nodes_.at(node_rank).join.has_value(); }
   protocol::Report report() const;
 

@@ -8,7 +8,14 @@ namespace rankwise::launcher {
 namespace {
 
 /// Strongest first.
-enum class Suspicion { failed_alone, was_failing, sole_survivor, followed_a_peer, none };
+enum class Suspicion {
+  failed_alone,
+  was_failing,
+  sole_survivor,
+  left_early,
+  followed_a_peer,
+  none
+};
 
 bool failed_after_a_peer(const RankEnd& rank) {
   return rank.blames_peer && rank.fate != Fate::succeeded;
@@ -18,7 +25,8 @@ Suspicion suspicion_of(const RankEnd& rank, bool all_others_blame_a_peer) {
   if (rank.fate == Fate::failed) {
     return rank.blames_peer ? Suspicion::followed_a_peer : Suspicion::failed_alone;
   }
-  if (rank.fate == Fate::succeeded || rank.blames_peer) return Suspicion::none;
+  if (rank.fate == Fate::succeeded) return Suspicion::left_early;
+  if (rank.blames_peer) return Suspicion::none;
   if (rank.first_sign) return Suspicion::was_failing;
   return all_others_blame_a_peer ? Suspicion::sole_survivor : Suspicion::none;
 }
@@ -39,6 +47,9 @@ RankEnd root_cause_of_failure(const std::vector<RankEnd>& ranks) {
   } else if (suspicion == Suspicion::sole_survivor) {
     cause.failure.reason = "Hang";
     cause.description = "stopped answering its peers";
+  } else if (suspicion == Suspicion::left_early) {
+    cause.failure.reason = "EarlyExit";
+    cause.description = "exited with code 0 while other ranks still needed it";
   }
   return cause;
 }

@@ -2,7 +2,10 @@
 
 #include "base/socket.h"
 #include "base/strformat.h"
+#include "base/system.h"
+#include "launch/node/rank_environment.h"
 #include "protocol/greeting.h"
+#include "protocol/variables.h"
 
 namespace rankwise::launcher {
 namespace {
@@ -11,21 +14,44 @@ constexpr Seconds kGreetingTimeout{10};
 constexpr std::size_t kSpareConnections = 256;
 constexpr int kAcceptsPerTurn = 64;
 
+/// In peer timeouts, from when all pods have started.
+constexpr int kJoinPatience = 6;
+
+Fd reserve_store_port(const LaunchOptions& options) {
+  const bool is_chosen =
+      get_variable(protocol::kStorePort) || options.environment.contains(protocol::kStorePort);
+  return options.nnodes == 1 || options.in_pod || is_chosen ? Fd() : reserve_tcp(0);
+}
+
+CoordinatorSettings settings_of(const LaunchOptions& options, const Fd& store_port) {
+  const bool needs_token = options.nnodes > 1 && options.token.empty();
+  return {.nnodes = options.nnodes,
+          .first_attempt = options.first_attempt,
+          .restart = options.restart,
+          .join_timeout = options.join_timeout,
+          .peer_timeout = options.peer_timeout,
+          .launch_name = options.launch_name,
+          .launch_id = (options.run_id.empty() ? "" : options.run_id + "-") + random_name(),
+          .token = needs_token ? random_name() + random_name() : "",
+          .store_port = store_port ? std::optional(bound_port(store_port)) : std::nullopt};
+}
+
 }  // namespace
 
 CoordinatorServer::CoordinatorServer(Reactor& reactor, Console& console,
-                                     CoordinatorSettings settings, std::optional<int> port,
-                                     std::string token)
+                                     const LaunchOptions& options)
     : reactor_(reactor),
       console_(console),
-      token_(std::move(token)),
-      max_strangers_(settings.nnodes + kSpareConnections),
-      coordinator_(std::move(settings), Clock::now()) {
-  if (!port) return;
+      options_(options),
+      max_strangers_(options.nnodes + kSpareConnections),
+      store_port_(reserve_store_port(options)),
+      coordinator_(settings_of(options, store_port_), Clock::now()) {
+  if (options.nnodes == 1 && !options.in_pod) return;
   try {
-    listener_ = listen_tcp(*port);
+    listener_ = listen_tcp(agent_port_of(options));
   } catch (const Error& error) {
-    throw Error(strformat("{}; RANKWISE_AGENT_PORT moves the coordinator", error.what()));
+    throw Error(strformat("{}; {} chooses another", error.what(),
+                          lends_master_port(options) ? "--master-port" : protocol::kAgentPort));
   }
   listener_watch_.emplace(reactor_, listener_.get(), [this] { accept_strangers(); });
 }
@@ -44,9 +70,22 @@ Deadline CoordinatorServer::advance(Time now) {
     resume_accepting_at_ = kNoDeadline;
     listener_watch_->set_events(EPOLLIN);
   }
+  if (is_joining_) follow_joining(now);
   const Deadline next = coordinator_.advance(now);
   deliver();
   return std::min(next, resume_accepting_at_);
+}
+
+void CoordinatorServer::follow_joining(Time now) {
+  is_joining_ = coordinator_.is_joining();
+  if (is_joining_ && !read_small_file(options_.all_started_file).empty()) {
+    coordinator_.expect_all(options_.peer_timeout * kJoinPatience, now);
+  }
+  if (is_joining_ || !lends_master_port(options_)) return;
+  // Before any rank is told to start.
+  resume_accepting_at_ = kNoDeadline;
+  listener_watch_.reset();
+  listener_.reset();
 }
 
 void CoordinatorServer::accept_strangers() {
@@ -96,7 +135,7 @@ void CoordinatorServer::answer_greeting(Id id, Stranger& stranger, const Config&
   const auto refuse = [&](std::string reason, bool wrong_token = false) {
     stranger.connection->send(encode(Refusal{std::move(reason), wrong_token}, Clock::now()));
   };
-  if (!protocol::proves_token(greeting, token_)) {
+  if (!protocol::proves_token(greeting, protocol::token_of_set(options_.token, options_.set))) {
     if (!std::exchange(warned_of_token_, true)) {
       console_.say(LogLevel::warning, "refused a connection with the wrong RANKWISE_TOKEN");
     }
@@ -113,11 +152,12 @@ void CoordinatorServer::answer_greeting(Id id, Stranger& stranger, const Config&
   }
   const Join join = decode_join(greeting);
   if (join.node_rank == 0 && !stranger.is_own_agent) return refuse("node rank 0 is taken");
+  const int node_rank = join.node_rank.value_or(coordinator_.free_node_rank());
   if (auto reason = coordinator_.join(join, Clock::now())) return refuse(std::move(*reason));
   stranger.connection->set_max_message_bytes(kMaxMessageBytes);
-  drop_member(join.node_rank);
-  members_[join.node_rank] = {std::move(stranger.connection), id};
-  node_of_[id] = join.node_rank;
+  drop_member(node_rank);
+  members_[node_rank] = {std::move(stranger.connection), id};
+  node_of_[id] = node_rank;
 }
 
 void CoordinatorServer::read_member(int node_rank) {

@@ -15,9 +15,8 @@ namespace rankwise::launcher {
 /// Puts a Coordinator on the network: it admits agents, answers queries, and decides nothing.
 class CoordinatorServer {
  public:
-  /// Opens no port if `port` is unset.
-  CoordinatorServer(Reactor& reactor, Console& console, CoordinatorSettings settings,
-                    std::optional<int> port, std::string token);
+  /// Opens no port for a launch of one node outside a pod.
+  CoordinatorServer(Reactor& reactor, Console& console, const LaunchOptions& options);
 
   /// A socket for this process's own agent.
   Fd connect_own_agent();
@@ -40,6 +39,7 @@ class CoordinatorServer {
     Id id = 0;
   };
 
+  void follow_joining(Time now);
   void accept_strangers();
   void add_stranger(Fd socket, Deadline deadline, bool is_own_agent);
   void on_ready(Id id);
@@ -51,8 +51,11 @@ class CoordinatorServer {
 
   Reactor& reactor_;
   Console& console_;
-  std::string token_;
+  const LaunchOptions& options_;
   std::size_t max_strangers_;
+  /// Held for the ranks' store.
+  Fd store_port_;
+  bool is_joining_ = true;
   Coordinator coordinator_;
   Fd listener_;
   std::optional<Watch> listener_watch_;

@@ -1,5 +1,6 @@
 #include "launch/node/agent.h"
 
+#include <csignal>
 #include <sstream>
 
 #include "base/strformat.h"
@@ -9,9 +10,6 @@ namespace rankwise::launcher {
 namespace {
 
 using protocol::Outcome;
-
-/// The ranks are killed this long before the grace period ends, which leaves time to report.
-constexpr Seconds kLongestStopMargin{2};
 
 std::string with_log_tail(std::string message, const protocol::Report& report) {
   if (report.failures.empty() || report.failures.back().log_tail.empty() ||
@@ -35,7 +33,7 @@ Agent::Agent(const NodeServices& services, CoordinatorLink& link)
 void Agent::stop(int signal, Seconds grace_period) {
   // First, so that the coordinator never takes the ranks' exits for success or failure.
   link_.send(Signalled{signal});
-  begin_stopping({signal, services_.options.node_rank}, grace_period);
+  begin_stopping({signal, node_rank()}, grace_period);
 }
 
 void Agent::signal_ranks(int signal) {
@@ -43,7 +41,7 @@ void Agent::signal_ranks(int signal) {
 }
 
 void Agent::abandon(const std::string& reason) {
-  finish_alone(Outcome::peer_lost, services_.options.node_rank, reason, 1);
+  finish_alone(Outcome::peer_lost, node_rank(), reason, 1);
   conclude();
 }
 
@@ -116,6 +114,7 @@ void Agent::begin_stopping(const Stop& stop, Seconds grace_period) {
   // In case SIGKILL comes before the end.
   report_.outcome = Outcome::stopped;
   report_.lost_node = stop.node_rank;
+  if (attempt_) report_.last_output = attempt_->last_output();
   save_report();
   if (attempt_) attempt_->stop(stop.signal);
 }
@@ -142,6 +141,8 @@ void Agent::note_save_cut_short(std::string_view cause) {
 }
 
 Deadline Agent::advance_attempt(Time now) {
+  // The signal went to a rank alone, as from a preStop hook.
+  if (!stop_ && attempt_->a_rank_left_on_a_stop()) stop(SIGTERM, services_.options.grace_period);
   for (const RankFailed& failure : attempt_->take_failures()) link_.send(failure);
   const Deadline next = attempt_->advance(now);
   if (attempt_->is_over()) {
@@ -149,6 +150,7 @@ Deadline Agent::advance_attempt(Time now) {
       note_save_cut_short("by the stop; a rank that calls should_stop() gets time to save");
     link_.send(attempt_->pulse());
     link_.send(attempt_->ended());
+    if (stop_) report_.last_output = attempt_->last_output();
     attempt_.reset();
     return kNoDeadline;
   }
@@ -168,6 +170,7 @@ void Agent::conclude() {
   link_.close();
   if (attempt_) attempt_->ended();  // for the last of their output
   if (report_.save_cut_short) finish_->report.save_cut_short = report_.save_cut_short;
+  finish_->report.last_output = report_.last_output;
   report_ = finish_->report;
   save_report();
   result_ = {.exit_code = finish_->exit_code, .message = finish_->message, .report = report_};

@@ -35,6 +35,7 @@ class Agent {
   void on(const Stop& stop);
   void on(const Finish& finish);
 
+  int node_rank() const { return welcome_ ? welcome_->node_rank : services_.options.node_rank; }
   void begin_stopping(const Stop& stop, Seconds grace_period);
   Deadline advance_attempt(Time now);
   void kill_stragglers();

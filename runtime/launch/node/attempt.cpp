@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "base/socket.h"
+#include "launch/process/signalling.h"
 #include "protocol/heartbeat_page.h"
 
 namespace rankwise::launcher {
@@ -12,6 +13,7 @@ namespace {
 /// How long a rank that was already failing may take to give its exit code.
 constexpr Seconds kSparedFor{3};
 constexpr Seconds kPollInterval{0.02};
+constexpr Seconds kTimeToTidy{2};
 constexpr Seconds kStuckAfter{120};
 
 int choose_master_port(const LaunchOptions& options) {
@@ -113,9 +115,11 @@ Deadline Attempt::sweep(Time now) {
   std::vector<pid_t> left = services_.spawner.rank_processes();
   // A process can slip past one walk of the tree, by changing parent during it.
   if (left.empty()) left = services_.spawner.rank_processes();
-  for (const pid_t pid : left) ::kill(pid, SIGKILL);
-  is_over_ = ranks_are_gone && left.empty();
   const Seconds elapsed = now - *killing_since_;
+  for (const pid_t pid : left) {
+    if (elapsed >= kTimeToTidy || !tidies_up(pid)) ::kill(pid, SIGKILL);
+  }
+  is_over_ = ranks_are_gone && left.empty();
   return next_sweep_ = after(now, std::clamp(elapsed / 10, Seconds(0.002), Seconds(0.2)));
 }
 
@@ -132,6 +136,17 @@ std::vector<RankFailed> Attempt::take_failures() {
 
 bool Attempt::is_stuck(Time now) const {
   return killing_since_ && now - *killing_since_ > kStuckAfter;
+}
+
+bool Attempt::a_rank_left_on_a_stop() {
+  if (killing_since_ || std::ranges::none_of(ranks_, &Rank::has_exited)) return false;
+  return std::ranges::any_of(heartbeats_.read(),
+                             [](const auto& entry) { return entry.second.has_stopped; });
+}
+
+std::string Attempt::last_output() {
+  const auto wrote_at = [](Rank& rank) { return rank.output().transcript().last_output(); };
+  return std::ranges::max_element(ranks_, {}, wrote_at)->log_tail();
 }
 
 std::optional<std::int64_t> Attempt::saving_step() {

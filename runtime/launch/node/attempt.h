@@ -31,6 +31,10 @@ class Attempt {
   /// Something has outlived SIGKILL for so long that the node cannot be used again.
   bool is_stuck(Time now) const;
 
+  /// A rank has exited, and should_stop() had said yes.
+  bool a_rank_left_on_a_stop();
+  /// The end of the output of the rank that wrote last.
+  std::string last_output();
   /// The step of a save that a rank is in, or ended in.
   std::optional<std::int64_t> saving_step();
   Pulse pulse();

@@ -2,6 +2,7 @@
 
 #include "base/strformat.h"
 #include "launch/node/rank_environment.h"
+#include "protocol/greeting.h"
 
 namespace rankwise::launcher {
 namespace {
@@ -77,9 +78,10 @@ void CoordinatorLink::dial(Seconds delay) {
 void CoordinatorLink::join(Fd socket, std::string master_ip) {
   heard_at_ = Clock::now();
   connection_.emplace(reactor_, std::move(socket), kMaxMessageBytes, [this] { read(); });
-  connection_->send(encode_join(
-      {options_.node_rank, options_.nnodes, options_.nproc_per_node, std::move(master_ip)},
-      options_.token));
+  Join join{options_.node_rank, options_.nnodes, options_.nproc_per_node, std::move(master_ip),
+            options_.launch_name};
+  if (options_.takes_any_node_rank) join.node_rank.reset();
+  connection_->send(encode_join(join, protocol::token_of_set(options_.token, options_.set)));
 }
 
 void CoordinatorLink::read() {

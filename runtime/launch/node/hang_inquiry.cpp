@@ -104,7 +104,7 @@ void HangInquiry::collect(Subject& subject) {
   subject.command->output().drain();
   const Transcript& transcript = subject.command->output().transcript();
   subject.stack = python_stack(transcript.since(subject.output_before));
-  subject.log_tail = transcript.log_tail();
+  subject.log_tail = subject.command->log_tail();
 }
 
 std::vector<RankEnd> HangInquiry::findings(const std::map<int, Heartbeat>& heartbeats) const {
@@ -115,8 +115,7 @@ std::vector<RankEnd> HangInquiry::findings(const std::map<int, Heartbeat>& heart
     RankEnd& end = ends.emplace_back();
     end.failure = {.rank = subject.rank,
                    .exit_code = 128 + SIGKILL,
-                   .log_tail = subject.deadline ? subject.log_tail
-                                                : subject.command->output().transcript().log_tail(),
+                   .log_tail = subject.deadline ? subject.log_tail : subject.command->log_tail(),
                    .time = std::time(nullptr)};
     end.was_frozen = subject.was_frozen;
     end.was_in_collective = subject.stack && subject.stack->is_in_collective;

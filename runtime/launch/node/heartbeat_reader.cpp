@@ -35,6 +35,7 @@ Heartbeat heartbeat_of(const Page& page) {
   Heartbeat heartbeat{.first_beat = time_of(page.first_beat_at),
                       .last_beat = time_of(page.last_beat_at),
                       .blames_peer = page.peer_failed_at > page.last_beat_at};
+  heartbeat.has_stopped = page.stopped_at >= 0;
   if (page.step >= 0) heartbeat.progress = progress_of(page);
   if (page.saving_step >= 0) heartbeat.saving_step = page.saving_step;
   if (page.waited_for_data >= 0 && page.last_beat_at > page.first_beat_at) {

@@ -16,6 +16,7 @@ namespace rankwise::launcher {
 struct Heartbeat {
   std::optional<Time> first_beat, last_beat;
   bool blames_peer = false;
+  bool has_stopped = false;
   std::optional<protocol::Progress> progress;
   std::optional<double> data_wait_share;
   std::optional<std::int64_t> saving_step;

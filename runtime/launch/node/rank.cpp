@@ -24,8 +24,8 @@ OutputPlan plan_output(const LaunchOptions& options, const AttemptIdentity& iden
   return {.prefix = output.prefix && !options.once_per_node ? strformat("[rank {}] ", rank) : "",
           .out = route_of(output.stdout_routes, local_rank),
           .err = route_of(output.stderr_routes, local_rank),
-          .folder = strformat("{}/{}/attempt_{}/rank_{}", output.log_dir, identity.welcome.run_id,
-                              identity.attempt, rank)};
+          .folder = strformat("{}/{}/attempt_{}/rank_{}", output.log_dir,
+                              identity.welcome.launch_id, identity.attempt, rank)};
 }
 
 std::int64_t unix_seconds(Time time) {
@@ -37,6 +37,7 @@ std::int64_t unix_seconds(Time time) {
 
 Rank::Rank(const NodeServices& services, const AttemptIdentity& identity, int local_rank)
     : options_(services.options),
+      spawner_(services.spawner),
       world_size_(identity.welcome.world_size),
       output_(services.reactor, services.console, plan_output(options_, identity, local_rank)),
       oom_kills_before_(oom_kill_count()) {
@@ -55,9 +56,19 @@ void Rank::signal(int signal) {
   if (has_exited()) return;
   if (pid() == 0) {
     pending_signal_ = signal;
-  } else if (::kill(-pid(), signal) != 0) {
-    ::kill(pid(), signal);  // it has left its group
+  } else {
+    group_.signal(pid(), signal, spawner_.rank_processes());
   }
+}
+
+std::string Rank::log_tail() const {
+  std::string tail = output_.transcript().log_tail();
+  // More people may read a job's status than its logs. A short token could be any word.
+  const std::string& token = options_.token;
+  for (std::size_t at = 0; token.size() >= 16 && (at = tail.find(token, at)) != tail.npos;) {
+    tail.replace(at, token.size(), "<token>");
+  }
+  return tail;
 }
 
 void Rank::doom() { is_doomed_ = is_doomed_ || !has_exited(); }
@@ -66,6 +77,7 @@ bool Rank::group_is_gone() const { return has_exited() && (pid() == 0 || ::kill(
 
 Deadline Rank::advance(Time now) {
   if (pending_signal_ != 0 && pid() != 0) signal(std::exchange(pending_signal_, 0));
+  group_.signal_orphans();
   return output_.advance(now);
 }
 
@@ -87,7 +99,12 @@ RankEnd Rank::describe_end(const std::map<int, Heartbeat>& heartbeats) {
   const Transcript& transcript = output_.transcript();
   const Time now = Clock::now();
   RankEnd end{.fate = fate(), .failure = {.rank = number_}};
-  if (end.fate == Fate::succeeded) return end;
+  end.failure.log_tail = log_tail();
+  if (end.fate == Fate::succeeded) {
+    end.first_sign = child_->ended_at;
+    end.failure.time = unix_seconds(*end.first_sign);
+    return end;
+  }
   end.first_sign = error_began(now);
   end.blames_peer = transcript.blames_peer(now);
   if (const auto inner = number_ ? std::nullopt : inner_failure(transcript.recent());
@@ -105,7 +122,6 @@ RankEnd Rank::describe_end(const std::map<int, Heartbeat>& heartbeats) {
     if (failed_conclusively() || !end.first_sign) end.first_sign = child_->ended_at;
   }
   end.failure.time = unix_seconds(end.first_sign.value_or(now));
-  end.failure.log_tail = transcript.log_tail();
   describe_failure(end);
   return end;
 }

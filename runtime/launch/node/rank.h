@@ -6,6 +6,7 @@
 #include "launch/node/heartbeat_reader.h"
 #include "launch/node/process_output.h"
 #include "launch/node/rank_environment.h"
+#include "launch/process/signalling.h"
 #include "launch/process/spawner.h"
 
 namespace rankwise::launcher {
@@ -31,7 +32,10 @@ class Rank {
   bool has_failed() const { return fate() == Fate::failed; }
   ProcessOutput& output() { return output_; }
 
-  /// To its whole process group. One that has not started yet gets it when it has.
+  /// The end of its output, without the token.
+  std::string log_tail() const;
+
+  /// To its process group. One that has not started yet gets it when it has.
   void signal(int signal);
   /// From now on its death is the agent's doing.
   void doom();
@@ -51,6 +55,8 @@ class Rank {
   void describe_failure(RankEnd& end) const;
 
   const LaunchOptions& options_;
+  const Spawner& spawner_;
+  ProcessGroup group_;
   int world_size_;
   std::optional<int> number_;
   ProcessOutput output_;

@@ -13,7 +13,12 @@ int master_port_of(const LaunchOptions& options) {
   return options.master_port.value_or(kDefaultMasterPort);
 }
 
+bool lends_master_port(const LaunchOptions& options) {
+  return !options.in_pod && !options.agent_port;
+}
+
 int agent_port_of(const LaunchOptions& options) {
+  if (lends_master_port(options)) return master_port_of(options);
   return options.agent_port.value_or(default_agent_port(master_port_of(options)));
 }
 
@@ -24,7 +29,7 @@ Environment node_environment(const LaunchOptions& options, Environment inherited
   environment.emplace("PYTHONUNBUFFERED", "1");
   if (options.restart.hang_timeout) environment.emplace("PYTHONFAULTHANDLER", "1");
   if (!options.token.empty()) environment[kToken] = options.token;
-  environment[kNodeRank] = to_string(options.node_rank);
+  if (!options.takes_any_node_rank) environment[kNodeRank] = to_string(options.node_rank);
   environment[kNumNodes] = to_string(options.nnodes);
   environment[kProcessesPerNode] = to_string(options.nproc_per_node);
   if (options.once_per_node) {
@@ -38,7 +43,7 @@ Environment node_environment(const LaunchOptions& options, Environment inherited
   environment["TORCHELASTIC_USE_AGENT_STORE"] = "False";
   environment["TORCHELASTIC_MAX_RESTARTS"] = to_string(options.restart.limit);
   environment[kLocalWorldSize] = to_string(options.nproc_per_node);
-  environment[kGroupRank] = to_string(options.node_rank);
+  if (!options.takes_any_node_rank) environment[kGroupRank] = to_string(options.node_rank);
   environment[kGroupWorldSize] = to_string(options.nnodes);
   environment["ROLE_NAME"] = options.role;
   return environment;
@@ -58,12 +63,17 @@ Environment rank_environment(const LaunchOptions& options, const AttemptIdentity
     environment[std::string(kTorchrunPrefix) + kMasterAddr] = welcome.master_ip;
   }
   if (options.once_per_node) return environment;
+  if (!welcome.token.empty()) environment[kToken] = welcome.token;
+  if (welcome.store_port) environment[kStorePort] = to_string(*welcome.store_port);
   const std::string rank = to_string(welcome.first_rank + local_rank);
   environment.insert({{kRank, rank},
                       {kLocalRank, to_string(local_rank)},
                       {"ROLE_RANK", rank},
                       {"ROLE_WORLD_SIZE", to_string(welcome.world_size)},
-                      {kRunId, welcome.run_id},
+                      {kNodeRank, to_string(welcome.node_rank)},
+                      {kGroupRank, to_string(welcome.node_rank)},
+                      {kRunId, options.run_id.empty() ? welcome.launch_id : options.run_id},
+                      {kLaunchId, welcome.launch_id},
                       {"TORCHELASTIC_RESTART_COUNT", to_string(identity.attempt)}});
   return environment;
 }

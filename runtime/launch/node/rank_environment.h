@@ -9,6 +9,8 @@
 namespace rankwise::launcher {
 
 int master_port_of(const LaunchOptions& options);
+/// Whether the agents meet on the master port.
+bool lends_master_port(const LaunchOptions& options);
 int agent_port_of(const LaunchOptions& options);
 
 /// What holds for every rank and attempt on this node, so preloaded modules see it too.

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <csignal>
 #include <cstring>
+#include <set>
 #include <vector>
 
 #include "base/strformat.h"
@@ -132,13 +133,16 @@ bool Transcript::blames_peer(Time now) const {
 std::optional<InnerFailure> inner_failure(std::string_view launcher_output) {
   const std::vector<std::string_view> lines = lines_of(launcher_output);
   std::optional<int> ours, crashed, raised, listed;
+  std::set<int> ended_by_torchrun;
   for (const std::string_view line : lines) {
     if (contains(line, " rankwise error: ")) ours = number_after(line, " failed: rank ");
     if (!raised && contains(line, kTraceback)) raised = number_after(line, "[rank");
     // torchrun's summary has a block for each rank, and ends with the one that it blames.
     if (const auto rank = number_after(line, "  rank      : ")) listed = rank;
     const int signal = -number_after(line, "  exitcode  : ").value_or(0);
-    if (signal > 0 && signal != SIGTERM && signal != SIGABRT) crashed = listed;
+    if (const auto pid = number_after(line, "Sending process ")) ended_by_torchrun.insert(*pid);
+    const bool is_own = !ended_by_torchrun.contains(number_after(line, "(pid: ").value_or(0));
+    if (signal > 0 && signal != SIGTERM && signal != SIGABRT && is_own) crashed = listed;
   }
   if (ours >= 0) return InnerFailure{*ours};
   if (crashed >= 0) return InnerFailure{*crashed};

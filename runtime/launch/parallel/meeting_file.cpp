@@ -10,10 +10,9 @@
 #include <set>
 
 #include "base/errors.h"
-#include "base/log.h"
 #include "base/socket.h"
+#include "base/strformat.h"
 #include "launch/parallel/options.h"
-#include "protocol/variables.h"
 
 namespace rankwise::parallel {
 namespace {
@@ -48,21 +47,6 @@ std::string host_name() {
   std::array<char, HOST_NAME_MAX + 1> name{};
   if (::gethostname(name.data(), HOST_NAME_MAX) != 0) throw_errno("cannot read the host's name");
   return name.data();
-}
-
-/// The coordinator and the store take the two neighbours of the master port.
-int free_master_port() {
-  for (int tries = 0; tries < 100; ++tries) {
-    const Fd master = listen_tcp(0);
-    const int port = bound_port(master);
-    try {
-      listen_tcp(protocol::default_agent_port(port));
-      if (port < 65535 && listen_tcp(protocol::default_store_port(port))) return port;
-    } catch (const Error& error) {
-      log_debug("passing over port {}: {}", port, error.what());
-    }
-  }
-  throw Error("found no three free ports in a row; give master_port");
 }
 
 void answer_nodes(const Plan& plan, Deadline deadline) {
@@ -118,7 +102,7 @@ void meet_through_file(Plan& plan) {
       std::min(*launch.join_timeout, launch.timeout.value_or(launcher::Seconds::max())));
   if (launch.node_rank == 0) {
     if (launch.master_addr.empty()) launch.master_addr = host_name();
-    if (!launch.master_port) launch.master_port = free_master_port();
+    if (!launch.master_port) launch.master_port = bound_port(listen_tcp(0));
     answer_nodes(plan, deadline);
   } else {
     ask_node_zero(plan, deadline);

@@ -55,7 +55,8 @@ void refuse_spawn_options(const ParallelOptions& options, std::string_view neede
 void check_env(const ParallelOptions& options) {
   static constexpr auto kOurs = std::to_array<std::string_view>(
       {kRank, kLocalRank, kWorldSize, kLocalWorldSize, kGroupRank, kGroupWorldSize, kNodeRank,
-       kNumNodes, kProcessesPerNode, kMasterAddr, kMasterPort, kRunId, kAttempt, kBackend});
+       kNumNodes, kProcessesPerNode, kMasterAddr, kMasterPort, kRunId, kLaunchId, kAttempt,
+       kBackend});
   for (const auto& [name, value] : options.env) {
     if (std::ranges::count(kOurs, name) > 0) {
       throw ConfigError(strformat("env cannot set {}, which Parallel sets for each rank", name));

@@ -4,7 +4,8 @@ namespace rankwise::launcher {
 namespace {
 
 constexpr const char* kBootstrap =
-    "with open(4) as f: code = compile(f.read(), '<rankwise preload>', 'exec')\nexec(code)";
+    "with open(4) as f: code, checks_code = (compile(text, '<rankwise preload>', 'exec') "
+    "for text in f.read().split('\\f'))\nexec(code)";
 
 bool is_python(std::string_view program) {
   const std::string_view name = program.substr(program.rfind('/') + 1);

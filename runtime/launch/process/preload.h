@@ -7,7 +7,7 @@
 
 namespace rankwise::launcher {
 
-/// The text of preload.py.
+/// The text of preload.py, a form feed, and that of preload_checks.py.
 std::string_view preload_script();
 
 /// The command that runs preload.py, read from descriptor 4, in the interpreter and with the

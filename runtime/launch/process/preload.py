@@ -1,8 +1,9 @@
 """The interpreter that warm ranks fork from: `python -c ... MODULES TARGET ARGUMENTS...`.
 
-It imports MODULES, says "ready" or "refused WHY" on descriptor 3, and then forks a rank for each
-request, in the packets that keeper.h describes. It runs in the user's image, so it needs only the
-standard library of Python 3.8.
+It imports MODULES, and says on descriptor 3 "refused WHY", or else "read MODULE NAME[=VALUE]" for
+each variable that they looked up, and "ready". It then forks a rank for each request, in the packets
+that keeper.h describes. It runs in the user's image, so it needs only the standard library of
+Python 3.8.
 
 It also keeps helpers that outlive the ranks; see Helpers.
 """
@@ -30,11 +31,16 @@ import runpy
 import select
 import signal
 import socket
-import threading
 import time
 import types
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import preload_checks as checks
+else:
+    checks = types.ModuleType("rankwise_preload_checks")
+    exec(globals()["checks_code"], vars(checks))
 
 MAX_PACKET_BYTES = 65536
 STORE_PATIENCE_SECONDS = 5
@@ -109,35 +115,17 @@ def fork_safe_gpu_checks() -> Iterator[None]:
         os.environ.pop(name, None)
 
 
-def cuda_has_started() -> bool:
-    cuda = sys.modules.get("torch.cuda")
-    if cuda and cuda.is_initialized():
-        return True
-    try:
-        import ctypes
-
-        driver = ctypes.CDLL("libcuda.so.1", mode=os.RTLD_NOLOAD)
-    except (ImportError, OSError):
-        return False
-    return bool(driver.cuDeviceGetCount(ctypes.byref(ctypes.c_int())) == 0)
-
-
 def preload(modules: list[str]) -> str | None:
-    """Imports the modules. Returns why ranks cannot fork from this process, if they cannot."""
-    with fork_safe_gpu_checks():
-        for name in modules:
-            try:
+    """Imports the modules. Returns why that failed, if it did."""
+    for name in modules:
+        try:
+            importlib.import_module(name)
+        except BaseException as error:
+            return f"importing {name} raised {type(error).__name__}: {error}"
+    for package, lazy_modules in LAZY_IMPORTS.items():
+        for name in lazy_modules if package in sys.modules else []:
+            with contextlib.suppress(Exception):
                 importlib.import_module(name)
-            except BaseException as error:
-                return f"importing {name} raised {type(error).__name__}: {error}"
-        for package, lazy_modules in LAZY_IMPORTS.items():
-            for name in lazy_modules if package in sys.modules else []:
-                with contextlib.suppress(Exception):
-                    importlib.import_module(name)
-    if cuda_has_started():
-        return "a preloaded module started CUDA, which does not survive a fork"
-    if threading.active_count() > 1:
-        return "a preloaded module started a thread, which does not survive a fork"
     return None
 
 
@@ -314,12 +302,17 @@ def main() -> None:
     target.adopt_arguments_and_path()
     with socket.socket(fileno=3) as agent:
         agent.set_inheritable(False)
-        problem = preload(modules)
+        with fork_safe_gpu_checks(), checks.Imports() as imports:
+            problem = preload(modules)
+        problem = problem or imports.why_unfit(target.flag, target.name)
         sys.stdout.flush()
         sys.stderr.flush()
         if problem:
             agent.send(f"refused {problem[:1000]}".encode(errors="replace"))
             os._exit(0)
+        for name, (module, value) in imports.reads.items():
+            setting = "" if value is None else f"={value[:1000]}"
+            agent.send(os.fsencode(f"read {module} {name}{setting}"))
         # Otherwise each rank's first collection would write to, and so copy, every page.
         gc.freeze()
         agent.send(b"ready")

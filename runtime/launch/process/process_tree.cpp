@@ -53,7 +53,7 @@ void append_children(pid_t parent, std::vector<pid_t>& found) {
 std::vector<pid_t> scan_for_descendants(pid_t root) {
   std::multimap<pid_t, pid_t> children;
   for (const pid_t pid : numbers_in_folder("/proc")) {
-    children.emplace(std::atoi(status_field(pid, "PPid").c_str()), pid);
+    children.emplace(parent_of(pid), pid);
   }
   std::vector<pid_t> found{root};
   for (std::size_t i = 0; i < found.size(); ++i) {
@@ -98,6 +98,10 @@ void kill_all_descendants(const std::vector<pid_t>& spared) {
     ::usleep(1000);
   }
 }
+
+pid_t parent_of(pid_t pid) { return std::atoi(status_field(pid, "PPid").c_str()); }
+
+std::string command_of(pid_t pid) { return read_small_file(strformat("/proc/{}/cmdline", pid)); }
 
 bool is_running(pid_t pid) {
   const std::string state = status_field(pid, "State");

@@ -20,6 +20,9 @@ std::vector<pid_t> descendants_of(pid_t root);
 /// Kills and reaps until this process, a subreaper, has no descendant but `spared` and theirs.
 void kill_all_descendants(const std::vector<pid_t>& spared = {});
 
+pid_t parent_of(pid_t pid);
+/// Its arguments, each ended by a null byte.
+std::string command_of(pid_t pid);
 bool is_running(pid_t pid);
 /// By a signal or a debugger.
 bool is_stopped(pid_t pid);

@@ -2,6 +2,7 @@
 
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <csignal>
 #include <sstream>
 
@@ -99,7 +100,7 @@ Deadline Spawner::advance(Time now) {
 
 Spawner::Request Spawner::make_request(const char* kind, const Environment& variables,
                                        std::vector<Fd> descriptors) {
-  Request request{next_id_++, "", std::move(descriptors), std::make_shared<Child>()};
+  Request request{next_id_++, "", std::move(descriptors), std::make_shared<Child>(), variables};
   const auto add = [&](const std::string& field) { request.packet += field + '\0'; };
   add(kind);
   add(std::to_string(request.id));
@@ -124,8 +125,27 @@ bool Spawner::send(const Fd& socket, Request& request) {
 
 void Spawner::send_waiting() {
   if (interpreter_ && !interpreter_->is_ready()) return;
-  const Fd& socket = interpreter_ ? interpreter_->socket : keeper_.socket;
-  while (!waiting_.empty() && send(socket, waiting_.front())) waiting_.pop_front();
+  while (!waiting_.empty()) {
+    Request& request = waiting_.front();
+    if (!send(can_fork(request) ? interpreter_->socket : keeper_.socket, request)) return;
+    waiting_.pop_front();
+  }
+}
+
+bool Spawner::can_fork(const Request& request) {
+  if (!interpreter_) return false;
+  for (const auto& [name, value] : request.variables) {
+    const auto read = interpreter_->reads.find(name);
+    if (read == interpreter_->reads.end() || read->second.value == value) continue;
+    if (!std::exchange(interpreter_->has_told_of_reads, true)) {
+      console_.say(LogLevel::warning,
+                   strformat("ranks start cold: {} reads {} on import, which each rank must do for "
+                             "itself; leave it out of preload",
+                             read->second.module, name));
+    }
+    return false;
+  }
+  return true;
 }
 
 bool Spawner::read_answers(const Fd& socket) {
@@ -144,7 +164,18 @@ void Spawner::handle(const std::string& answer) {
   int value = 0;
   words >> kind >> subject >> value;
   if (kind == "ready") {
-    interpreter_->has_imported = true;
+    // Ranks would share it, and the end of the first attempt would kill it.
+    if (std::ranges::count_if(descendants_of(keeper_.pid), is_running) > 1) {
+      refusal_ = "a preloaded module started a process, which does not survive a restart";
+    }
+    interpreter_->has_imported = !refusal_;
+  } else if (kind == "read") {  // read MODULE NAME[=VALUE]
+    const std::size_t name = answer.find(' ', kind.size() + 1) + 1;
+    const std::size_t equals = answer.find('=', name);
+    Read& read = interpreter_->reads[answer.substr(name, equals - name)];
+    read.module =
+        protocol::harmless_tail(answer.substr(kind.size() + 1, name - kind.size() - 2), 200);
+    if (equals != answer.npos) read.value = answer.substr(equals + 1);
   } else if (kind == "refused") {
     refusal_ = protocol::harmless_tail(answer.substr(kind.size() + 1), kMaxPacketBytes);
   } else if (kind == "helper") {

@@ -61,6 +61,12 @@ class Spawner {
     std::string packet;
     std::vector<Fd> descriptors;
     std::shared_ptr<Child> child;
+    Environment variables;
+  };
+  /// A variable that a preloaded module looked up.
+  struct Read {
+    std::string module;
+    std::optional<std::string> value;
   };
   struct Interpreter {
     std::shared_ptr<Child> child;
@@ -71,6 +77,8 @@ class Spawner {
     bool has_imported = false;
     /// What it keeps for the ranks, such as the template of loader workers.
     std::set<pid_t> helpers;
+    std::map<std::string, Read> reads;
+    bool has_told_of_reads = false;
 
     bool is_ready() const { return has_imported && child->pid != 0; }
   };
@@ -78,6 +86,8 @@ class Spawner {
   Request make_request(const char* kind, const Environment& variables, std::vector<Fd> descriptors);
   bool send(const Fd& socket, Request& request);
   void send_waiting();
+  /// False if the preloaded modules saw other variables than this rank has.
+  bool can_fork(const Request& request);
   /// False when the other end has closed.
   bool read_answers(const Fd& socket);
   void handle(const std::string& answer);

@@ -71,14 +71,14 @@ def test_flags_beat_variables(launches):
     [
         "--standalone --nnodes=1 --nproc-per-node=2",
         "--nnodes 1:1 --nproc_per_node 2 --max_restarts 3 --monitor-interval 5 --start-method fork",
-        "--rdzv-backend=c10d --rdzv-endpoint=localhost:0 --rdzv-id=7 --nproc-per-node=gpu",
-        "--rdzv_backend static --rdzv_conf timeout=60 --nproc-per-node auto",
+        "--rdzv-backend=c10d --rdzv-endpoint=localhost:0 --rdzv-id=7 --nproc-per-node=2",
+        "--rdzv_backend static --rdzv_conf timeout=60 --shutdown-timeout 60 --nproc-per-node 2",
     ],
 )
 @pytest.mark.parametrize("target", ["script.py", "-m script"])
 def test_torchruns_command_lines_work_unchanged(launches, flags, target):
     launches.script("print(RANK, sys.argv[1:], int(os.environ['MASTER_PORT']) > 0)")
-    node = launches.run(*f"{flags} {target} -m".split(), env={"CUDA_VISIBLE_DEVICES": "3,GPU-a,-1"})
+    node = launches.run(*f"{flags} {target} -m".split())
     assert sorted(node.finish().splitlines()) == ["0 ['-m'] True", "1 ['-m'] True"]
 
 
@@ -94,7 +94,7 @@ def test_torchruns_command_lines_work_unchanged(launches, flags, target):
         ("--nnodes 65537 true", "nnodes must be from 1 to 65536"),
         ("--nnodes 2 --node-rank 2 true", "node_rank must be from 0 to 1, got 2"),
         ("--nnodes 2 --standalone true", "--standalone means one node"),
-        ("--nnodes 2 --rdzv-backend c10d true", "give each node its --node-rank"),
+        ("--nnodes 2 --rdzv-backend etcd true", "use static or c10d"),
         ("--nproc-per-node 0 true", "nproc_per_node must be from 1 to 1024"),
         ("--nproc-per-node many true", "--nproc-per-node must be a whole number"),
         ("--nproc-per-node gpu true", "no GPU is visible"),
@@ -103,12 +103,25 @@ def test_torchruns_command_lines_work_unchanged(launches, flags, target):
         ("--fatal-exit-codes 0 true", "fatal exit code must be from 1 to 255"),
         ("--preload a;b x.py", "names of Python modules"),
         ("--numa-binding node true", "--numa-binding cannot be honoured"),
-        ("--rdzv-conf is_host=1 true", "is_host cannot be honoured"),
+        ("--rdzv-conf store_type=file true", "store_type cannot be honoured"),
         ("--tee 0:4 true", "--tee must be a whole number from 0 to 3"),
     ],
 )
 def test_a_wrong_command_line_is_explained(launches, arguments, complaint):
     assert complaint in launches.run(*arguments.split(), env={"CUDA_VISIBLE_DEVICES": ""}).finish(2)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, for a /dev of its own")
+@pytest.mark.parametrize(
+    ("visible", "count"), [("0,1,2,3,4,5", 4), ("3,GPU-a,-1,0", 2), ("1,9,2", 1)]
+)
+@pytest.mark.parametrize("word", ["gpu", "auto"])
+def test_only_gpus_that_exist_are_counted(launches, word, visible, count):
+    script = 'mount -t tmpfs t /dev; cd /dev; touch null nvidia0 nvidia1 nvidia2 nvidia3; exec "$@"'
+    command = [RANKWISE, "run", f"--nproc-per-node={word}", "printenv", "WORLD_SIZE"]
+    env = {"CUDA_VISIBLE_DEVICES": visible}
+    node = launches.start("unshare", "--mount", "sh", "-c", script, "sh", *command, env=env)
+    assert node.finish() == f"{count}\n" * count
 
 
 def test_a_word_that_names_no_gpu_is_not_counted_as_one(launches):
@@ -126,7 +139,8 @@ def test_two_launches_at_once_share_nothing_and_open_no_port(launches):
     script = launches.script("""
         import socket
         server = socket.create_server(("127.0.0.1", int(os.environ["MASTER_PORT"])))
-        print(os.environ["TORCHELASTIC_RUN_ID"])
+        assert os.environ["TORCHELASTIC_RUN_ID"] == "same"
+        print(os.environ["RANKWISE_LAUNCH_ID"])
         mark(sys.argv[1])
         await_marks("a", "b", "inspected")
     """)

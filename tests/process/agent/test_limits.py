@@ -43,7 +43,7 @@ def ports(launches):
         await_marks("tested")
         assert state.all_gather(RANK) == [0, 1]
     """)
-    nodes = launches.nodes(2, script, preexec_fn=cap)
+    nodes = launches.nodes(2, script, preexec_fn=cap, env=launches.fixed_ports)
     launches.marked("met-0", "met-1")
     yield launches.agent_port, launches.port + 1
     (launches.folder / "tested").touch()
@@ -80,11 +80,17 @@ def test_a_silent_client_is_dropped_when_its_time_is_up(ports):
 def test_an_agent_that_announces_a_message_over_8_mib_is_lost(launches):
     def try_to_dial():
         with contextlib.suppress(ConnectionError):
-            return dial(launches.agent_port)
+            return dial(launches.port)
 
     node = launches.node(0, 2, launches.script("mark('started'); linger()"), preexec_fn=cap)
-    join = {"nodeRank": 1, "nnodes": 2, "nprocPerNode": 1, "masterIp": "127.0.0.1"}
-    greeting = json.dumps({"version": 1, "purpose": "join", "token": TOKEN, "join": join}).encode()
+    join = {
+        "nodeRank": 1,
+        "nnodes": 2,
+        "nprocPerNode": 1,
+        "masterIp": "127.0.0.1",
+        "launchName": "",
+    }
+    greeting = json.dumps({"version": 2, "purpose": "join", "token": TOKEN, "join": join}).encode()
     with wait_until(try_to_dial) as peer:
         peer.sendall(struct.pack("<I", len(greeting)) + greeting)
         launches.marked("started")

@@ -53,8 +53,8 @@ def test_streams_go_to_files_as_with_torchrun(launches):
 
 def test_a_flood_that_nobody_reads_neither_stalls_nor_bloats_the_agent(launches):
     command = ["--grace-period=1", "sh", "-c", "echo $$ > p$RANK; mv p$RANK pid$RANK; exec yes"]
-    flooded = launches.node(0, 2, *command, stdout=subprocess.PIPE)
-    other = launches.node(1, 2, "sleep", "600")
+    flooded = launches.node(0, 2, *command, stdout=subprocess.PIPE, env=launches.fixed_ports)
+    other = launches.node(1, 2, "sleep", "600", env=launches.fixed_ports)
     [rank] = launches.marked("pid0")
     idle_kib = status_kib(other.pid, "VmRSS")
     for _ in range(2000):

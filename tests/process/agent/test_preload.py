@@ -76,6 +76,13 @@ def test_modules_are_imported_once_and_generators_are_fresh(launches):
             "import sys, heavy; is_initialized = lambda: True; sys.modules['torch.cuda'] = heavy",
             "a preloaded module started CUDA",
         ),
+        ("import os; os.getenv('LOCAL_RANK')", "heavy reads LOCAL_RANK on import"),
+        (
+            "import subprocess as s; s.Popen(['sleep', '600'])",
+            "a preloaded module started a process",
+        ),
+        ("import random; random.seed(0)", "a preloaded module seeded random"),
+        ("import numpy; numpy.random.seed(0)", "a preloaded module seeded NumPy"),
     ],
 )
 def test_a_failed_preload_says_so_and_starts_cold(launches, module, reason):
@@ -84,6 +91,28 @@ def test_a_failed_preload_says_so_and_starts_cold(launches, module, reason):
     output = launches.run("--nproc-per-node=2", "--preload=heavy", script).finish()
     assert f"ranks start cold: {reason}" in output
     assert output.count("ran cold") == 2
+
+
+@pytest.mark.parametrize(
+    ("body", "seen", "is_cold"),
+    [
+        ("os.environ['CACHE'] = 'mine'; import heavy", "mine", True),
+        ("import settings; import heavy", "mine", True),
+        ("os.environ.update(OMP_NUM_THREADS='2'); import heavy", "None", True),
+        ("import heavy; os.environ['CACHE'] = 'mine'", "None", False),
+        ("os.environ['OTHER'] = '1'; import heavy", "None", False),
+    ],
+)
+def test_variables_that_a_script_sets_before_its_imports_hold(launches, body, seen, is_cold):
+    (launches.folder / "heavy.py").write_text(
+        "import os; dict(os.environ); CACHE = os.getenv('CACHE')"
+    )
+    (launches.folder / "settings.py").write_text(
+        "from os import environ; environ.setdefault('CACHE', 'mine')"
+    )
+    script = launches.script(f"{body}; print(heavy.CACHE)")
+    output = launches.run("--preload=heavy", script, env={"RANK": 9}).finish()
+    assert (output.splitlines()[-1], "start cold" in output) == (seen, is_cold)
 
 
 def test_a_command_that_is_not_python_starts_cold(launches):

@@ -61,3 +61,16 @@ def test_torchrun_restarts_in_place_under_the_agent(launches):
     assert all(f"attempt 1 rank {rank}" in output for rank in range(4)), output
     [failure] = pods[0].report()["failures"]
     assert (failure["rank"], failure["nodeRank"]) == (3, 1), output
+
+
+def test_a_rank_that_torchrun_has_to_kill_is_not_the_cause(launches):
+    script = launches.script("""
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        mark(f"rank{RANK}")
+        await_marks("rank0", "rank1")
+        linger() if RANK else 1 / 0
+    """)
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--shutdown-timeout=1", script]
+    pod = launches.pod(0, 1, "--once-per-node", "--", *torchrun, processes=2)
+    pod.finish(1)
+    assert pod.report()["failures"][0]["rank"] == 0

@@ -188,3 +188,46 @@ def test_a_lost_agent_ends_the_others_without_a_charge(launches, lost, how):
         pods[lost].process.send_signal(signal.SIGCONT)
         pods[lost].finish(1)
     wait_until(lambda: not is_alive(ranks[lost]))
+
+
+def test_a_rank_that_leaves_early_is_named(launches):
+    script = launches.script("""
+        import rankwise
+        state = rankwise.ProcessState()
+        state.wait_for_everyone()
+        if RANK != 2:
+            state.wait_for_everyone()
+    """)
+    output = launches.run("--nproc-per-node=3", script).finish(1)
+    assert "rank 2 on node 0 exited with code 0 while other ranks still needed it" in output
+
+
+def test_each_metric_keeps_its_last_value_and_the_token_stays_out_of_reports(launches):
+    script = launches.script("""
+        import rankwise
+        state = rankwise.ProcessState()
+        state.report(1, **{f"m{i}": i for i in range(16)})
+        state.report(2, m0=7)
+        state.report(3, loss=0.5)
+        sys.exit(f"token {os.environ['RANKWISE_TOKEN']}.")
+    """)
+    pod = launches.pod(0, 1, script, env={"RANKWISE_TOKEN": "0123456789abcdef"})
+    pod.finish(1)
+    kept = {f"m{i}": i for i in range(2, 16)}
+    assert pod.report()["progress"]["metrics"] == {"m0": 7, "loss": 0.5, **kept}
+    assert pod.report()["failures"][0]["logTail"] == "token <token>."
+
+
+@pytest.mark.parametrize("is_stuck", [True, False])
+def test_a_save_is_progress_only_while_it_moves_bytes(launches, is_stuck):
+    script = launches.script(f"""
+        import rankwise
+        with rankwise.Checkpoints("run").save(1) as folder, open(folder / "model", "wb", 0) as file:
+            while {is_stuck}:
+                linger()
+            for _ in range(50):
+                file.write(bytes(100_000))
+                time.sleep(0.1)
+    """)
+    node = launches.run("--hang-timeout=3", script, env={"RANKWISE_SAVE_STALL_TIMEOUT": 1})
+    assert ("has moved no bytes for 1 s" in node.finish(137 if is_stuck else 0)) == is_stuck

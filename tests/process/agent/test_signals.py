@@ -102,3 +102,49 @@ def test_a_second_ctrl_c_kills_at_once(launches):
     launches.marked("ignored")
     node.process.send_signal(signal.SIGINT)
     node.finish(130)
+
+
+def test_a_stop_leaves_workers_to_a_rank_that_handles_it(launches):
+    script = launches.script("""
+        worker = os.fork()
+        if worker == 0:
+            mark("worker")
+            linger()
+        def save(*_):
+            time.sleep(0.5)
+            print("worker is alive:", os.waitpid(worker, os.WNOHANG) == (0, 0))
+            os._exit(0)
+        signal.signal(signal.SIGTERM, save)
+        mark("rank")
+        linger()
+    """)
+    node = launches.run("--grace-period=600", script)
+    launches.marked("rank", "worker")
+    node.process.terminate()
+    assert "worker is alive: True" in node.finish(143)
+
+
+def test_a_signal_to_one_rank_alone_stops_the_job_unfinished(launches):
+    script = launches.script("""
+        import rankwise
+        state = rankwise.ProcessState()
+        while not state.should_stop():
+            if RANK == 1:
+                os.kill(os.getpid(), signal.SIGTERM)
+    """)
+    for node in launches.nodes(2, script):
+        assert "stopped by SIGTERM" in node.finish(143)
+
+
+def test_shared_memory_of_killed_ranks_is_removed(launches):
+    script = launches.script("""
+        from multiprocessing import shared_memory
+        memory = shared_memory.SharedMemory(create=True, size=4096)
+        print("segment", memory.name)
+        mark(f"rank{RANK}")
+        await_marks("rank0", "rank1")
+        os._exit(3) if RANK else linger()
+    """)
+    lines = launches.run("--nproc-per-node=2", script).finish(3).splitlines()
+    names = [line.split()[1] for line in lines if line.startswith("segment")]
+    assert len(names) == 2 and not any(os.path.exists(f"/dev/shm/{name}") for name in names)

@@ -323,7 +323,8 @@ TEST(RootCause, IsTheFirstToFailByItsOwnFault) {
   // One that only logged an error it had caught.
   EXPECT_EQ(culprit_of_failure({failed(0, 1), killed(1), raising}), 0);
   EXPECT_EQ(culprit_of_failure({failed(0, 1, true), killed(1), failed(2, 1, true)}), 1);
-  EXPECT_EQ(culprit_of_failure({succeeded(0), killed(1), failed(2, 1, true)}), 2);
+  EXPECT_EQ(culprit_of_failure({succeeded(0), killed(1), failed(2, 1, true)}), 0);
+  EXPECT_EQ(culprit_of_failure({killed(0), killed(1), failed(2, 1, true)}), 2);
 }
 
 TEST(RootCause, OfAHangWeighsEachKindOfEvidenceOverTheNext) {

@@ -1,0 +1,20 @@
+#include "protocol/budget.h"
+
+#include <algorithm>
+
+namespace rankwise::protocol {
+
+bool is_fatal(std::string_view reason, std::optional<int> exit_code,
+              const std::vector<int>& fatal_exit_codes) {
+  // For any other reason, such as a hang, the code comes from whoever ended the program.
+  const bool is_own =
+      reason == "Error" || reason == "Signal" || reason == "OOMKilled" || reason == "StartError";
+  return is_own && exit_code && std::ranges::count(fatal_exit_codes, *exit_code) > 0;
+}
+
+Charge charge_for(bool is_fatal, int restarts, int limit) {
+  if (is_fatal) return Charge::fatal;
+  return restarts < limit ? Charge::restart : Charge::exhausted;
+}
+
+}  // namespace rankwise::protocol
