@@ -204,7 +204,7 @@ class CommandLine {
     CLI::App& running = add_verb("run", "Run a manifest as local processes",
                                  [this] { return run_locally(common_, local_size_); });
     CLI::App& converting =
-        add_verb("convert", "Turn PyTorchJobs and Indexed Jobs into TrainingJobs",
+        add_verb("convert", "Turn PyTorchJobs, TrainJobs and Indexed Jobs into TrainingJobs",
                  [this] { return convert(common_); });
     for (CLI::App* verb : {&checking, &rendering, &running, &converting}) add_files(*verb);
     for (CLI::App* verb : {&checking, &rendering, &converting}) add_output(*verb);

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <csignal>
 #include <cstdio>
+#include <utility>
 
 #include "base/environment.h"
 #include "base/errors.h"
@@ -94,20 +95,24 @@ void print_note(std::string_view text) { print_message(Colour::plain, "", text);
 void print_warning(std::string_view text) { print_message(Colour::yellow, "warning: ", text); }
 void print_error(std::string_view text) { print_message(Colour::red, "error: ", text); }
 
+void ObjectPrinter::add(const Json& object) {
+  const bool is_first = !std::exchange(has_begun_, true);
+  if (format_ == "name") return print(qualified_name(object) + '\n');
+  if (format_ != "json") return print((is_first ? "" : "---\n") + kube::yaml::to_yaml(object));
+  if (is_single_) return print(indented_json(object, "") + '\n');
+  const std::string indent(8, ' ');
+  print((is_first ? "{\n    \"apiVersion\": \"v1\",\n    \"items\": [\n" : ",\n") + indent +
+        indented_json(object, indent));
+}
+
+void ObjectPrinter::finish() const {
+  if (format_ == "json" && !is_single_) print("\n    ],\n    \"kind\": \"List\"\n}\n");
+}
+
 void print_objects(const std::vector<Json>& objects, std::string_view format) {
-  if (format == "json") {
-    const Json whole = objects.size() == 1
-                           ? objects.front()
-                           : Json{{"apiVersion", "v1"}, {"kind", "List"}, {"items", Json(objects)}};
-    return print(indented_json(whole, "") + '\n');
-  }
-  for (const Json& object : objects) {
-    if (format == "name") {
-      print(qualified_name(object) + '\n');
-    } else {
-      print((&object == objects.data() ? "" : "---\n") + kube::yaml::to_yaml(object));
-    }
-  }
+  ObjectPrinter printer(format, objects.size() == 1);
+  for (const Json& object : objects) printer.add(object);
+  if (!objects.empty()) printer.finish();
 }
 
 std::string qualified_name(const Json& object) {

@@ -43,6 +43,18 @@ void print_warning(std::string_view text);
 void print_error(std::string_view text);
 
 /// As kubectl does: YAML documents, JSON (a List unless there is one), or `kind.group/name`.
+class ObjectPrinter {
+ public:
+  ObjectPrinter(std::string_view format, bool is_single) : format_(format), is_single_(is_single) {}
+  void add(const Json& object);
+  /// Call it after at least one object.
+  void finish() const;
+
+ private:
+  std::string format_;
+  bool is_single_;
+  bool has_begun_ = false;
+};
 void print_objects(const std::vector<Json>& objects, std::string_view format);
 std::string qualified_name(const Json& object);
 

@@ -5,6 +5,7 @@
 #include <charconv>
 
 #include "base/strformat.h"
+#include "protocol/agent_command.h"
 
 namespace rankwise::cli {
 namespace {
@@ -25,6 +26,12 @@ std::optional<int> take_rank(std::string_view& text) {
   if (rank < 0 || !rest.starts_with("] ")) return std::nullopt;
   text = rest.substr(2);
   return rank;
+}
+
+void warn_of_rotation(const PodView& pod) {
+  if (!pod.marks_start) return;
+  print_warning(
+      strformat("the earlier lines of {} are gone: its kubelet has rotated the log", pod.name));
 }
 
 }  // namespace
@@ -61,8 +68,16 @@ void read_log(const kube::Client& client, const std::string& ns, const PodView& 
   // A follower asks again after a silence. A plain read may have to wait for a pager.
   const std::chrono::seconds patience = follow ? 5min : 24h;
   client.read_lines({kube::kPods, ns, pod.name, "log"}, query, patience, [&](std::string_view raw) {
-    if (auto line = cursor.take(raw)) each(std::move(*line));
+    std::optional<LogLine> line = cursor.take(raw);
+    if (!line) return;
+    const bool is_mark = pod.marks_start && line->text == protocol::kFirstLine;
+    if (cursor.take_beginning() && !is_mark) warn_of_rotation(pod);
+    if (!is_mark) each(std::move(*line));
   });
+  // A log that has just been rotated is empty.
+  const bool must_have_begun =
+      pod.started_at && std::chrono::system_clock::now() - *pod.started_at > 10s;
+  if (must_have_begun && cursor.take_beginning()) warn_of_rotation(pod);
 }
 
 LogFormat::LogFormat(const job::Spec& spec, LogsOptions options, Screen screen)

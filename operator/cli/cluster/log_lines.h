@@ -3,6 +3,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "cli/cluster/connection.h"
 #include "cli/cluster/pod_view.h"
@@ -26,9 +27,12 @@ class LogCursor {
   kube::Query begin_request();
   /// Takes a line with the kubelet's timestamp. Empty if it was seen before.
   std::optional<LogLine> take(std::string_view raw);
+  /// True once, for a log that was asked for from its beginning.
+  bool take_beginning() { return tail_ < 0 && !std::exchange(has_begun_, true); }
 
  private:
   int tail_;
+  bool has_begun_ = false;
   /// The earliest and the latest time seen. Lines of the two streams may be slightly out of order.
   std::optional<kube::WallTime> earliest_;
   kube::WallTime latest_;

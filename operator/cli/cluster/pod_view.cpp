@@ -1,10 +1,12 @@
 #include "cli/cluster/pod_view.h"
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "base/strformat.h"
 #include "job/json.h"
 #include "job/names.h"
+#include "protocol/agent_command.h"
 
 namespace rankwise::cli {
 namespace {
@@ -55,6 +57,8 @@ PodView view_of_pod(const Json& pod) {
       job::find_item(member(pod, "status", "containerStatuses"), "name", container), "state");
   const Json& owner =
       job::find_item(member(pod, "metadata", "ownerReferences"), "kind", job::kKind);
+  const Json::List& command =
+      items_at(job::find_item(member(pod, "spec", "containers"), "name", container), "command");
   const State state = state_of_pod(pod, trainer);
   const bool has_ended = !member(trainer, "terminated").is_null();
   return {.name = text_at(pod, "metadata", "name"),
@@ -69,7 +73,10 @@ PodView view_of_pod(const Json& pod) {
           // A container that never ran is also called terminated once its pod is deleted.
           .has_started = !member(trainer, "running").is_null() ||
                          !text_at(trainer, "terminated", "containerID").empty(),
-          .has_ended = has_ended};
+          .has_ended = has_ended,
+          .marks_start = std::ranges::count(command, Json(protocol::kMarkStartFlag)) > 0,
+          .started_at = job::timestamp_of(
+              member(trainer, has_ended ? "terminated" : "running", "startedAt"))};
 }
 
 }  // namespace rankwise::cli

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "cli/terminal.h"
+#include "job/timestamp.h"
 
 namespace rankwise::cli {
 
@@ -22,6 +23,9 @@ struct PodView {
   /// Of the training container.
   bool has_started = false;
   bool has_ended = false;
+  /// Its log began with protocol::kFirstLine.
+  bool marks_start = false;
+  std::optional<job::Timestamp> started_at;
 
   bool is_healthy() const { return state == "Running" || state == "Completed"; }
 };

@@ -19,11 +19,8 @@ std::string in_pod(const std::string& path) { return strformat("{}/{}", kFolder,
 
 }  // namespace
 
-Json script_config_map(const std::string& name, const std::vector<std::string>& files) {
-  Json map{{"apiVersion", "v1"},
-           {"kind", "ConfigMap"},
-           {"metadata", Json{{"name", name}}},
-           {"immutable", true}};
+Json script_config_map(const std::vector<std::string>& files) {
+  Json map{{"apiVersion", "v1"}, {"kind", "ConfigMap"}, {"immutable", true}};
   std::size_t bytes = 0;
   for (const std::string& file : files) {
     const std::string content = kube::read_file(file, kMaxBytes);

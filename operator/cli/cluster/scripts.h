@@ -8,8 +8,8 @@
 /// `submit --script`: local files that reach the pods in a ConfigMap.
 namespace rankwise::cli {
 
-/// Throws ConfigError for a file that cannot be read or does not fit.
-Json script_config_map(const std::string& name, const std::vector<std::string>& files);
+/// It has no name yet. Throws ConfigError for a file that cannot be read or does not fit.
+Json script_config_map(const std::vector<std::string>& files);
 
 /// `command` with each word that names a script replaced by its place in the pod. A command that is
 /// empty or begins with a flag is taken as the first script's arguments.

@@ -1,24 +1,39 @@
-#include <random>
-
 #include "base/strformat.h"
+#include "base/system.h"
 #include "cli/cluster/logs.h"
 #include "cli/cluster/scripts.h"
 #include "cli/manifest/check.h"
+#include "kube/digest.h"
 
 namespace rankwise::cli {
 namespace {
+
+/// What the kubelet expands to exactly `text`.
+std::string verbatim(const std::string& text) {
+  if (Json::parse(Json(text).dump()) != Json(text)) {
+    throw ConfigError(
+        strformat("Kubernetes cannot pass on '{:.80}', which is not UTF-8", harmless_line(text)));
+  }
+  std::string escaped;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '$' && (text[i + 1] == '$' || text[i + 1] == '(')) escaped += '$';
+    escaped += text[i];
+  }
+  return escaped;
+}
 
 Json container_of(const SubmitOptions& options) {
   Json container{{"name", "trainer"}, {"image", options.image}};
   const auto command =
       options.scripts.empty() ? options.command : script_command(options.command, options.scripts);
-  if (!command.empty()) container.set("command", command);
+  for (const std::string& word : command) job::append(container, {"command"}, verbatim(word));
   for (const std::string& variable : options.variables) {
     const auto equals = variable.find('=');
     if (equals == 0 || equals == variable.npos)
       throw ConfigError(strformat("--env takes NAME=VALUE, not '{}'", variable));
-    job::append(container, {"env"},
-                {{"name", variable.substr(0, equals)}, {"value", variable.substr(equals + 1)}});
+    job::append(
+        container, {"env"},
+        {{"name", variable.substr(0, equals)}, {"value", verbatim(variable.substr(equals + 1))}});
   }
   if (!options.cpu.empty()) job::put(container, {"resources", "requests", "cpu"}, options.cpu);
   if (!options.memory.empty())
@@ -47,11 +62,14 @@ Json job_of(const SubmitOptions& options, const std::string& config_map) {
 
 /// The job, then its ConfigMap if it has one.
 std::vector<Json> objects_of(const CommonOptions& common, const SubmitOptions& options) {
-  std::string config_map = options.name + "-scripts";
-  // The ConfigMap of a deleted job of this name may not have been collected yet.
-  if (options.dry_run == "none") config_map += strformat("-{:08x}", std::random_device()());
-  std::vector<Json> objects{job_of(options, config_map)};
-  if (!options.scripts.empty()) objects.push_back(script_config_map(config_map, options.scripts));
+  Json scripts = script_config_map(options.scripts);
+  // A ConfigMap that is applied outlives its job, and one of a deleted job may still be there.
+  const std::string salt = options.dry_run == "none" ? random_name() : "";
+  const std::string name =
+      strformat("{}-scripts-{:.12}", options.name, kube::keyed_digest(salt, scripts.dump()));
+  job::put(scripts, {"metadata", "name"}, name);
+  std::vector<Json> objects{job_of(options, name)};
+  if (!options.scripts.empty()) objects.push_back(std::move(scripts));
   for (Json& object : objects) {
     if (!common.ns.empty()) job::put(object, {"metadata", "namespace"}, common.ns);
   }

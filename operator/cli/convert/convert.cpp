@@ -1,4 +1,5 @@
-#include <algorithm>
+#include <map>
+#include <set>
 
 #include "base/strformat.h"
 #include "cli/convert/draft.h"
@@ -17,19 +18,52 @@ bool is_indexed_job(const Json& object) {
   return is_a(object, "batch/v1", "Job") && text_at(object, "spec", "completionMode") == "Indexed";
 }
 
-/// The headless Service that gave an Indexed Job's pods their names.
-bool is_replaced_service(const Json& object, const std::vector<Manifest>& all) {
-  return is_a(object, "v1", "Service") && text_at(object, "spec", "clusterIP") == "None" &&
-         std::ranges::any_of(all, [&](const Manifest& other) {
-           return is_indexed_job(other.object) &&
-                  text_at(other.object, "spec", "template", "spec", "subdomain") ==
-                      text_at(object, "metadata", "name");
-         });
+bool is_of_trainer(const Json& object) {
+  return text_at(object, "apiVersion") == "trainer.kubeflow.org/v1alpha1";
+}
+
+/// What a job's conversion needs of the other objects in the input.
+struct Neighbours {
+  explicit Neighbours(const std::vector<Manifest>& all) {
+    for (const Manifest& manifest : all) {
+      const Json& object = manifest.object;
+      if (is_indexed_job(object))
+        subdomains.insert(text_at(object, "spec", "template", "spec", "subdomain"));
+      if (is_of_trainer(object))
+        of_trainer[{text_at(object, "kind"), text_at(object, "metadata", "name")}] = &object;
+    }
+  }
+
+  /// The headless Service that gave an Indexed Job's pods their names.
+  bool is_replaced_service(const Json& object) const {
+    return is_a(object, "v1", "Service") && text_at(object, "spec", "clusterIP") == "None" &&
+           subdomains.contains(text_at(object, "metadata", "name"));
+  }
+
+  Json runtime_of(const Json& train_job) const {
+    const std::string kind = text_at(train_job, "spec", "runtimeRef", "kind");
+    const auto found = of_trainer.find({kind.empty() ? "ClusterTrainingRuntime" : kind,
+                                        text_at(train_job, "spec", "runtimeRef", "name")});
+    return found == of_trainer.end() ? Json() : *found->second;
+  }
+
+  std::set<std::string> subdomains;
+  /// By kind and name.
+  std::map<std::pair<std::string, std::string>, const Json*> of_trainer;
+};
+
+std::optional<Draft> draft_of(const Manifest& manifest, const Neighbours& neighbours) {
+  const Json& object = manifest.object;
+  if (is_pytorch_job(object)) return draft_from_pytorch_job(manifest);
+  if (is_indexed_job(object)) return draft_from_indexed_job(manifest);
+  if (!is_of_trainer(object) || text_at(object, "kind") != "TrainJob") return std::nullopt;
+  return draft_from_train_job(manifest, neighbours.runtime_of(object));
 }
 
 /// False if the result needs mending before it can run.
 bool report_result(const Manifest& source, const Draft& draft, const Json& result) {
   for (const job::Problem& warning : draft.warnings) print_warning(source.describe(warning));
+  for (const job::Problem& error : draft.errors) print_error(source.describe(error));
   const Verdict verdict = check_job(result);
   for (const auto* problems : {&verdict.refusals, &verdict.failures}) {
     for (const job::Problem& problem : *problems) {
@@ -37,7 +71,7 @@ bool report_result(const Manifest& source, const Draft& draft, const Json& resul
           {"", strformat("in the TrainingJob, {}: {}", problem.field, problem.message)}));
     }
   }
-  return verdict.can_run();
+  return verdict.can_run() && draft.errors.empty();
 }
 
 }  // namespace
@@ -45,17 +79,16 @@ bool report_result(const Manifest& source, const Draft& draft, const Json& resul
 int convert(const CommonOptions& common) {
   const Manifests manifests = read_manifests(common.files, common.recursive);
   if (!report_reading(manifests)) return kExitFailure;
+  const Neighbours neighbours(manifests.objects);
   std::vector<Json> objects;
   bool found = false;
   bool is_sound = true;
   for (const Manifest& manifest : manifests.objects) {
     const Json& object = manifest.object;
-    if (is_pytorch_job(object) || is_indexed_job(object)) {
-      Draft draft = is_indexed_job(object) ? draft_from_indexed_job(manifest)
-                                           : draft_from_pytorch_job(manifest);
-      is_sound = report_result(manifest, draft, objects.emplace_back(draft.finish())) && is_sound;
+    if (std::optional<Draft> draft = draft_of(manifest, neighbours)) {
+      is_sound = report_result(manifest, *draft, objects.emplace_back(draft->finish())) && is_sound;
       found = true;
-    } else if (is_replaced_service(object, manifests.objects)) {
+    } else if (neighbours.is_replaced_service(object)) {
       print_warning(manifest.describe(
           {"", qualified_name(object) + " is dropped: the operator makes the job's Service"}));
     } else {
@@ -64,7 +97,8 @@ int convert(const CommonOptions& common) {
   }
   if (!found)
     throw ConfigError(
-        "found no PyTorchJob (kubeflow.org/v1) and no Job with completionMode: Indexed");
+        "found no PyTorchJob (kubeflow.org/v1), no TrainJob and no Job with completionMode: "
+        "Indexed");
   print_objects(objects, common.output);
   return is_sound ? kExitSuccess : kExitFailure;
 }

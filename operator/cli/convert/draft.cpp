@@ -29,18 +29,63 @@ Json labels_and_annotations(const Json& metadata) {
   return kept;
 }
 
-void warn_of_other_container(const Json& container, const std::string& field, Draft& draft) {
+/// Points every reader of the completion index, in a variable or a volume, at our label.
+Json with_node_rank_label(const Json& value) {
+  if (value.is_list()) {
+    Json::List items;
+    for (const Json& item : value.list()) items.push_back(with_node_rank_label(item));
+    return items;
+  }
+  if (!value.is_map()) return value;
+  Json::Map entries;
+  for (const auto& [key, item] : value.map()) entries[key] = with_node_rank_label(item);
+  if (text_at(value, "fieldPath").find("job-completion-index") != std::string::npos) {
+    entries["fieldPath"] = strformat("metadata.labels['{}']", job::kNodeRankLabel);
+  }
+  return entries;
+}
+
+void adapt_other_container(Json& container, const std::string& field, Draft& draft) {
+  const auto sets = [&](const std::string& name) {
+    return !job::find_item(member(container, "env"), "name", name).is_null();
+  };
   const std::string text = container.dump();
-  for (const char* name :
-       {"RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT", "JOB_COMPLETION_INDEX"}) {
-    if (rename_variable(text, name, "") == text) continue;
-    draft.warn(field,
-               strformat("uses {}, but only the training container gets rank variables", name));
+  for (const char* name : {"WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT"}) {
+    if (draft.index_variable != "RANK" || sets(name) || !mentions(text, name)) continue;
+    draft.fail(field, strformat("uses {}, which only the training container gets", name));
   }
-  if (text.find("job-completion-index") != text.npos) {
-    draft.warn(field, strformat("reads the completion index; use the pod's label {}",
-                                job::kNodeRankLabel));
+  if (!draft.master_host.empty() &&
+      replace_host(text, draft.master_host, draft.domains, "") != text) {
+    draft.fail(field,
+               strformat("names the host {}; node 0 is now <job>-0.<job>", draft.master_host));
   }
+  if (!container.is_map() || sets(draft.index_variable)) return;
+  const Json index{
+      {"fieldRef", {{"fieldPath", strformat("metadata.labels['{}']", job::kNodeRankLabel)}}}};
+  job::append(container, {"env"}, {{"name", draft.index_variable}, {"valueFrom", index}});
+}
+
+void compare_with_rival(const Json& trainer, const Json& rival, const std::string& field,
+                        Draft& draft) {
+  for (const char* key : {"image", "command", "args", "env", "envFrom", "workingDir"}) {
+    if (member(trainer, key) == member(rival, key)) continue;
+    draft.fail(strformat("{}.{}", field, key),
+               "differs from the Worker's, but all pods of a TrainingJob run the same");
+  }
+}
+
+Json adapt_trainers(const Json& container, const std::string& field, Draft& draft) {
+  Draft scratch = draft;
+  Json trainer = adapt_trainer(container, field, draft);
+  const Json::List& rivals = items_at(draft.rival_template, "spec", "containers");
+  if (rivals.empty()) return trainer;
+  const auto name_of = [](const Json& rival) { return text_at(rival, "name"); };
+  const auto named = std::ranges::find(rivals, name_of(container), name_of);
+  const std::size_t index = named == rivals.end() ? 0 : named - rivals.begin();
+  const std::string rival_field = strformat("{}.spec.containers[{}]", draft.rival_field, index);
+  compare_with_rival(trainer, adapt_trainer(rivals[index], rival_field, scratch), rival_field,
+                     draft);
+  return trainer;
 }
 
 void adapt_containers(Json& pod, Draft& draft) {
@@ -53,14 +98,15 @@ void adapt_containers(Json& pod, Draft& draft) {
           (draft.container_name.empty() ? i == 0
                                         : text_at(containers[i], "name") == draft.container_name);
       if (!trains) {
-        warn_of_other_container(containers[i], field, draft);
+        adapt_other_container(containers[i], field, draft);
         continue;
       }
-      containers[i] = adapt_trainer(containers[i], field, draft);
+      containers[i] = adapt_trainers(containers[i], field, draft);
       if (i > 0) draft.spec.set("containerName", draft.container_name);
     }
     if (!containers.empty()) pod.set(std::string(kind), std::move(containers));
   }
+  pod = with_node_rank_label(pod);
 }
 
 }  // namespace

@@ -25,14 +25,28 @@ struct Draft {
   std::string container_name;
   /// Ranks in a pod, if the source says.
   std::optional<int> processes;
-  /// Variables that held a pod's number, and the number of pods.
-  std::vector<std::string> node_rank_variables;
-  std::vector<std::string> node_count_variables;
-  /// Node 0's host name, which no longer exists.
+  /// A template for other pods of the source, whose trainer must come to the same.
+  Json rival_template;
+  std::string rival_field;
+  /// What the source's controller set and Rankwise may not, in terms of Rankwise's variables.
+  job::StringMap old_variables;
+  /// The source's controller told torchrun the job's size.
+  bool configures_torchrun = true;
+  /// The variable by which every container knew its pod's number.
+  std::string index_variable;
+  /// Node 0's host name, which no longer exists, and the domains that it had.
   std::string master_host;
+  std::vector<std::string> domains;
+  /// A pattern that finds the names of the other pods.
+  std::string other_hosts;
   /// What does not carry over, by its field in the source.
   std::vector<job::Problem> warnings;
+  /// What would mean something else in the new job.
+  std::vector<job::Problem> errors;
 
+  void fail(std::string field, std::string message) {
+    errors.push_back({std::move(field), std::move(message)});
+  }
   void warn(std::string field, std::string message) {
     warnings.push_back({std::move(field), std::move(message)});
   }
@@ -51,5 +65,7 @@ struct Draft {
 /// These throw ConfigError for a job that has no equivalent.
 Draft draft_from_pytorch_job(const Manifest& source);
 Draft draft_from_indexed_job(const Manifest& source);
+/// `runtime` is null if the input lacks the one that the job names.
+Draft draft_from_train_job(const Manifest& source, const Json& runtime);
 
 }  // namespace rankwise::cli

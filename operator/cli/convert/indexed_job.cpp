@@ -5,7 +5,6 @@ namespace rankwise::cli {
 namespace {
 
 constexpr int kJobBackoffLimit = 6;
-constexpr const char* kIndexVariable = "JOB_COMPLETION_INDEX";
 
 /// Whether a rule is about the first container, which becomes the trainer.
 bool covers_trainer(const Json& rule, const Draft& draft) {
@@ -34,15 +33,6 @@ void take_failure_policy(const Json& policy, Draft& draft) {
   }
 }
 
-/// A script in the image may read the index too.
-void keep_index_variable(Json& pod_template) {
-  Json::List containers = items_at(pod_template, "spec", "containers");
-  if (containers.empty() || !containers.front().is_map()) return;
-  if (!job::find_item(member(containers.front(), "env"), "name", kIndexVariable).is_null()) return;
-  job::append(containers.front(), {"env"}, {{"name", kIndexVariable}, {"value", "$(NODE_RANK)"}});
-  job::put(pod_template, {"spec", "containers"}, std::move(containers));
-}
-
 }  // namespace
 
 Draft draft_from_indexed_job(const Manifest& source) {
@@ -64,10 +54,20 @@ Draft draft_from_indexed_job(const Manifest& source) {
                       "suspend", "activeDeadlineSeconds", "ttlSecondsAfterFinished",
                       "podFailurePolicy", "podReplacementPolicy", "selector", "manualSelector"});
   draft.template_field = "spec.template";
-  keep_index_variable(draft.pod_template);
-  if (const std::string name = text_at(source.object, "metadata", "name"); !name.empty())
-    draft.master_host = name + "-0";
-  draft.node_rank_variables = {kIndexVariable};
+  draft.index_variable = "JOB_COMPLETION_INDEX";
+  draft.configures_torchrun = false;
+  const std::string name = text_at(source.object, "metadata", "name");
+  const std::string subdomain = text_at(draft.pod_template, "spec", "subdomain");
+  if (subdomain.empty() && *nodes > 1) {
+    draft.warn(
+        "spec.template",
+        "had no subdomain, so its pods may have worked apart; now they are ranks of one training");
+  }
+  if (name.empty() || subdomain.empty()) return draft;
+  draft.master_host = name + "-0";
+  draft.domains = {subdomain};
+  if (subdomain != name)
+    draft.other_hosts = strformat("{}-[^ ./]+[.]{}([^-A-Za-z0-9_]|$)", name, subdomain);
   return draft;
 }
 

@@ -65,6 +65,8 @@ void take_roles(Draft& draft) {
   draft.spec.set("nodes", roles.front().replicas + (roles.size() > 1 ? kept.replicas : 0));
   draft.pod_template = member(kept.spec, "template");
   draft.template_field = kept.field + ".template";
+  if (roles.size() > 1) draft.rival_template = member(roles.front().spec, "template");
+  draft.rival_field = roles.front().field + ".template";
   for (const char* key : {"template", "restartPolicy"}) {
     warn_of_differences(member(kept.spec, key), member(roles.front().spec, key),
                         strformat("{}.{}", roles.front().field, key), draft);
@@ -150,11 +152,17 @@ Draft draft_from_pytorch_job(const Manifest& source) {
   draft.warn_of_rest(policy, "spec.runPolicy",
                      {"activeDeadlineSeconds", "ttlSecondsAfterFinished", "suspend", "backoffLimit",
                       "schedulingPolicy"});
-  if (const std::string name = text_at(source.object, "metadata", "name"); !name.empty())
+  if (const std::string name = text_at(source.object, "metadata", "name"); !name.empty()) {
     draft.master_host = name + "-master-0";
-  draft.node_rank_variables = {"RANK"};
+    draft.domains = {text_at(source.object, "metadata", "namespace")};
+    draft.other_hosts = "(^|[^-/A-Za-z0-9_]|//)" + name + "-worker-[0-9$]";
+  }
+  draft.index_variable = "RANK";
   // Kubeflow multiplies WORLD_SIZE by nprocPerNode only when that is a number.
-  if (draft.processes.value_or(1) == 1) draft.node_count_variables = {"WORLD_SIZE"};
+  const bool counts_processes =
+      draft.processes.value_or(1) > 1 && !member(spec, "nprocPerNode").is_null();
+  draft.old_variables = {{"RANK", "$(NODE_RANK)"}};
+  if (!counts_processes) draft.old_variables["WORLD_SIZE"] = "$(NNODES)";
   return draft;
 }
 

@@ -1,22 +1,22 @@
 #pragma once
 
-#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-/// Edits of a command line, whether it is written as words or inside `sh -c`.
+#include "job/json.h"
+
+/// Edits of a word of a command line, or of a variable's value.
 namespace rankwise::cli {
 
-/// Renames `$FROM`, `${FROM...}` and `$(FROM)`, and no longer name that begins alike.
-std::string rename_variable(std::string text, std::string_view from, std::string_view to);
+/// Whether `name` stands in `text`, and not as a part of a longer name.
+bool mentions(const std::string& text, std::string_view name);
 
-/// Replaces the host name, with any domain after it.
-std::string replace_host(std::string text, std::string_view host, std::string_view replacement);
+/// Replaces each `$(NAME)` that the kubelet would expand. What a shell expands is left alone.
+std::string replace_references(const std::string& text, const job::StringMap& values);
 
-/// Replaces the value of each `--flag VALUE` and `--flag=VALUE` by what `change` makes of it.
-/// `flag` is spelled with '-', and matches with '_' too.
-void rewrite_flag(std::vector<std::string>& words, std::string_view flag,
-                  const std::function<std::string(const std::string&)>& change);
+/// Replaces the host name, bare or in one of these domains.
+std::string replace_host(std::string text, std::string_view host,
+                         const std::vector<std::string>& domains, std::string_view replacement);
 
 }  // namespace rankwise::cli

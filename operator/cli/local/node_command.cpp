@@ -4,7 +4,9 @@
 #include <filesystem>
 
 #include "base/strformat.h"
+#include "base/system.h"
 #include "cli/terminal.h"
+#include "job/manifest.h"
 #include "job/render.h"
 #include "protocol/agent_command.h"
 #include "protocol/variables.h"
@@ -37,6 +39,8 @@ Environment container_variables(const Json& pod, const Json& container, const Ma
     if (name == protocol::kMasterAddr ||
         name == std::string(protocol::kTorchrunPrefix) + protocol::kMasterAddr) {
       variables[name] = "127.0.0.1";
+    } else if (name == protocol::kToken) {
+      variables[name] = machine.secret;
     } else if (source.is_null()) {
       variables[name] = expand_references(text_at(variable, "value"), variables);
     } else if (source.contains("fieldRef")) {
@@ -122,18 +126,17 @@ LocalPlan plan_locally(job::Job job, const Machine& machine) {
   const Json pod_spec = member(Json::parse(job.spec.pod_template), "spec");
   const Json& trainer =
       job::find_item(member(pod_spec, "containers"), "name", job.spec.container_name);
-  std::vector<std::string> command = job::strings_of(member(trainer, "command"));
-  if (command.empty())
+  const std::vector<std::string> command = job::command_line(trainer);
+  if (items_at(trainer, "command").empty())
     throw ConfigError(
         "the training container needs a command: an image's entry point cannot run here");
-  std::ranges::move(job::strings_of(member(trainer, "args")), std::back_inserter(command));
   if (const int ranks = job.spec.nodes * job.spec.processes_per_node; ranks > kMaxLocalRanks) {
     throw ConfigError(strformat(
         "{} ranks are more than the {} that run locally; use --nodes or --processes-per-node",
         ranks, kMaxLocalRanks));
   }
 
-  job.uid = machine.secret;
+  job.uid = random_name();
   if (job.ns.empty()) job.ns = "default";
   job.spec.master_port = machine.master_port;
   const job::Status status{.set = job::next_set(job, {})};

@@ -25,7 +25,7 @@ struct Machine {
   int master_port = 0;
   /// As CUDA_VISIBLE_DEVICES names them.
   std::vector<std::string> gpus;
-  /// Stands in for the job's UID, of which the token is made.
+  /// The job's token.
   std::string secret;
 };
 

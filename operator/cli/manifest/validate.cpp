@@ -45,13 +45,13 @@ int validate(const CommonOptions& common, bool strict) {
 int render(const CommonOptions& common, const job::RenderOptions& options) {
   const std::vector<Json> jobs = read_runnable_jobs(common);
   if (jobs.empty()) return kExitFailure;
-  std::vector<Json> objects;
+  ObjectPrinter printer(common.output, false);
   for (const Json& object : jobs) {
     const job::Job job = job::parse_job(object);
     if (job.spec.suspend) print_note(job.name + " is suspended: this is what resuming creates");
-    std::ranges::move(job::render(job, options), std::back_inserter(objects));
+    job::render(job, options, [&](const Json& rendered) { printer.add(rendered); });
   }
-  print_objects(objects, common.output);
+  printer.finish();
   return kExitSuccess;
 }
 

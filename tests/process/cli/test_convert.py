@@ -1,3 +1,6 @@
+import json
+import subprocess
+
 import pytest
 import yaml
 from harness.plugin import plugin
@@ -96,8 +99,15 @@ def test_a_pytorch_job():
     }
     assert pod["priorityClassName"] == "high"
     assert pod["containers"][1]["env"] == [{"name": "STORE", "value": "tcp://$(MASTER_ADDR):1"}]
+    assert pod["containers"][1]["command"] == [
+        "env",
+        "RANK=$(NODE_RANK)",
+        "WORLD_SIZE=$(NNODES)",
+        "sh",
+        "-c",
+    ]
     assert pod["containers"][1]["args"] == [
-        "torchrun --nnodes=$NNODES --node_rank ${NODE_RANK} --nproc_per_node=$(NPROC_PER_NODE)"
+        "torchrun --nnodes=$WORLD_SIZE --node_rank ${RANK} --nproc_per_node=$(NPROC_PER_NODE)"
         " t.py $LOCAL_RANK"
     ]
     assert warned == {
@@ -127,9 +137,8 @@ def workers(command, gpus=0, role=None, **spec):
     ("source", "expected", "warning"),
     [
         (workers(["python", "t.py"], 1), {}, "restarted without limit"),
-        (workers(["python", "t.py"], 8), {"processesPerNode": 1}, "stays one process"),
-        (workers(["bash", "run.sh"], 8), {"launch": "Node"}, "read NODE_RANK"),
-        (workers(None, "8"), {"launch": "Direct"}, "read NODE_RANK"),
+        (workers(["python", "t.py"], 8), {"launch": "Node"}, "must start the pod's ranks"),
+        (workers(["bash", "run.sh"], 8), {"launch": "Node"}, "must start the pod's ranks"),
         (workers(["torchrun", "t.py"], nprocPerNode="4"), {"processesPerNode": 4}, ""),
         (workers(["torchrun", "t.py"], nprocPerNode="cpu"), {}, "set processesPerNode"),
         (workers(["torchrun", "t.py"], nprocPerNode="4x"), {}, "set processesPerNode"),
@@ -189,3 +198,121 @@ def test_what_has_no_equivalent_is_refused():
         assert expected in convert(INDEXED_JOB.replace(old, new), code=2)[2].stderr
     jobs, _, result = convert(PYTORCH_JOB.replace("name: bert", "name: bert.v2"), code=1)
     assert len(jobs) == 1 and "in the TrainingJob, metadata.name" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("source", "complaint"),
+    [
+        (workers(None, "8"), "entry point would no longer get RANK"),
+        (workers(["torchrun", "--nnodes=3", "t.py"]), "--nnodes 3 becomes"),
+        (workers(["python", "t.py", "--peer=a-worker-1:80"]), "another pod's host"),
+        (workers(["deepspeed", "t.py"]), "would train by itself"),
+    ],
+)
+def test_what_would_mean_something_else_fails(source, complaint):
+    assert complaint in convert(source, code=1)[2].stderr
+
+
+def test_a_master_may_differ_only_in_its_node_rank():
+    def job(*master):
+        source = workers(["torchrun", "--node_rank=1", "t.py"], role={"replicas": 1})
+        roles = source["spec"]["pytorchReplicaSpecs"]
+        roles["Master"] = workers(["torchrun", *master], role={"replicas": 1})["spec"][
+            "pytorchReplicaSpecs"
+        ]["Worker"]
+        return source
+
+    convert(job("--node_rank=0", "t.py"))
+    assert "command: differs" in convert(job("--node_rank=0", "t.py", "--save"), code=1)[2].stderr
+
+
+def test_only_host_names_become_the_masters_address():
+    words = [
+        "gpt-0.5b",
+        "s3://gpt-0/x",
+        "gpt-0/out",
+        "gpt-0.peersx",
+        "gpt-0.peers.ml:1",
+        "tcp://gpt-0",
+    ]
+    (_, job), _, _ = convert(INDEXED_JOB.replace("printenv, WORLD_SIZE", json.dumps(words)[1:-1]))
+    command = job["spec"]["template"]["spec"]["containers"][0]["command"]
+    assert command[-6:] == [*words[:4], "$(MASTER_ADDR):1", "tcp://$(MASTER_ADDR)"]
+
+
+def test_every_container_keeps_its_index():
+    text = INDEXED_JOB.replace(
+        "      containers:", "      initContainers: [{name: fetch, image: x}]\n      containers:"
+    )
+    (_, job), _, _ = convert(text)
+    [variable] = job["spec"]["template"]["spec"]["initContainers"][0]["env"]
+    assert variable["name"] == "JOB_COMPLETION_INDEX"
+    assert "rankwise.dev/node-rank" in variable["valueFrom"]["fieldRef"]["fieldPath"]
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "RANK=16; torchrun --nproc_per_node=2 lora.py --lora_rank $RANK",
+        'export WORLD_SIZE=$((WORLD_SIZE * 2)); torchrun --nnodes "2" t.py ${WORLD_SIZE} $((RANK * 9))',
+        "torchrun --standalone --nproc_per_node=1 a.py && torchrun --nproc_per_node 2 b.py '$RANK'",
+        "torchrun --node_rank $RANK t.py --master-port 1 --nnodes 7; sh -c 'torchrun t.py $RANK'",
+    ],
+)
+def test_a_recorded_torchrun_gets_what_it_got_under_kubeflow(tmp_path, script):
+    (tmp_path / "torchrun").write_text('#!/bin/sh\necho "GOT $*"\n')
+    (tmp_path / "torchrun").chmod(0o755)
+    env = {"PATH": f"{tmp_path}:/usr/bin:/bin"}
+    old = [
+        subprocess.check_output(
+            ["sh", "-c", script], env={**env, "RANK": rank, "WORLD_SIZE": "2"}, text=True
+        )
+        for rank in "01"
+    ]
+    new = plugin("run", "-f", "-", input=convert(workers(["sh", "-c", script]))[2].stdout, env=env)
+    assert sorted(new.stdout.splitlines()) == sorted("".join(old).splitlines())
+
+
+TRAIN_JOB = """\
+apiVersion: trainer.kubeflow.org/v1alpha1
+kind: TrainJob
+metadata: {name: tune}
+spec:
+  runtimeRef: {name: team, kind: TrainingRuntime}
+  trainer:
+    command: [torchrun, t.py]
+    env: [{name: B, value: job}]
+    resourcesPerNode: {requests: {cpu: 2500m}}
+  runtimePatches:
+  - manager: me
+    trainingRuntimeSpec:
+      template: {spec: {replicatedJobs: [{name: node, template: {spec: {template: {spec: {serviceAccountName: me}}}}}]}}
+"""
+RUNTIME = """\
+---
+apiVersion: trainer.kubeflow.org/v1alpha1
+kind: TrainingRuntime
+metadata: {name: team}
+spec:
+  mlPolicy: {numNodes: 3, torch: {}}
+  template:
+    spec:
+      failurePolicy: {maxRestarts: 5}
+      replicatedJobs:
+      - name: node
+        template: {spec: {template: {spec: {containers: [{name: node, image: base, env: [{name: A, value: a}, {name: B, value: b}]}]}}}}
+"""
+
+
+def test_a_train_job_is_laid_over_its_runtime():
+    (job, _), _, _ = convert(TRAIN_JOB + RUNTIME)
+    pod = job["spec"].pop("template")["spec"]
+    assert job["spec"] == {"nodes": 3, "processesPerNode": 3, "restart": {"limit": 5}}
+    [trainer] = pod["containers"]
+    assert (pod["serviceAccountName"], trainer["image"]) == ("me", "base")
+    assert [variable["value"] for variable in trainer["env"]] == ["a", "job", "$(NODE_RANK)"]
+    assert "give it too" in convert(TRAIN_JOB, code=2)[2].stderr
+    assert (
+        "no torch policy"
+        in convert(TRAIN_JOB + RUNTIME.replace("torch: {}", "mpi: {}"), code=2)[2].stderr
+    )

@@ -112,16 +112,11 @@ TEST(StatusView, ShowsProgressTheWorstNodesAndFailures) {
                     Not(HasSubstr("\x1B"))));
 }
 
-TEST(Rewrite, TouchesOnlyWholeNames) {
-  EXPECT_EQ(rename_variable("$RANK ${RANK:-0} $(RANK) $RANKS $LOCAL_RANK RANK $", "RANK", "N"),
-            "$N ${N:-0} $(N) $RANKS $LOCAL_RANK RANK $");
-  EXPECT_EQ(replace_host("j-0.svc.ns:1 tcp://j-0 j-01 my-j-0 /out/j-0", "j-0", "M"),
-            "M:1 tcp://M j-01 my-j-0 /out/j-0");
-  std::vector<std::string> words{
-      "--a_b", "1", "--a-b=2", "--a-bc=3", "x --a-b \\\n \"$(f 1)\"; y '--a_b=${V:-4}' z", "--a-b"};
-  rewrite_flag(words, "a-b", [](const std::string& value) { return "<" + value + ">"; });
-  EXPECT_THAT(words, ElementsAre("--a_b", "<1>", "--a-b=<2>", "--a-bc=3",
-                                 "x --a-b \\\n <\"$(f 1)\">; y '--a_b=<${V:-4}>' z", "--a-b"));
+TEST(Rewrite, ChangesOnlyWhatTheKubeletExpandsAndWholeHostNames) {
+  EXPECT_EQ(replace_references("$(RANK) $$(RANK) $RANK $((RANK)) $(RANKS)", {{"RANK", "1"}}),
+            "1 $$(RANK) $RANK $((RANK)) $(RANKS)");
+  EXPECT_EQ(replace_host("a-0.ns.svc:1 a-0.b a-0.bin xa-0 /a-0 a-01", "a-0", {"b"}, "M"),
+            "M:1 M a-0.bin xa-0 /a-0 a-01");
 }
 
 TEST(ExpandReferences, FollowsTheKubelet) {
