@@ -1534,7 +1534,7 @@ spec:
                             key: {type: string}
                             operator:
                               type: string
-                              enum: [Equal, Exists]
+                              enum: [Equal, Exists, Gt, Lt]
                             tolerationSeconds: {type: integer, format: int64}
                             value: {type: string}
                       topologySpreadConstraints:
@@ -1963,6 +1963,9 @@ spec:
                                           keyType: {type: string}
                                           maxExpirationSeconds: {type: integer, format: int32}
                                           signerName: {type: string}
+                                          userAnnotations:
+                                            type: object
+                                            additionalProperties: {type: string}
                                       secret:
                                         type: object
                                         properties:
@@ -2062,22 +2065,34 @@ spec:
                                 storagePolicyID: {type: string}
                                 storagePolicyName: {type: string}
                                 volumePath: {type: string}
+                      workloadRef:
+                        type: object
+                        properties:
+                          name: {type: string}
+                          podGroup: {type: string}
+                          podGroupReplicaKey: {type: string}
+                      schedulingGroup:
+                        type: object
+                        properties:
+                          podGroupName: {type: string}
               nodes: {type: integer, format: int32, default: 1, minimum: 1, maximum: 10000, description: 'How many pods to run. A change, also by `kubectl scale`,
                   restarts the job at the new size and is not charged.'}
               gpusPerNode: {type: integer, format: int32, minimum: 0, maximum: 1024, description: 'The training container''s limit of `gpuResource`, in place of the
                   template''s. When unset, the template''s limit counts, else 0.'}
               gpuResource: {type: string, default: nvidia.com/gpu, maxLength: 317, pattern: '^[a-z0-9]([-a-z0-9.]*[a-z0-9])?/[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$',
                 description: The resource that counts as a GPU. The name is matched exactly.}
-              processesPerNode: {type: integer, format: int32, minimum: 1, maximum: 1024, description: 'Ranks in each pod. When unset, one for each GPU, else 1.'}
+              processesPerNode: {type: integer, format: int32, minimum: 1, maximum: 1024, description: 'Ranks in each pod. When unset, one for each GPU, else 1. It
+                  is required where the GPUs come from a resource claim.'}
               containerName: {type: string, minLength: 1, maxLength: 63, description: 'The training container, whose exit decides the outcome. When unset, the first.'}
               launch:
                 type: string
                 default: Auto
                 enum: [Auto, Ranks, Node, Direct]
                 description: 'How the command is started. `Ranks`: the agent starts it once for each rank. `Node`: the agent starts it once in each pod, for a command
-                  that is itself a launcher. `Direct`: no agent, only the variables. `Auto` looks at the program in command position, also inside `sh -c`: torchrun,
-                  `python -m torch.distributed.run` or `.launch`, `accelerate launch`, deepspeed and `rankwise run` give Node, and any other `python ...` or `*.py`
-                  gives Ranks. Anything else gives Ranks (Direct without a `command`) if a pod has one process, and fails the job if it has several.'
+                  that is itself a launcher. `Direct`: no agent, only the variables. `Auto` looks at the program in command position, also inside `sh -c` and behind
+                  wrappers such as `timeout` or `uv run`: torchrun, `python -m torch.distributed.run` or `.launch`, `accelerate launch`, deepspeed and `rankwise run`
+                  give Node, and any other `python ...` or `*.py` gives Ranks. Anything else gives Ranks (Direct without a `command`) if a pod has one process, and
+                  fails the job if it has several.'
               backend:
                 type: string
                 default: Auto
@@ -2200,7 +2215,8 @@ spec:
                     rank: {type: integer, description: Unset when only the pod is known.}
                     podName: {type: string, description: The rank's pod.}
                     nodeName: {type: string, description: The Kubernetes node of that pod.}
-                    reason: {type: string, description: '`Error`, `Signal`, `OOMKilled`, `Hang`, `StartError`, `InitError`, or the kubelet''s reason.'}
+                    reason: {type: string, description: '`Error`, `Signal`, `OOMKilled`, `Hang`, `EarlyExit`, `StartError`, `InitError`, `ProbeOrHook`, `DeadlineExceeded`,
+                        the cause of a loss that was charged, or the kubelet''s reason.'}
                     exitCode: {type: integer, description: 128 plus the number for a signal.}
                     logTail: {type: string, description: The end of the rank's output.}
                     time: {type: string, format: date-time, description: When it failed.}
@@ -2251,6 +2267,7 @@ spec:
                   gang: {type: string}
                   kueue: {type: boolean}
                   setbacks: {type: integer}
+                  unexplainedLosses: {type: integer}
                   stepBefore: {type: integer, format: int64}
                   runningSince: {type: string, format: date-time}
                   partialSince: {type: string, format: date-time}

@@ -70,6 +70,23 @@ def pod_schema(openapi: Schema) -> Schema:
     return pod
 
 
+def add_newer_fields(pod: Schema) -> None:
+    """What pods gained in Kubernetes 1.35 and 1.36. An older server ignores these."""
+
+    def strings(*names: str) -> Schema:
+        return {"type": "object", "properties": {name: {"type": "string"} for name in names}}
+
+    fields = pod["properties"]
+    fields.setdefault("workloadRef", strings("name", "podGroup", "podGroupReplicaKey"))
+    fields.setdefault("schedulingGroup", strings("podGroupName"))
+    operator = fields["tolerations"]["items"]["properties"]["operator"]
+    operator["enum"] = sorted({*operator["enum"], "Lt", "Gt"})
+    source = fields["volumes"]["items"]["properties"]["projected"]["properties"]["sources"]["items"]
+    source["properties"]["podCertificate"]["properties"].setdefault(
+        "userAnnotations", {"type": "object", "additionalProperties": {"type": "string"}}
+    )
+
+
 def root_of(crd: Schema) -> Schema:
     root: Schema = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
     return root
@@ -165,6 +182,7 @@ def main() -> int:
         pod = pod_schema(json.load(arguments.openapi))
     else:
         pod = template_of(yaml.safe_load(CRD.read_text()))["spec"]
+    add_newer_fields(pod)
     source = SOURCE.read_text()
     # Through JSON, so that repeated parts are written out and not as YAML aliases.
     crd = json.loads(json.dumps(build_crd(source, pod)))

@@ -35,13 +35,15 @@ queues:
   coscheduling: true
 networkPolicy:
   # Gives each job a NetworkPolicy that admits only its own pods and the operator.
-  enabled: false
+  enabled: true
 
 log:
   level: info
   format: json
 metrics:
   port: 8080
+  # Who else may read /metrics, as subjects of a role binding. The ServiceMonitor needs no entry.
+  readers: []
   serviceMonitor:
     enabled: false
     interval: 30s
@@ -53,10 +55,9 @@ podDisruptionBudget:
 resources:
   requests: {cpu: 50m, memory: 64Mi}
   limits: {memory: 512Mi}
+# With no runAsUser, the image's 65532 holds, or the user that OpenShift assigns.
 podSecurityContext:
   runAsNonRoot: true
-  runAsUser: 65532
-  runAsGroup: 65532
   seccompProfile: {type: RuntimeDefault}
 podAnnotations: {}
 podLabels: {}

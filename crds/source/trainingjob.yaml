@@ -160,7 +160,9 @@ spec:
                 format: int32
                 minimum: 1
                 maximum: 1024
-                description: Ranks in each pod. When unset, one for each GPU, else 1.
+                description: >-
+                  Ranks in each pod. When unset, one for each GPU, else 1. It is required where the
+                  GPUs come from a resource claim.
               containerName:
                 type: string
                 minLength: 1
@@ -175,7 +177,8 @@ spec:
                   How the command is started. `Ranks`: the agent starts it once for each rank.
                   `Node`: the agent starts it once in each pod, for a command that is itself a
                   launcher. `Direct`: no agent, only the variables. `Auto` looks at the program in
-                  command position, also inside `sh -c`: torchrun, `python -m torch.distributed.run`
+                  command position, also inside `sh -c` and behind wrappers such as `timeout` or
+                  `uv run`: torchrun, `python -m torch.distributed.run`
                   or `.launch`, `accelerate launch`, deepspeed and `rankwise run` give Node, and any
                   other `python ...` or `*.py` gives Ranks. Anything else gives Ranks (Direct without
                   a `command`) if a pod has one process, and fails the job if it has several.
@@ -366,8 +369,9 @@ spec:
                     reason:
                       type: string
                       description: >-
-                        `Error`, `Signal`, `OOMKilled`, `Hang`, `StartError`, `InitError`, or the
-                        kubelet's reason.
+                        `Error`, `Signal`, `OOMKilled`, `Hang`, `EarlyExit`, `StartError`, `InitError`,
+                        `ProbeOrHook`, `DeadlineExceeded`, the cause of a loss that was charged, or
+                        the kubelet's reason.
                     exitCode: {type: integer, description: 128 plus the number for a signal.}
                     logTail: {type: string, description: The end of the rank's output.}
                     time: {type: string, format: date-time, description: When it failed.}
@@ -422,6 +426,7 @@ spec:
                   gang: {type: string}
                   kueue: {type: boolean}
                   setbacks: {type: integer}
+                  unexplainedLosses: {type: integer}
                   stepBefore: {type: integer, format: int64}
                   runningSince: {type: string, format: date-time}
                   partialSince: {type: string, format: date-time}

@@ -5,6 +5,8 @@
 #include "base/strformat.h"
 #include "controller/executor.h"
 #include "controller/json_log.h"
+#include "controller/strays.h"
+#include "protocol/greeting.h"
 
 namespace rankwise::controller {
 namespace {
@@ -95,6 +97,7 @@ void Controller::process(const std::string& key) {
 
 void Controller::reconcile(const job::Job& job, Notes& notes) {
   const std::string key = key_of(job);
+  recall_strays(client_, caches_, job);
   const job::Observed observed = observe(job, notes);
   notes.pods = static_cast<int>(observed.pods.size());
   const job::Decision decision = job::reconcile(job, observed, wall_clock(), options_.timing);
@@ -102,18 +105,21 @@ void Controller::reconcile(const job::Job& job, Notes& notes) {
   if (decision.look_again) {
     queue_.add_after(key, std::min(*decision.look_again - wall_clock(), kLongestSleep));
   }
-  if (decision.coordinator.empty()) {
-    poller_.drop(key);
-  } else {
-    const int set = decision.status.set->number;
-    poller_.follow(key, {set, decision.coordinator, job.spec.agent_port, job::set_token(job, set)});
-  }
+  decision.coordinator ? follow_coordinator(job, *decision.coordinator) : poller_.drop(key);
   if (job.status.is_finished()) memory_.forget_reports(key);
 
-  Executor executor({client_, caches_, metrics_, options_}, job, decision, notes);
+  Executor executor({client_, caches_, metrics_, options_, tokens_}, job, decision, notes);
   executor.run();
   if (executor.has_advanced()) queue_.add(key);
   if (notes.next_creation > Clock::now()) queue_.add_after(key, notes.next_creation - Clock::now());
+}
+
+void Controller::follow_coordinator(const job::Job& job, const job::PodView& pod) {
+  const std::string token =
+      pod.has_plain_token
+          ? strformat("{}-{}", job.uid, pod.set)
+          : protocol::token_of_set(tokens_.of(job), job::set_identity(job, pod.set));
+  poller_.follow(key_of(job), {pod.set, pod.ip, job.spec.agent_port, token});
 }
 
 job::Observed Controller::observe(const job::Job& job, const Notes& notes) const {

@@ -10,6 +10,7 @@
 #include "controller/metrics.h"
 #include "controller/options.h"
 #include "controller/report_poller.h"
+#include "controller/tokens.h"
 #include "kube/work_queue.h"
 
 namespace rankwise::controller {
@@ -33,12 +34,14 @@ class Controller {
   void work();
   void process(const std::string& key);
   void reconcile(const job::Job& job, Notes& notes);
+  void follow_coordinator(const job::Job& job, const job::PodView& pod);
   job::Observed observe(const job::Job& job, const Notes& notes) const;
 
   const Options& options_;
   Metrics& metrics_;
   std::stop_source stop_;
   kube::Client client_;
+  Tokens tokens_{client_, options_};
   kube::WorkQueue queue_;
   Memory memory_;
   // These own threads that use what is above, so they come last.

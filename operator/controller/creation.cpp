@@ -1,6 +1,7 @@
 #include "base/strformat.h"
 #include "controller/executor.h"
 #include "controller/resources.h"
+#include "controller/strays.h"
 #include "job/text.h"
 #include "kube/backoff.h"
 #include "kube/batches.h"
@@ -10,6 +11,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
+constexpr std::size_t kFewPods = 16;
 constexpr kube::Backoff kAfterRefusal{.first = 200ms, .longest = 15s};
 
 /// An object of another owner has the name.
@@ -33,7 +35,11 @@ void Executor::create_set() {
 
   job::Creation creation{.set = set};
   try {
-    if (actions_.apply_service) apply_service();
+    // The endpoints controller would rewrite the Service's slices for every pod of a large set.
+    const bool selects_later = actions_.create_pods.size() > kFewPods;
+    if (actions_.apply_service && (!selects_later || notes_.prepared_set != set)) {
+      apply_service(selects_later ? -1 : set);
+    }
     if (!actions_.create_pods.empty()) {
       prepare_set();
       create_pods();
@@ -57,8 +63,8 @@ void Executor::create_set() {
   has_advanced_ = true;
 }
 
-void Executor::apply_service() {
-  const kube::Json wanted = job::render_service(job_, *decision_.status.set);
+void Executor::apply_service(int set) {
+  const kube::Json wanted = job::render_service(job_, set);
   kube::Json service = ensure(kube::kServices, wanted);
   if (kube::member(service, "spec", "selector") != wanted["spec"]["selector"] ||
       kube::text_at(service, "metadata", "labels", job::kJobLabel) != job_.name) {
@@ -73,12 +79,43 @@ void Executor::apply_service() {
   context_.caches.services.record_write(service);
 }
 
+/// Its pods may come from an operator that made no policies.
+void Executor::guard_running_set() {
+  const std::optional<job::SetRecord>& set = decision_.status.set;
+  if (job_.deleting || !set || set->state != job::SetState::created ||
+      notes_.prepared_set == set->number)
+    return;
+  apply_network_policy(true);
+  notes_.prepared_set = set->number;
+}
+
+void Executor::apply_network_policy(bool may_exist) {
+  kube::Json wanted = job::render_network_policy(job_, context_.options.render);
+  if (wanted.is_null()) return;
+  const auto apply = [&](const std::string& name) {
+    job::put(wanted, {"metadata", "name"}, name);
+    kube::Json policy = may_exist ? find_own(kNetworkPolicies, name) : kube::Json();
+    if (policy.is_null()) policy = ensure(kNetworkPolicies, wanted);
+    if (policy["spec"] == wanted["spec"]) return;
+    context_.client.patch(target(kNetworkPolicies, name), {{"spec", wanted["spec"]}});
+  };
+  try {
+    apply(job_.name);
+  } catch (const NameTaken&) {  // Policies add up, so a user's of that name stands beside ours.
+    apply(strformat("{}-{:.8}", job_.name, job_.uid));
+  }
+}
+
 void Executor::prepare_set() {
   const job::SetRecord& set = *decision_.status.set;
   if (notes_.prepared_set == set.number) return;
-  if (const kube::Json wanted = job::render_network_policy(job_, context_.options.render);
-      !wanted.is_null() && ensure(kNetworkPolicies, wanted)["spec"] != wanted["spec"]) {
-    context_.client.patch(target(kNetworkPolicies, job_.name), {{"spec", wanted["spec"]}});
+  apply_network_policy(set.number > 0);
+  try {
+    context_.client.create(target(kube::kSecrets),
+                           job::render_token_secret(job_, context_.tokens.of(job_)));
+  } catch (const kube::ApiError& error) {
+    // We may not read it, but its name holds part of the job's UID.
+    if (!error.is_already_exists()) throw;
   }
   try {
     if (!set.gang.empty()) ensure(pod_groups_of(set.gang), job::render_pod_group(job_, set));
@@ -92,18 +129,25 @@ void Executor::prepare_set() {
 }
 
 void Executor::create_pods() {
-  const job::PodBuilder builder(job_, decision_.status, context_.options.render);
+  const int set = decision_.status.set->number;
+  const job::PodTexts texts(job::PodBuilder(job_, decision_.status, context_.options.render));
   const std::vector<int>& ranks = actions_.create_pods;
   kube::run_in_growing_batches(
       ranks.size(), context_.options.parallel_requests, [&](std::size_t i) {
         if (i > 0 && Clock::now() >= step_deadline_) return;
-        const kube::Json wanted = builder.build(ranks[i]);
-        const kube::Json pod = ensure(kube::kPods, wanted);
-        for (const char* label : {job::kJobLabel, job::kSetLabel, job::kNodeRankLabel}) {
-          if (kube::member(pod, "metadata", "labels", label) !=
-              wanted["metadata"]["labels"][label]) {
-            throw NameTaken("Pod", kube::text_at(wanted, "metadata", "name"));
-          }
+        const std::string name = job::pod_name(job_, set, ranks[i]);
+        kube::Json pod;
+        try {
+          pod = context_.client.create_briefly(target(kube::kPods), texts.of(ranks[i]));
+        } catch (const kube::ApiError& error) {
+          if (error.is_already_exists()) pod = find_own(kube::kPods, name);
+          if (pod.is_null()) throw;
+          pod = restore_job_label(context_.client, job_, std::move(pod));
+        }
+        if (kube::text_at(pod, "metadata", "labels", job::kSetLabel) != std::to_string(set) ||
+            kube::text_at(pod, "metadata", "labels", job::kNodeRankLabel) !=
+                std::to_string(ranks[i])) {
+          throw NameTaken("Pod", name);
         }
         context_.caches.pods.record_write(pod);
         context_.metrics.count(Count::pods_created);
@@ -116,13 +160,16 @@ kube::Json Executor::ensure(const kube::Resource& resource, const kube::Json& ob
   } catch (const kube::ApiError& error) {
     if (!error.is_already_exists()) throw;
     // An earlier request may have succeeded without its answer arriving.
-    const std::string name = kube::text_at(object, "metadata", "name");
-    kube::Json existing = context_.client.find(target(resource, name));
+    kube::Json existing = find_own(resource, kube::text_at(object, "metadata", "name"));
     if (existing.is_null()) throw;
-    if (job::owner_key(existing) != key_of(job_))
-      throw NameTaken(kube::text_at(object, "kind"), name);
     return existing;
   }
+}
+
+kube::Json Executor::find_own(const kube::Resource& resource, const std::string& name) const {
+  kube::Json object = context_.client.find(target(resource, name));
+  if (object.is_null() || job::owner_key(object) == key_of(job_)) return object;
+  throw NameTaken(kube::text_at(object, "kind"), name);
 }
 
 }  // namespace rankwise::controller

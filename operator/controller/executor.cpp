@@ -23,8 +23,9 @@ Executor::Executor(const Context& context, const job::Job& job, const job::Decis
 void Executor::run() {
   if (!store_status()) return;
   std::exception_ptr first_error;
-  for (const auto step : {&Executor::remove_pods, &Executor::release_groups, &Executor::create_set,
-                          &Executor::patch_pods, &Executor::delete_job}) {
+  for (const auto step :
+       {&Executor::remove_pods, &Executor::release_groups, &Executor::create_set,
+        &Executor::patch_pods, &Executor::guard_running_set, &Executor::delete_job}) {
     step_deadline_ = Clock::now() + kTimePerStep;
     try {
       (this->*step)();
@@ -62,8 +63,13 @@ void Executor::patch_pods() {
     return context_.client.patch(target(kube::kPods, pod.name), job::stop_pod_patch(pod));
   });
   for_each_pod(actions_.tell_master, [&](const job::PodView& pod) {
+    return context_.client.patch(
+        target(kube::kPods, pod.name),
+        job::annotation_patch(pod, job::kMasterIpAnnotation, actions_.master_ip));
+  });
+  for_each_pod(actions_.tell_all_started, [&](const job::PodView& pod) {
     return context_.client.patch(target(kube::kPods, pod.name),
-                                 job::master_ip_patch(pod, actions_.master_ip));
+                                 job::annotation_patch(pod, job::kAllStartedAnnotation, "true"));
   });
 }
 

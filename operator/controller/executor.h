@@ -9,6 +9,7 @@
 #include "controller/memory.h"
 #include "controller/metrics.h"
 #include "controller/options.h"
+#include "controller/tokens.h"
 
 namespace rankwise::controller {
 
@@ -21,6 +22,7 @@ class Executor {
     Caches& caches;
     Metrics& metrics;
     const Options& options;
+    Tokens& tokens;
   };
 
   Executor(const Context& context, const job::Job& job, const job::Decision& decision,
@@ -46,11 +48,15 @@ class Executor {
 
   // creation.cpp
   void create_set();
-  void apply_service();
+  void apply_service(int set);
+  void guard_running_set();
+  void apply_network_policy(bool may_exist);
   void prepare_set();
   void create_pods();
   /// Creates `object`, or returns the one that this job already has of that name.
   kube::Json ensure(const kube::Resource& resource, const kube::Json& object) const;
+  /// Null if there is none. Throws if the name is another owner's.
+  kube::Json find_own(const kube::Resource& resource, const std::string& name) const;
 
   void patch_pods();
   /// Tries every pod, whatever happens to the others.

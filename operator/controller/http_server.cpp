@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 
 #include <array>
-#include <cerrno>
+#include <cstring>
 #include <vector>
 
 #include "base/log.h"
@@ -19,8 +19,13 @@ constexpr std::size_t kMaxConnections = 32;
 constexpr std::size_t kMaxRequestBytes = 8192;
 constexpr auto kConnectionLifetime = 10s;
 
-bool may_go_on(ssize_t result) {
-  return result > 0 || (result < 0 && (errno == EAGAIN || errno == EINTR));
+/// Empty if there is none.
+std::string bearer_token(const std::string& request) {
+  const std::string_view header = "\r\nauthorization: bearer ";
+  const char* const found = ::strcasestr(request.c_str(), std::string(header).c_str());
+  if (found == nullptr) return "";
+  const std::string_view rest(found + header.size());
+  return std::string(rest.substr(0, rest.find_first_of(" \r")));
 }
 
 }  // namespace
@@ -36,10 +41,7 @@ void HttpServer::serve(const std::stop_token& stop) {
   const std::stop_callback wake(stop, [this] { ::shutdown(listener_.get(), SHUT_RD); });
   while (true) {
     std::vector<pollfd> waits{{listener_.get(), POLLIN, 0}};
-    for (const Connection& connection : connections_) {
-      const short events = connection.response.empty() ? POLLIN : POLLOUT;
-      waits.push_back({connection.socket.get(), events, 0});
-    }
+    for (const Connection& connection : connections_) waits.push_back(connection.stream.wait());
     wait_for_any(waits, connections_.empty() ? kNoDeadline : connections_.front().deadline);
     if (stop.stop_requested()) return;
     try {
@@ -57,31 +59,30 @@ void HttpServer::accept_waiting() {
   Fd socket = accept_connection(listener_);
   if (!socket) return;
   if (connections_.size() == kMaxConnections) connections_.pop_front();
-  connections_.push_back({std::move(socket), Clock::now() + kConnectionLifetime});
+  connections_.push_back({Stream(std::move(socket)), Clock::now() + kConnectionLifetime});
 }
 
 bool HttpServer::advance(Connection& connection) {
-  auto& [socket, deadline, request, response] = connection;
+  auto& [stream, deadline, request, response] = connection;
   if (Clock::now() >= deadline) return false;
   if (response.empty()) {
     std::array<char, kMaxRequestBytes> buffer;
-    const ssize_t received = ::recv(socket.get(), buffer.data(), buffer.size(), 0);
-    if (received <= 0) return may_go_on(received);
-    request.append(buffer.data(), received);
+    const std::optional<std::size_t> received = stream.receive(buffer);
+    if (!received) return false;
+    request.append(buffer.data(), *received);
     if (request.find("\r\n\r\n") == std::string::npos) return request.size() < kMaxRequestBytes;
     response = answer(request);
   }
-  const ssize_t sent = ::send(socket.get(), response.data(), response.size(), MSG_NOSIGNAL);
-  if (sent <= 0) return may_go_on(sent);
-  response.erase(0, sent);
-  return !response.empty();
+  const std::optional<std::size_t> sent = stream.send(response);
+  return sent && !response.erase(0, *sent).empty();
 }
 
 std::string HttpServer::answer(std::string_view request) const {
   HttpResponse response{405, "only GET is served\n"};
   if (request.starts_with("GET ")) {
     request.remove_prefix(4);
-    response = handler_(request.substr(0, request.find_first_of(" ?\r")));
+    response = handler_(request.substr(0, request.find_first_of(" ?\r")),
+                        bearer_token(std::string(request)));
   }
   return strformat(
       "HTTP/1.1 {} {}\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\n"

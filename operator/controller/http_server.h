@@ -8,6 +8,7 @@
 
 #include "base/fd.h"
 #include "base/wait.h"
+#include "controller/stream.h"
 
 namespace rankwise::controller {
 
@@ -20,7 +21,8 @@ struct HttpResponse {
 /// client cannot keep out a probe: when the connections run out, the oldest is dropped.
 class HttpServer {
  public:
-  using Handler = std::function<HttpResponse(std::string_view path)>;
+  using Handler =
+      std::function<HttpResponse(std::string_view path, const std::string& bearer_token)>;
 
   /// Throws Error if the port is taken.
   HttpServer(int port, Handler handler);
@@ -28,7 +30,7 @@ class HttpServer {
 
  private:
   struct Connection {
-    Fd socket;
+    Stream stream;
     Deadline deadline;
     std::string request;
     /// What is left to send; empty while the request is being read.

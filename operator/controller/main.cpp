@@ -12,6 +12,7 @@
 #include "controller/controller.h"
 #include "controller/http_server.h"
 #include "controller/json_log.h"
+#include "controller/metrics_guard.h"
 #include "kube/exit.h"
 #include "kube/lease.h"
 #include "rankwise/version.h"
@@ -43,7 +44,9 @@ class Operator {
         client_(kube::load_cluster_config(options.cluster),
                 {.user_agent = strformat("rankwise-operator/{}", version()), .qps = options.qps}) {
     if (!options.http_port) return;
-    server_.emplace(*options.http_port, [this](std::string_view path) { return answer(path); });
+    server_.emplace(*options.http_port, [this](std::string_view path, const std::string& token) {
+      return answer(path, token);
+    });
     log_info("serving metrics and probes on port {}", server_->port());
   }
 
@@ -83,8 +86,11 @@ class Operator {
     controller_->stop();
   }
 
-  HttpResponse answer(std::string_view path) {
+  HttpResponse answer(std::string_view path, const std::string& token) {
     if (path == "/healthz") return {200, "ok\n"};
+    if (path == "/metrics" && !options_.public_metrics) {
+      if (std::optional<HttpResponse> refusal = guard_.refusal(token)) return std::move(*refusal);
+    }
     const std::lock_guard lock(mutex_);
     if (path == "/metrics") {
       return {200, metrics_.expose(controller_ ? controller_->snapshot() : Snapshot())};
@@ -97,6 +103,7 @@ class Operator {
 
   const Options& options_;
   kube::Client client_;
+  MetricsGuard guard_{client_};
   Metrics metrics_;
   std::mutex mutex_;
   /// Why it could not take over; empty if it could.

@@ -15,7 +15,7 @@ struct Notes {
   std::optional<job::Creation> creation;
   /// After a refusal, nothing is created before this, however often the job is looked at.
   Deadline next_creation;
-  /// The last set whose PodGroup and NetworkPolicy are known to exist.
+  /// The last set whose Secret, PodGroup and NetworkPolicy are known to exist.
   std::optional<int> prepared_set;
   std::optional<int> released_set;
   std::optional<job::Time> last_status_write;

@@ -38,6 +38,7 @@ void add_process_flags(CLI::App& app, Options& options) {
          "--http-port", [&](int port) { options.http_port = port; },
          "Serve /metrics, /healthz and /readyz; 0 takes a free port")
       ->check(CLI::Range(0, 65535));
+  app.add_flag("--public-metrics", options.public_metrics, "Serve /metrics without a token");
   app.add_option_function<std::string>(
          "--log-format", [&](const std::string& format) { options.json_logs = format == "json"; },
          "RANKWISE_LOG_LEVEL sets the level")

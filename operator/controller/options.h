@@ -20,6 +20,7 @@ struct Options {
   std::string lease_namespace;
   std::string lease_name = "rankwise-operator";
   std::optional<int> http_port;
+  bool public_metrics = false;
   bool json_logs = false;
 
   int workers = 8;

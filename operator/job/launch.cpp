@@ -9,7 +9,7 @@
 namespace rankwise::job {
 namespace {
 
-using Words = std::span<const std::string>;
+using Words = std::span<const CommandWord>;
 
 constexpr std::array<std::string_view, 3> kNames{"Ranks", "Node", "Direct"};
 constexpr int kMaxShellDepth = 4;
@@ -25,80 +25,138 @@ bool is_python(std::string_view program) {
          program.find_first_not_of("0123456789.", 6) == std::string_view::npos;
 }
 
-/// Drops what may stand before a program: assignments, keywords, and wrappers without options.
+bool is_shell(std::string_view program) {
+  return is_any(program, {"sh", "bash", "dash", "ash", "zsh"});
+}
+
+/// The launcher that these words begin with, if any.
+std::optional<LauncherCall> launcher_of(Words words) {
+  const std::string_view program = base_name(words[0].text);
+  const std::string_view verb = words.size() > 1 ? std::string_view(words[1].text) : "";
+  if (program == "torchrun") return LauncherCall::read("torchrun", words.subspan(1));
+  if (program == "deepspeed") return LauncherCall::read("deepspeed", words.subspan(1));
+  if (program == "rankwise" && verb == "run")
+    return LauncherCall::read("torchrun", words.subspan(2));
+  if (program == "accelerate" && verb == "launch") {
+    return LauncherCall::read("accelerate", words.subspan(2));
+  }
+  return std::nullopt;
+}
+
+/// Drops what may stand before a program: assignments, keywords, and wrappers with their options.
 Words from_program(Words words) {
-  const auto is_prefix = [](const std::string& word) {
+  bool is_wrapped = false;
+  for (; !words.empty(); words = words.subspan(1)) {
+    const std::string& word = words[0].text;
+    const std::string_view name = base_name(word);
+    if (is_any(name, {"env", "time", "timeout", "nice", "ionice", "numactl", "taskset", "stdbuf",
+                      "setsid", "sudo", "gosu", "tini", "dumb-init", "nsys", "strace", "eval",
+                      "chrt", "prlimit", "xvfb-run"}) ||
+        (words.size() > 1 && words[1].text == "run" &&
+         is_any(name, {"uv", "conda", "mamba", "micromamba", "poetry", "pixi", "pipenv", "pdm"}))) {
+      is_wrapped = true;
+      continue;
+    }
     const bool assigns = word.find('=') != std::string::npos && word.find('=') < word.find('/');
-    return assigns || is_any(base_name(word), {"exec", "env", "time", "nohup", "if", "then", "else",
-                                               "elif", "while", "until", "do", "{", "!"});
-  };
-  return {std::ranges::find_if_not(words, is_prefix), words.end()};
+    if (assigns || is_any(name, {"exec", "command", "nohup", "if", "then", "else", "elif", "while",
+                                 "until", "do", "{", "!"})) {
+      continue;
+    }
+    const bool is_known = is_python(name) || is_shell(name) || name.ends_with(".py") ||
+                          name.ends_with(".sh") || word.starts_with("./") || launcher_of(words);
+    if (!is_wrapped || is_known) break;
+  }
+  return words;
 }
 
-bool is_launcher(Words words) {
-  const std::string_view program = base_name(words[0]);
-  const std::string_view verb = words.size() > 1 ? std::string_view(words[1]) : "";
-  return is_any(program, {"torchrun", "deepspeed"}) ||
-         (program == "accelerate" && verb == "launch") || (program == "rankwise" && verb == "run");
-}
-
-bool python_runs_launcher(Words arguments) {
-  const auto is_launcher_module = [](std::string_view module) {
-    return is_any(module, {"torch.distributed.run", "torch.distributed.launch",
-                           "accelerate.commands.launch", "deepspeed.launcher.runner"});
-  };
+std::optional<LauncherCall> launcher_under_python(Words arguments) {
   for (std::size_t i = 0; i < arguments.size(); ++i) {
-    const std::string_view word = arguments[i];
-    if (!word.starts_with('-')) return is_launcher(arguments.subspan(i));
+    const std::string_view word = arguments[i].text;
+    if (!word.starts_with('-')) return launcher_of(arguments.subspan(i));
     if (word.starts_with("--")) continue;
     // Short options may be joined, as in -um; these four take the rest or the next word.
     const std::size_t option = word.find_first_of("mcWX");
     if (option == std::string_view::npos) continue;
     std::string_view value = word.substr(option + 1);
-    if (value.empty() && ++i < arguments.size()) value = arguments[i];
-    if (word[option] == 'm') return is_launcher_module(value);
-    if (word[option] == 'c') return false;
+    if (value.empty() && ++i < arguments.size()) value = arguments[i].text;
+    if (word[option] == 'c') break;
+    if (word[option] != 'm') continue;
+    if (!is_any(value, {"torch.distributed.run", "torch.distributed.launch",
+                        "accelerate.commands.launch", "deepspeed.launcher.runner"})) {
+      break;
+    }
+    const char* kind =
+        value[0] == 't' ? "torchrun" : (value[0] == 'a' ? "accelerate" : "deepspeed");
+    return LauncherCall::read(kind, arguments.subspan(i + 1));
   }
-  return false;
+  return std::nullopt;
 }
 
-/// The script of `sh -c`; empty if the shell runs a file.
-std::string_view inline_script(Words arguments) {
+/// The script of `sh -c`; null if the shell runs a file.
+const CommandWord* inline_script(Words arguments) {
   bool is_inline = false;
   for (std::size_t i = 0; i < arguments.size(); ++i) {
-    const std::string_view word = arguments[i];
-    if (!word.starts_with('-') && !word.starts_with('+')) return is_inline ? word : "";
+    const std::string_view word = arguments[i].text;
+    if (!word.starts_with('-') && !word.starts_with('+'))
+      return is_inline ? &arguments[i] : nullptr;
     if (word.starts_with("--")) continue;
     is_inline = is_inline || word.find('c') != std::string_view::npos;
     if (word.find_first_of("oO") != std::string_view::npos) ++i;  // as in -o pipefail
   }
-  return "";
+  return nullptr;
 }
 
-std::optional<Launch> detect(Words line, int depth) {
+/// Such as `$LAUNCHER train.py`, or a wrapper that we do not know.
+bool may_hide_launcher(Words command) {
+  if (command.empty()) return false;
+  const std::string& program = command[0].text;
+  const auto is_torchrun = [](const CommandWord& word) {
+    return base_name(word.text) == "torchrun";
+  };
+  return (program.starts_with('$') && program.find('/') == std::string::npos) ||
+         (!is_any(program, {"echo", "printf", "which", "type", "pkill", "pgrep", "grep"}) &&
+          std::ranges::any_of(command, is_torchrun));
+}
+
+std::optional<Launch> detect(Words line, int depth, std::vector<LauncherCall>& calls) {
   const Words words = from_program(line);
   if (words.empty()) return std::nullopt;
-  const std::string_view program = base_name(words[0]);
-  if (is_launcher(words)) return Launch::node;
-  if (is_python(program)) {
-    return python_runs_launcher(words.subspan(1)) ? Launch::node : Launch::ranks;
+  const std::string_view program = base_name(words[0].text);
+  if (auto call =
+          is_python(program) ? launcher_under_python(words.subspan(1)) : launcher_of(words)) {
+    calls.emplace_back(std::move(*call)).is_in_shell = depth > 0;
+    return Launch::node;
   }
-  if (program.ends_with(".py")) return Launch::ranks;
-  if (!is_any(program, {"sh", "bash", "dash", "ash", "zsh"}) || depth == kMaxShellDepth) {
-    return std::nullopt;
-  }
+  if (is_python(program) || program.ends_with(".py")) return Launch::ranks;
+  const CommandWord* script = is_shell(program) ? inline_script(words.subspan(1)) : nullptr;
+  if (script == nullptr || depth == kMaxShellDepth) return std::nullopt;
 
   // A launcher anywhere decides. Python decides unless a script follows that may hide a launcher.
   std::optional<Launch> launch;
-  for (const auto& command : split_script(inline_script(words.subspan(1)))) {
-    const std::optional<Launch> found = detect(command, depth + 1);
-    if (found == Launch::node) return found;
+  bool is_in_doubt = false;
+  for (const std::vector<ShellWord>& plain : split_script(script->text)) {
+    std::vector<CommandWord> command;
+    command.reserve(plain.size());
+    for (const ShellWord& word : plain) {
+      command.push_back({word, depth == 0 ? script->argument : std::nullopt});
+    }
+    const std::optional<Launch> found = detect(command, depth + 1, calls);
     const Words other = from_program(command);
-    const bool is_script = !other.empty() && (other[0].ends_with(".sh") ||
-                                              is_any(base_name(other[0]), {"sh", "bash"}));
+    const bool is_script =
+        !other.empty() && (other[0].text.ends_with(".sh") || is_shell(base_name(other[0].text)));
     if (found || is_script) launch = found;
+    is_in_doubt = is_in_doubt || (!found && may_hide_launcher(other));
   }
-  return launch;
+  if (!calls.empty()) return Launch::node;
+  return is_in_doubt ? std::nullopt : launch;
+}
+
+std::optional<Launch> detect(const std::vector<std::string>& line,
+                             std::vector<LauncherCall>& calls) {
+  std::vector<CommandWord> words;
+  words.reserve(line.size());
+  for (const std::string& word : line) words.push_back({{word, 0, word.size()}, words.size()});
+  return detect(words, 0, calls);
 }
 
 }  // namespace
@@ -112,7 +170,14 @@ std::optional<Launch> parse_launch(std::string_view name) {
 }
 
 std::optional<Launch> detect_launch(const std::vector<std::string>& command_line) {
-  return detect(command_line, 0);
+  std::vector<LauncherCall> calls;
+  return detect(command_line, calls);
+}
+
+std::vector<LauncherCall> find_launchers(const std::vector<std::string>& command_line) {
+  std::vector<LauncherCall> calls;
+  detect(command_line, calls);
+  return calls;
 }
 
 }  // namespace rankwise::job

@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "job/launcher_call.h"
+
 namespace rankwise::job {
 
 enum class Launch { ranks, node, direct };
@@ -14,7 +16,9 @@ std::string_view name_of(Launch launch);
 std::optional<Launch> parse_launch(std::string_view name);
 
 /// Node for a known launcher and Ranks for Python, going by the program in command position, also
-/// inside `sh -c`. Empty for anything else, which may or may not hide a launcher.
+/// inside `sh -c` and behind wrappers such as `timeout`. Empty for anything else, which may or may
+/// not hide a launcher.
 std::optional<Launch> detect_launch(const std::vector<std::string>& command_line);
+std::vector<LauncherCall> find_launchers(const std::vector<std::string>& command_line);
 
 }  // namespace rankwise::job

@@ -14,6 +14,12 @@ const Json& training_container(const Json& spec) {
   return takes_first ? containers.list().front() : find_item(containers, "name", name);
 }
 
+std::vector<std::string> command_line(const Json& container) {
+  std::vector<std::string> line = strings_of(member(container, "command"));
+  std::ranges::move(strings_of(member(container, "args")), std::back_inserter(line));
+  return line;
+}
+
 std::string gpu_resource(const Json& spec) {
   const std::string name = text_at(spec, "gpuResource");
   return name.empty() ? "nvidia.com/gpu" : name;

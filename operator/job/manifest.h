@@ -13,6 +13,8 @@ namespace rankwise::job {
 
 /// Null if `containerName` names none.
 const Json& training_container(const Json& spec);
+/// Its `command`, then its `args`.
+std::vector<std::string> command_line(const Json& container);
 std::string gpu_resource(const Json& spec);
 /// The training container's limit of that resource, or null.
 const Json& gpu_limit(const Json& spec);

@@ -18,6 +18,10 @@ std::string group_name(const Job& job, int set) {
   return strformat("{:.43}-{:.8}-{}", job.name, job.uid, set);
 }
 
-std::string set_token(const Job& job, int set) { return strformat("{}-{}", job.uid, set); }
+std::string token_secret_name(const Job& job) {
+  return strformat("{}-{:.8}-token", job.name, job.uid);
+}
+
+std::string set_identity(const Job& job, int set) { return strformat("{:.8}/{}", job.uid, set); }
 
 }  // namespace rankwise::job

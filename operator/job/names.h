@@ -18,6 +18,8 @@ inline constexpr const char* kNodeRankLabel = "rankwise.dev/node-rank";
 inline constexpr const char* kContainerAnnotation = "rankwise.dev/container";
 /// Node 0's IP. The kubelet hands it to the agent as a file.
 inline constexpr const char* kMasterIpAnnotation = "rankwise.dev/master-ip";
+/// On node 0 once every pod has started, and handed over likewise.
+inline constexpr const char* kAllStartedAnnotation = "rankwise.dev/all-started";
 
 inline constexpr const char* kKueuePrefix = "kueue.x-k8s.io/";
 inline constexpr const char* kKueueQueueLabel = "kueue.x-k8s.io/queue-name";
@@ -26,7 +28,9 @@ std::string pod_name(const Job& job, int set, int node_rank);
 std::string host_name(const Job& job, int node_rank);
 /// A set's PodGroup and its Kueue Workload. Never that of an earlier job of the same name.
 std::string group_name(const Job& job, int set);
-/// What a set's agents, and the operator, prove to each other.
-std::string set_token(const Job& job, int set);
+/// The Secret with the job's token. Never that of an earlier job of the same name.
+std::string token_secret_name(const Job& job);
+/// The value of RANKWISE_SET.
+std::string set_identity(const Job& job, int set);
 
 }  // namespace rankwise::job

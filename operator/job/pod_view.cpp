@@ -7,6 +7,7 @@
 #include "job/names.h"
 #include "job/text.h"
 #include "protocol/text.h"
+#include "protocol/variables.h"
 
 namespace rankwise::job {
 namespace {
@@ -40,6 +41,21 @@ std::shared_ptr<const PodNote> container_obstacle(const Json& container) {
                                           text_at(container, "name"), reason, message));
 }
 
+/// An init container that has not finished, or a sidecar that has not come up.
+std::shared_ptr<const PodNote> init_obstacle(const Json& container) {
+  const std::string name = text_at(container, "name");
+  const Json& last = member(container, "lastState", "terminated");
+  if (!last.is_null() && !is_true(member(container, "ready"))) {
+    return note("ContainerError",
+                strformat("waits for its sidecar {}, which keeps exiting, last with code {}", name,
+                          int_of(member(last, "exitCode")).value_or(0)));
+  }
+  const std::string since = text_at(container, "state", "running", "startedAt");
+  if (since.empty() || is_true(member(container, "ready"))) return {};
+  return note(kInitializing,
+              strformat("waits for its init container {}, which has run since {}", name, since));
+}
+
 std::shared_ptr<const PodNote> find_obstacle(const Json& spec, const Json& status) {
   if (const Json::List& gates = items_at(spec, "schedulingGates"); !gates.empty()) {
     return note(kGated, text_at(gates.front(), "name"));
@@ -49,28 +65,48 @@ std::shared_ptr<const PodNote> find_obstacle(const Json& spec, const Json& statu
       text_at(scheduled, "reason") != "SchedulingGated") {
     return note(kUnschedulable, "cannot be scheduled: " + text_at(scheduled, "message"));
   }
-  for (const char* list : {"initContainerStatuses", "containerStatuses"}) {
-    for (const Json& container : items_at(status, list)) {
-      if (auto obstacle = container_obstacle(container)) return obstacle;
-    }
+  for (const Json& container : items_at(status, "initContainerStatuses")) {
+    if (auto obstacle = init_obstacle(container)) return obstacle;
+    if (auto obstacle = container_obstacle(container)) return obstacle;
+  }
+  for (const Json& container : items_at(status, "containerStatuses")) {
+    if (auto obstacle = container_obstacle(container)) return obstacle;
   }
   return {};
 }
 
-/// Without a DisruptionTarget condition, these mean that the pod passed a limit of its own.
-bool is_own_fault(std::string_view pod_reason) {
-  return pod_reason == "Evicted" || pod_reason == "DeadlineExceeded";
+/// Without a DisruptionTarget condition, these mean that the pod passed a limit of its own, unless
+/// a kubelet under pressure never took it.
+bool is_own_fault(const Json& status) {
+  const std::string reason = text_at(status, "reason");
+  return (reason == "Evicted" || reason == "DeadlineExceeded") &&
+         !text_at(status, "message").starts_with("Pod was rejected");
 }
 
-std::shared_ptr<const PodNote> find_disruption(const Json& status) {
+/// These are containerd's and the kubelet's words for a container that vanished.
+bool was_lost_track_of(const Json& container) {
+  const std::string reason = text_at(container, "state", "terminated", "reason");
+  return reason == "Unknown" || reason == "ContainerStatusUnknown";
+}
+
+std::shared_ptr<const PodNote> find_disruption(const Json& status, const Json& trainer,
+                                               bool is_being_deleted) {
   for (const char* type : {"DisruptionTarget", "TerminationTarget"}) {
     const Json& target = condition(status, type);
     if (text_at(target, "status") != "True") continue;
     return note(one_line(text_at(target, "reason")), text_at(target, "message"));
   }
+  if (is_own_fault(status)) return {};
   const std::string reason = text_at(status, "reason");
-  if (text_at(status, "phase") != "Failed" || reason.empty() || is_own_fault(reason)) return {};
-  return note(kRefusedByNode, strformat("{}: {}", reason, text_at(status, "message")));
+  if (text_at(status, "phase") == "Failed" && !reason.empty()) {
+    return note(kRefusedByNode, strformat("{}: {}", reason, text_at(status, "message")));
+  }
+  const bool vanished =
+      was_lost_track_of(trainer) ||
+      (text_at(status, "phase") == "Failed" && member(trainer, "state", "terminated").is_null() &&
+       std::ranges::any_of(items_at(status, "initContainerStatuses"), was_lost_track_of));
+  if (!vanished || is_being_deleted) return {};
+  return note(kNodeRestarted, "its containers vanished, as when a machine restarts");
 }
 
 PodExit container_exit(const Json& terminated) {
@@ -99,7 +135,7 @@ std::optional<PodExit> init_failure(const Json& spec, const Json& status) {
 }
 
 std::shared_ptr<const PodExit> find_exit(const Json& spec, const Json& status, const Json& trainer,
-                                         bool terminal) {
+                                         bool terminal, bool told_to_stop) {
   const Json& terminated = member(trainer, "state", "terminated");
   std::optional<PodExit> exit = init_failure(spec, status);
   if (!exit && !terminated.is_null()) {
@@ -108,9 +144,9 @@ std::shared_ptr<const PodExit> find_exit(const Json& spec, const Json& status, c
   }
   if (!exit && terminal) exit = PodExit{.reason = "Error"};
   if (!exit) return {};
-  if (const std::string reason = text_at(status, "reason"); is_own_fault(reason)) {
+  if (is_own_fault(status) && !told_to_stop) {
     exit->of_trainer = false;  // it was stopped, so its exit code says nothing
-    exit->reason = reason;
+    exit->reason = text_at(status, "reason");
     exit->message = one_line(text_at(status, "message"));
   }
   return std::make_shared<const PodExit>(std::move(*exit));
@@ -124,21 +160,30 @@ PodView parse_pod(const Json& pod) {
   const Json& status = member(pod, "status");
   const std::string container = text_at(metadata, "annotations", kContainerAnnotation);
   const Json& trainer = find_item(member(status, "containerStatuses"), "name", container);
+  const Json& declared = find_item(member(spec, "containers"), "name", container);
   const std::string phase = text_at(status, "phase");
 
-  PodView view{.name = text_at(metadata, "name"),
-               .uid = text_at(metadata, "uid"),
-               .owner = owner_key(pod),
-               .node_name = text_at(spec, "nodeName"),
-               .ip = text_at(status, "podIP"),
-               .set = number_label(metadata, kSetLabel),
-               .node_rank = number_label(metadata, kNodeRankLabel),
-               .deletion_time = timestamp_of(member(metadata, "deletionTimestamp")),
-               .ready = is_true(member(trainer, "ready")),
-               .terminal = phase == "Succeeded" || phase == "Failed",
-               .told_to_stop = int_of(member(spec, "activeDeadlineSeconds")) == kShortestDeadline,
-               .knows_master = !text_at(metadata, "annotations", kMasterIpAnnotation).empty(),
-               .disruption = find_disruption(status)};
+  PodView view{
+      .name = text_at(metadata, "name"),
+      .uid = text_at(metadata, "uid"),
+      .owner = owner_key(pod),
+      .node_name = text_at(spec, "nodeName"),
+      .ip = text_at(status, "podIP"),
+      .set = number_label(metadata, kSetLabel),
+      .node_rank = number_label(metadata, kNodeRankLabel),
+      .deletion_time = timestamp_of(member(metadata, "deletionTimestamp")),
+      .ready = is_true(member(trainer, "ready")),
+      .terminal = phase == "Succeeded" || phase == "Failed",
+      .told_to_stop = int_of(member(spec, "activeDeadlineSeconds")) == kShortestDeadline,
+      .knows_master = !text_at(metadata, "annotations", kMasterIpAnnotation).empty(),
+      .knows_all_started = !text_at(metadata, "annotations", kAllStartedAnnotation).empty(),
+      .has_plain_token =
+          !text_at(find_item(member(declared, "env"), "name", protocol::kToken), "value").empty(),
+      .has_probe = !member(declared, "livenessProbe").is_null() ||
+                   !member(declared, "startupProbe").is_null(),
+      .has_start_hook = !member(declared, "lifecycle", "postStart").is_null(),
+      .grace_seconds = int_of(member(spec, "terminationGracePeriodSeconds")).value_or(0)};
+  view.disruption = find_disruption(status, trainer, view.deletion_time.has_value());
   if (const Json& scheduled = condition(status, "PodScheduled");
       text_at(scheduled, "status") == "True") {
     view.scheduled_time = timestamp_of(member(scheduled, "lastTransitionTime"));
@@ -147,7 +192,7 @@ PodView parse_pod(const Json& pod) {
       std::ranges::any_of(items_at(status, "containerStatuses"), [&](const Json& other) {
         return &other != &trainer && member(other, "state", "terminated").is_null();
       });
-  view.exit = find_exit(spec, status, trainer, view.terminal);
+  view.exit = find_exit(spec, status, trainer, view.terminal, view.told_to_stop);
   view.started = !member(trainer, "state", "running").is_null() ||
                  (view.exit && view.exit->of_trainer && !view.disruption);
   if (!view.started && !view.exit) view.obstacle = find_obstacle(spec, status);
@@ -171,8 +216,8 @@ Json stop_pod_patch(const PodView& pod) {
           {"spec", {{"activeDeadlineSeconds", kShortestDeadline}}}};
 }
 
-Json master_ip_patch(const PodView& pod, const std::string& ip) {
-  return {{"metadata", {{"uid", pod.uid}, {"annotations", {{kMasterIpAnnotation, ip}}}}}};
+Json annotation_patch(const PodView& pod, const char* key, const std::string& value) {
+  return {{"metadata", {{"uid", pod.uid}, {"annotations", {{key, value}}}}}};
 }
 
 }  // namespace rankwise::job

@@ -54,6 +54,13 @@ struct PodView {
   /// stop_pod_patch has been applied.
   bool told_to_stop = false;
   bool knows_master = false;
+  bool knows_all_started = false;
+  /// Made by release 0.1.0, whose tokens are the job's UID and the set's number.
+  bool has_plain_token = false;
+  /// For either of these, the kubelet stops the training container and marks no disruption.
+  bool has_probe = false;
+  bool has_start_hook = false;
+  int grace_seconds = 0;
 
   std::shared_ptr<const PodNote> obstacle;
   std::shared_ptr<const PodNote> disruption;
@@ -66,8 +73,10 @@ struct PodView {
 inline constexpr const char* kGated = "Queued";
 inline constexpr const char* kUnschedulable = "Unschedulable";
 inline constexpr const char* kImagePull = "ImagePull";
-/// The reason of a PodView::disruption in which the kubelet turned the pod away.
+inline constexpr const char* kInitializing = "Initializing";
+// Reasons of PodView::disruption: the kubelet turned the pod away, or lost track of it in a reboot.
 inline constexpr const char* kRefusedByNode = "RefusedByNode";
+inline constexpr const char* kNodeRestarted = "NodeRestarted";
 
 PodView parse_pod(const Json& pod);
 
@@ -77,6 +86,6 @@ std::string owner_key(const std::string& ns, const std::string& uid);
 
 /// Makes the kubelet stop a pod's containers but keep the pod and its logs.
 Json stop_pod_patch(const PodView& pod);
-Json master_ip_patch(const PodView& pod, const std::string& ip);
+Json annotation_patch(const PodView& pod, const char* key, const std::string& value);
 
 }  // namespace rankwise::job

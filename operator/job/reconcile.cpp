@@ -13,7 +13,9 @@ void advance(Pass& pass) {
     if (pass.status.is_finished()) break;
     policy(pass);
   }
-  if (pass.status.is_finished()) retire_set(pass);
+  if (!pass.status.is_finished()) return;
+  record_last_output(pass);
+  retire_set(pass);
 }
 
 }  // namespace

@@ -65,9 +65,11 @@ struct Actions {
   bool apply_service = false;
   /// Node ranks, in order.
   std::vector<int> create_pods;
-  /// With master_ip_patch.
+  /// These get kMasterIpAnnotation.
   std::vector<PodPointer> tell_master;
   std::string master_ip;
+  /// Node 0, if it is to get kAllStartedAnnotation.
+  std::vector<PodPointer> tell_all_started;
   bool delete_job = false;
 };
 
@@ -83,8 +85,8 @@ struct Decision {
   Actions actions;
   /// To post once the status is stored.
   std::vector<Event> events;
-  /// The coordinator's IP, while it can be asked for reports.
-  std::string coordinator;
+  /// Node 0, while it can be asked for reports.
+  PodPointer coordinator;
   std::optional<Time> look_again;
 };
 

@@ -34,6 +34,7 @@ SetRecord next_set(const Job& job, const Status& status) {
     set.number = status.set->number + 1;
     set.first_attempt = status.attempt + 1;
     set.setbacks = status.set->setbacks;
+    set.unexplained_losses = status.set->unexplained_losses;
     set.step_before =
         std::max(status.set->step_before, status.progress ? status.progress->step : 0);
     set.lost_since = status.set->lost_since;
@@ -41,7 +42,7 @@ SetRecord next_set(const Job& job, const Status& status) {
   return set;
 }
 
-Json render_service(const Job& job, const SetRecord& set) {
+Json render_service(const Job& job, int set) {
   const Json port{
       {"name", "tcp-master"}, {"port", job.spec.master_port}, {"targetPort", job.spec.master_port}};
   return {{"apiVersion", "v1"},
@@ -50,8 +51,16 @@ Json render_service(const Job& job, const SetRecord& set) {
           {"spec",
            {{"clusterIP", "None"},
             {"publishNotReadyAddresses", true},
-            {"selector", {{kJobLabel, job.name}, {kSetLabel, std::to_string(set.number)}}},
+            {"selector", {{kJobLabel, job.name}, {kSetLabel, std::to_string(set)}}},
             {"ports", Json::List{port}}}}};
+}
+
+Json render_token_secret(const Job& job, const std::string& token) {
+  return {{"apiVersion", "v1"},
+          {"kind", "Secret"},
+          {"metadata", owned_metadata(job, token_secret_name(job))},
+          {"immutable", true},
+          {"stringData", {{"token", token}}}};
 }
 
 Json render_network_policy(const Job& job, const RenderOptions& options) {
@@ -75,17 +84,18 @@ Json render_network_policy(const Job& job, const RenderOptions& options) {
        {{"podSelector", own_pods}, {"policyTypes", Json::List{"Ingress"}}, {"ingress", ingress}}}};
 }
 
-std::vector<Json> render(Job job, const RenderOptions& options) {
+void render(Job job, const RenderOptions& options, const std::function<void(const Json&)>& each) {
   if (job.uid.empty()) job.uid = "00000000-0000-0000-0000-000000000000";
   Status& status = job.status;
   if (!status.set || !status.set->is_active()) status.set = next_set(job, status);
 
-  std::vector<Json> objects{render_service(job, *status.set), render_network_policy(job, options),
-                            render_pod_group(job, *status.set)};
-  std::erase_if(objects, [](const Json& object) { return object.is_null(); });
+  for (const Json& object :
+       {render_service(job, status.set->number), render_network_policy(job, options),
+        render_pod_group(job, *status.set)}) {
+    if (!object.is_null()) each(object);
+  }
   const PodBuilder builder(job, status, options);
-  for (int rank = 0; rank < status.set->nodes; ++rank) objects.push_back(builder.build(rank));
-  return objects;
+  for (int rank = 0; rank < status.set->nodes; ++rank) each(builder.build(rank));
 }
 
 }  // namespace rankwise::job

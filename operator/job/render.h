@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -33,11 +34,12 @@ std::string default_agent_image();
 /// The set that would follow the one in the job's status, or the first.
 SetRecord next_set(const Job& job, const Status& status);
 
-/// Everything that the operator creates for the job's present set, or else for its next, in order.
-/// A job without a UID gets a placeholder.
-std::vector<Json> render(Job job, const RenderOptions& options);
+/// Everything that the operator creates for the job's present set, or else for its next, but for
+/// the token's Secret. A job without a UID gets a placeholder.
+void render(Job job, const RenderOptions& options, const std::function<void(const Json&)>& each);
 
-Json render_service(const Job& job, const SetRecord& set);
+Json render_service(const Job& job, int set);
+Json render_token_secret(const Job& job, const std::string& token);
 /// Null unless the options ask for one.
 Json render_network_policy(const Job& job, const RenderOptions& options);
 /// Null without gang scheduling.
@@ -56,6 +58,18 @@ class PodBuilder {
   Json metadata_;
   Json spec_;
   Json trainer_;
+};
+
+/// A set's pods as JSON. All but node 0 differ only in their number, so they are serialised once.
+class PodTexts {
+ public:
+  explicit PodTexts(const PodBuilder& builder);
+  std::string of(int node_rank) const;
+
+ private:
+  std::string first_;
+  /// What lies between the places of the number.
+  std::vector<std::string> pieces_;
 };
 
 }  // namespace rankwise::job

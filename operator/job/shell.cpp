@@ -8,15 +8,21 @@ namespace {
 
 class Splitter {
  public:
-  explicit Splitter(std::string_view script) : rest_(script) {}
+  explicit Splitter(std::string_view script) : rest_(script), size_(script.size()) {}
 
-  std::vector<std::vector<std::string>> split() && {
-    while (!rest_.empty()) read_next();
+  std::vector<std::vector<ShellWord>> split() && {
+    while (!rest_.empty()) {
+      if (word_.empty()) begin_ = position();
+      read_next();
+      if (!word_.empty()) end_ = position();
+    }
     end_command();
     return std::move(commands_);
   }
 
  private:
+  std::size_t position() const { return size_ - rest_.size(); }
+
   void read_next() {
     const char next = take();
     if (next == '\\') {
@@ -66,7 +72,7 @@ class Splitter {
   }
 
   void end_word() {
-    if (!word_.empty()) words_.push_back(std::exchange(word_, {}));
+    if (!word_.empty()) words_.push_back({std::exchange(word_, {}), begin_, end_});
   }
 
   void end_command() {
@@ -76,13 +82,16 @@ class Splitter {
 
   std::string_view rest_;
   std::string word_;
-  std::vector<std::string> words_;
-  std::vector<std::vector<std::string>> commands_;
+  std::size_t size_;
+  std::size_t begin_ = 0;
+  std::size_t end_ = 0;
+  std::vector<ShellWord> words_;
+  std::vector<std::vector<ShellWord>> commands_;
 };
 
 }  // namespace
 
-std::vector<std::vector<std::string>> split_script(std::string_view script) {
+std::vector<std::vector<ShellWord>> split_script(std::string_view script) {
   return Splitter(script).split();
 }
 

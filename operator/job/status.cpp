@@ -65,6 +65,7 @@ void fields(Is<SetRecord> auto& set, auto&& visit) {
   visit("gang", set.gang);
   visit("kueue", set.kueue);
   visit("setbacks", set.setbacks);
+  visit("unexplainedLosses", set.unexplained_losses);
   visit("stepBefore", set.step_before);
   visit("runningSince", set.running_since);
   visit("partialSince", set.partial_since);

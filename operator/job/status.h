@@ -94,6 +94,8 @@ struct SetRecord {
   bool kueue = false;
   /// Sets in a row that ended early.
   int setbacks = 0;
+  /// Those of them that ended with no cause in the cluster.
+  std::optional<int> unexplained_losses;
   /// The furthest step that an earlier set reported.
   std::int64_t step_before = 0;
 

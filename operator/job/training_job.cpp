@@ -50,6 +50,12 @@ void resolve_processes(const Json& spec, Job& job) {
       gpus = 0;
     }
   }
+  if (!gpus && member(spec, "processesPerNode").is_null() &&
+      !items_at(training_container(spec), "resources", "claims").empty()) {
+    job.problems.push_back({"spec.processesPerNode",
+                            "must be set, because the training container takes its devices from a "
+                            "resource claim, whose GPUs Rankwise cannot count"});
+  }
   job.spec.gpus_per_node = gpus.value_or(0);
   job.spec.processes_per_node =
       int_of(member(spec, "processesPerNode")).value_or(std::max(job.spec.gpus_per_node, 1));
@@ -72,9 +78,8 @@ void resolve_topology(const Json& spec, Job& job) {
 }
 
 void resolve_automatic_launch(const Json& container, Job& job) {
-  std::vector<std::string> line = strings_of(member(container, "command"));
-  const bool has_command = !line.empty();
-  std::ranges::move(strings_of(member(container, "args")), std::back_inserter(line));
+  const std::vector<std::string> line = command_line(container);
+  const bool has_command = !strings_of(member(container, "command")).empty();
   const std::optional<Launch> detected = has_command ? detect_launch(line) : std::nullopt;
   Spec& spec = job.spec;
   spec.launch = detected.value_or(has_command ? Launch::ranks : Launch::direct);
@@ -95,6 +100,18 @@ void resolve_automatic_launch(const Json& container, Job& job) {
     job.problems.push_back({"spec.restart.hangTimeoutSeconds",
                             "needs the agent, which needs a command on the training container"});
   }
+}
+
+void refuse_separate_trainings(const Json& container, Job& job) {
+  if (job.spec.nodes == 1) return;
+  std::string reason;
+  for (const LauncherCall& call : find_launchers(command_line(container))) {
+    reason = call.why_alone(job.spec.processes_per_node);
+    if (reason.empty()) return;
+  }
+  if (reason.empty()) return;
+  job.problems.push_back(
+      {"spec.template.spec.containers", "each pod would train by itself, because " + reason});
 }
 
 void resolve_ports(const Json& container, Spec& spec) {
@@ -128,6 +145,17 @@ std::string hash_of(const Spec& spec) {
   std::uint64_t hash = 0xcbf29ce484222325;
   for (const unsigned char byte : inputs.dump()) hash = (hash ^ byte) * 0x100000001b3;
   return strformat("{:016x}", hash);
+}
+
+/// A newer operator may read a command differently, which is no reason to restart the job.
+void keep_launch_of_running_set(Job& job) {
+  const std::optional<Launch> launch = parse_launch(job.status.launch);
+  const std::optional<SetRecord>& set = job.status.set;
+  if (!launch || !set || !set->is_active() || set->spec_hash == job.spec.hash) return;
+  Spec before = job.spec;
+  before.launch = *launch;
+  before.hash = hash_of(before);
+  if (before.hash == set->spec_hash) job.spec = std::move(before);
 }
 
 Spec parse_plain_fields(const Json& spec) {
@@ -170,12 +198,15 @@ Job parse_job(const Json& object) {
   resolve_processes(spec, job);
   resolve_topology(spec, job);
   resolve_ports(training_container(spec), job.spec);
-  if (const std::optional<Launch> launch = parse_launch(text_at(spec, "launch"))) {
+  const std::optional<Launch> launch = parse_launch(text_at(spec, "launch"));
+  if (launch) {
     job.spec.launch = *launch;
   } else {
     resolve_automatic_launch(training_container(spec), job);
   }
+  refuse_separate_trainings(training_container(spec), job);
   job.spec.hash = hash_of(job.spec);
+  if (!launch) keep_launch_of_running_set(job);
   return job;
 }
 

@@ -33,7 +33,8 @@ void Cache::listed(const Json& object) {
   std::unique_lock lock(mutex_);
   // Sharing what has not changed keeps a second list from doubling the memory.
   const auto known = entries_.find(uid);
-  Entry entry = known == entries_.end() ? Entry() : known->second;
+  // The answer to a write may have held only the metadata.
+  Entry entry = known == entries_.end() || ahead_.contains(uid) ? Entry() : known->second;
   lock.unlock();
   if (entry.version == 0 || entry.version != version_of(object)) entry = entry_of(object);
   if (entry.value) listed_.insert_or_assign(uid, std::move(entry));

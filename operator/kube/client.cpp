@@ -110,6 +110,15 @@ Json Client::create(const Target& collection, const Json& object, const Query& q
   return call("POST", url_path(collection, query), object);
 }
 
+Json Client::create_briefly(const Target& collection, std::string object) const {
+  Request request{.method = "POST", .path = url_path(collection), .idle_timeout = timeout_};
+  request.body = std::move(object);
+  request.headers["Content-Type"] = "application/json";
+  request.headers["Accept"] =
+      "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1, application/json";
+  return call(std::move(request));
+}
+
 Json Client::replace(const Target& target, const Json& object) const {
   return call("PUT", url_path(target), object);
 }
@@ -191,13 +200,17 @@ Json Client::call(const char* method, std::string path, const Json& body,
     request.body = body.dump();
     request.headers["Content-Type"] = content_type;
   }
+  return call(std::move(request));
+}
+
+Json Client::call(Request request) const {
   std::string answer;
   send(std::move(request), [&](std::string_view bytes) { append_bounded(answer, bytes); });
   return parse_answer(answer);
 }
 
 void Client::send(Request request, const LineHandler& on_bytes) const {
-  request.headers["Accept"] = "application/json, */*";
+  request.headers.try_emplace("Accept", "application/json, */*");
   request.headers["User-Agent"] = session_->options().user_agent;
   if (const std::string& user = session_->config().impersonate; !user.empty()) {
     request.headers["Impersonate-User"] = user;

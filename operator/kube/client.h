@@ -67,6 +67,8 @@ class Client {
   /// Null if there is no such object.
   Json find(const Target& object) const;
   Json create(const Target& collection, const Json& object, const Query& query = {}) const;
+  /// The same for an object that is already JSON, with only its metadata in the answer.
+  Json create_briefly(const Target& collection, std::string object) const;
   /// A PUT. With `metadata.resourceVersion`, a stale write is a conflict.
   Json replace(const Target& target, const Json& object) const;
   /// A JSON merge patch. `metadata.uid` and `.resourceVersion` in it are preconditions.
@@ -87,6 +89,7 @@ class Client {
  private:
   Json call(const char* method, std::string path, const Json& body,
             const char* content_type = "application/json") const;
+  Json call(Request request) const;
   void send(Request request, const LineHandler& on_bytes) const;
 
   std::shared_ptr<Session> session_;

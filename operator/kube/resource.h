@@ -16,6 +16,7 @@ struct Resource {
 inline constexpr Resource kPods{"v1", "pods"};
 inline constexpr Resource kServices{"v1", "services"};
 inline constexpr Resource kConfigMaps{"v1", "configmaps"};
+inline constexpr Resource kSecrets{"v1", "secrets"};
 inline constexpr Resource kEvents{"v1", "events"};
 inline constexpr Resource kLeases{"coordination.k8s.io/v1", "leases"};
 

@@ -28,7 +28,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   }
   try {
     reconcile(job, {}, Time(std::chrono::seconds(1'800'000'000)));
-    if (job.problems.empty()) render(job, {});
+    if (job.problems.empty()) render(job, {}, [](const Json&) {});
   } catch (const rankwise::Error&) {  // for a template that the schema would have refused
     return 0;
   }

@@ -2,6 +2,7 @@
 
 import datetime
 import re
+import ssl
 import subprocess
 import tempfile
 import urllib.error
@@ -14,8 +15,11 @@ from harness.waiting import wait_until
 
 CHART = REPO / "charts/rankwise"
 IMAGE = "testbed.local/busybox:1"
-# Made once: making one loads every root certificate, which would slow what is being polled.
-_OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+_ANY_CERTIFICATE = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+_ANY_CERTIFICATE.check_hostname, _ANY_CERTIFICATE.verify_mode = False, ssl.CERT_NONE
+_OPENER = urllib.request.build_opener(
+    urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=_ANY_CERTIFICATE)
+)
 
 
 def shell_job(name, script, *, pod=None, container=None, **spec):
@@ -53,11 +57,13 @@ class OperatorProcess:
         """With --http-port=0."""
         return int(wait_until(lambda: re.findall(r"probes on port (\d+)", self.log()))[-1])
 
-    def http(self, path):
+    def http(self, path, token=None, scheme="http"):
         """The status and the body."""
         port = self.port()
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        request = urllib.request.Request(f"{scheme}://127.0.0.1:{port}{path}", headers=headers)
         try:
-            with self._cluster.inside(), _OPENER.open(f"http://127.0.0.1:{port}{path}") as answer:
+            with self._cluster.inside(), _OPENER.open(request) as answer:
                 return answer.status, answer.read().decode()
         except urllib.error.HTTPError as error:
             return error.code, error.read().decode()

@@ -42,7 +42,7 @@ rules:
 - {apiGroups: [rankwise.dev], resources: [trainingjobs/finalizers], verbs: [update]}
 - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [""], resources: [services], verbs: [get, list, watch, create, patch]}
-- {apiGroups: [""], resources: [events], verbs: [create]}
+- {apiGroups: [""], resources: [events, secrets], verbs: [create]}
 {{- if .Values.queues.kueue }}
 - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [delete]}
 {{- end }}

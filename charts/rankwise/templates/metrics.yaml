@@ -23,6 +23,11 @@ spec:
   endpoints:
   - port: http
     path: /metrics
+    scheme: https
+    # The operator signs its own certificate. The token is good only for reading metrics.
+    tlsConfig: {insecureSkipVerify: true}
+    authorization:
+      credentials: {name: {{ include "rankwise.name" . }}-scraper, key: token}
     interval: {{ .Values.metrics.serviceMonitor.interval }}
     # A job's metrics carry the job's namespace, not the operator's.
     honorLabels: true

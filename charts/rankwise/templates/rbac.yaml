@@ -17,6 +17,8 @@ rules:
   resources: [leases]
   resourceNames: [{{ include "rankwise.name" . }}]
   verbs: [get, update]
+- {apiGroups: [""], resources: [secrets], verbs: [create]}
+- {apiGroups: [""], resources: [secrets], resourceNames: [{{ include "rankwise.name" . }}-key], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

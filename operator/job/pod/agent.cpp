@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <cmath>
+#include <cstdlib>
 
 #include "base/strformat.h"
 #include "job/names.h"
@@ -19,24 +21,29 @@ constexpr int kImageUser = 65532;
 /// The kubelet divides this evenly among the termination messages of a pod's containers.
 constexpr std::size_t kPodMessageBytes = std::size_t{12} * 1024;
 
-/// An init container may use what the trainer will at no cost to the pod, and the same figures keep
-/// the pod's QoS class and satisfy the same LimitRange.
+/// Just under a whole number of CPUs; null for any other quantity.
+Json fraction_below(const Json& quantity) {
+  const std::string text = quantity.is_string() ? quantity.as<std::string>() : quantity.dump();
+  const double millis = std::strtod(text.c_str(), nullptr) * (text.ends_with('m') ? 1 : 1000);
+  const bool is_whole = millis >= 1000 && millis < 1e12 && std::fmod(millis, 1000) == 0;
+  return is_whole ? Json(strformat("{:.0f}m", millis - 1)) : Json();
+}
+
+/// An init container may use what the trainer will at no cost to the pod. The same figures keep the
+/// pod's QoS class, satisfy the same LimitRange, and ask a queue for nothing more.
 Json installer_resources(const PodDraft& pod) {
-  struct Default {
-    const char *name, *request, *limit;
-  };
   Json resources = Json::Map();
-  for (const auto& [name, request, limit] :
-       {Default{"cpu", "10m", "1"}, Default{"memory", "16Mi", "128Mi"}}) {
-    const Json& own_limit = member(pod.trainer, "resources", "limits", name);
-    const Json& own_request = member(pod.trainer, "resources", "requests", name);
-    if (!own_limit.is_null()) {
-      put(resources, {"limits", name}, own_limit);
-      put(resources, {"requests", name}, own_request.is_null() ? own_limit : own_request);
-    } else if (member(pod.spec, "resources", "limits", name).is_null()) {
-      put(resources, {"limits", name}, limit);
-      put(resources, {"requests", name}, request);
+  for (const char* name : {"cpu", "memory"}) {
+    for (const char* kind : {"limits", "requests"}) {
+      put(resources, {kind, name}, member(pod.trainer, "resources", kind, name));
     }
+  }
+  // Whole CPUs would be reserved for it with no regard to the GPUs, and passed on to the trainer.
+  const Json fraction = fraction_below(member(resources, "limits", "cpu"));
+  const Json& request = member(resources, "requests", "cpu");
+  if (!fraction.is_null() && (request.is_null() || fraction_below(request) == fraction)) {
+    put(resources, {"limits", "cpu"}, fraction);
+    put(resources, {"requests", "cpu"}, fraction);
   }
   return resources;
 }
@@ -47,7 +54,8 @@ Json installer(const PodDraft& pod, const RenderOptions& options) {
                 {"readOnlyRootFilesystem", true},
                 {"runAsNonRoot", true},
                 {"seccompProfile", {{"type", "RuntimeDefault"}}}};
-  if (long_of(member(pod.spec, "securityContext", "runAsUser")).value_or(0) == 0) {
+  // Otherwise the image or the cluster chooses: OpenShift refuses a user outside its own range.
+  if (long_of(member(pod.spec, "securityContext", "runAsUser")) == 0) {
     security.set("runAsUser", kImageUser);
   }
   return {{"name", kAgentName},
@@ -67,13 +75,16 @@ void mount(PodDraft& pod, Json volume, const char* folder) {
   append(pod.spec, {"volumes"}, std::move(volume));
 }
 
-/// Returns the file in which node 0's IP will appear.
-std::string mount_master_ip(PodDraft& pod) {
-  const std::string field = strformat("metadata.annotations['{}']", kMasterIpAnnotation);
-  const Json item{{"path", "ip"}, {"fieldRef", {{"fieldPath", field}}}};
-  mount(pod, {{"name", kMasterVolume}, {"downwardAPI", {{"items", Json::List{item}}}}},
-        kMasterFolder);
-  return strformat("{}/ip", kMasterFolder);
+void mount_annotations(PodDraft& pod, protocol::AgentSettings& settings) {
+  Json::List items;
+  const auto file_of = [&](const char* annotation, const char* name) {
+    const std::string field = strformat("metadata.annotations['{}']", annotation);
+    items.push_back({{"path", name}, {"fieldRef", {{"fieldPath", field}}}});
+    return strformat("{}/{}", kMasterFolder, name);
+  };
+  settings.master_ip_file = file_of(kMasterIpAnnotation, "ip");
+  settings.all_started_file = file_of(kAllStartedAnnotation, "all-started");
+  mount(pod, {{"name", kMasterVolume}, {"downwardAPI", {{"items", items}}}}, kMasterFolder);
 }
 
 protocol::AgentSettings settings_for(const PodDraft& pod, const Spec& spec, const SetRecord& set) {
@@ -87,6 +98,7 @@ protocol::AgentSettings settings_for(const PodDraft& pod, const Spec& spec, cons
   settings.restarts = set.restarts_before;
   settings.fatal_exit_codes = spec.restart.fatal_exit_codes;
   settings.hang_timeout_seconds = spec.restart.hang_timeout_seconds;
+  settings.marks_start = true;
   settings.preload = spec.restart.preload;
   settings.grace_period_seconds = int_of(member(pod.spec, "terminationGracePeriodSeconds"))
                                       .value_or(settings.grace_period_seconds);
@@ -110,7 +122,7 @@ void add_agent(PodDraft& pod, const Job& job, const SetRecord& set, const Render
   }
 
   protocol::AgentSettings settings = settings_for(pod, job.spec, set);
-  if (set.nodes > 1) settings.master_ip_file = mount_master_ip(pod);
+  if (set.nodes > 1) mount_annotations(pod, settings);
   std::vector<std::string> command = protocol::agent_arguments(settings);
   command.insert(command.begin(), kAgentInPod);
   std::ranges::move(strings_of(member(pod.trainer, "command")), std::back_inserter(command));

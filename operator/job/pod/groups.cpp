@@ -8,6 +8,8 @@ namespace {
 void add_to_kueue(Json& metadata, const Job& job, const SetRecord& set) {
   put(metadata, {"labels", "kueue.x-k8s.io/pod-group-name"}, group_name(job, set.number));
   put(metadata, {"annotations", "kueue.x-k8s.io/pod-group-total-count"}, std::to_string(set.nodes));
+  // Topology-aware placement then puts neighbouring ranks near each other.
+  put(metadata, {"annotations", "kueue.x-k8s.io/pod-group-pod-index-label"}, kNodeRankLabel);
   // Kueue then frees the quota once the pods have ended, however they ended.
   put(metadata, {"annotations", "kueue.x-k8s.io/retriable-in-group"}, "false");
 }

@@ -18,6 +18,10 @@ Json owned_metadata(const Job& job, const std::string& name);
 /// Ours, then the template's.
 Json::List pod_variables(const Job& job, const SetRecord& set, int node_rank, const Json& trainer,
                          const Json& pod_spec);
+/// It has a limit of something like a GPU, or a resource claim.
+bool may_have_gpus(const Json& container, const Spec& spec);
+/// Gives the trainer its limit, and hides the machine's GPUs from containers that ask for none.
+void assign_gpus(PodDraft& pod, const Spec& spec);
 void add_agent(PodDraft& pod, const Job& job, const SetRecord& set, const RenderOptions& options);
 void add_to_groups(PodDraft& pod, const Job& job, const SetRecord& set);
 

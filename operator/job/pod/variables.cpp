@@ -1,6 +1,9 @@
 #include "protocol/variables.h"
 
+#include <algorithm>
+
 #include "base/strformat.h"
+#include "job/manifest.h"
 #include "job/names.h"
 #include "job/pod/parts.h"
 
@@ -17,6 +20,32 @@ std::string ephemeral_mounts(const Json& trainer, const Json& pod_spec) {
     paths += (paths.empty() ? "" : ":") + text_at(mount, "mountPath");
   }
   return paths;
+}
+
+/// torchrun's c10d rendezvous ignores the master's address, and has no host if DNS lags.
+StringMap c10d_variables(const Job& job, const SetRecord& set, int node_rank, const Json& trainer) {
+  if (set.nodes == 1 || job.spec.launch == Launch::ranks) return {};
+  std::vector<std::string> line = command_line(trainer);
+  // The agent's own arguments end there.
+  if (job.spec.has_agent()) line.erase(line.begin(), std::ranges::find(line, "--") + 1);
+  const std::vector<LauncherCall> calls = find_launchers(line);
+  const auto setting = [&](const char* flag, const char* variable) {
+    for (const LauncherCall& call : calls) {
+      if (call.find(flag) != nullptr && !call.is_local()) return call.find(flag)->value;
+    }
+    const Json& entry = find_item(member(trainer, "env"), "name", variable);
+    return entry.contains("valueFrom") ? "unknown" : text_at(entry, "value");
+  };
+  if (setting("rdzv-backend", "PET_RDZV_BACKEND") != "c10d") return {};
+  const std::string endpoint = setting("rdzv-endpoint", "PET_RDZV_ENDPOINT");
+  StringMap variables;
+  if (endpoint.empty()) variables["PET_RDZV_ENDPOINT"] = "$(MASTER_ADDR):$(MASTER_PORT)";
+  const bool is_on_node_0 = endpoint.empty() || endpoint.find("MASTER_ADDR") != endpoint.npos ||
+                            endpoint.starts_with(host_name(job, 0) + ".");
+  if (is_on_node_0 && node_rank == 0 && setting("rdzv-conf", "PET_RDZV_CONF").empty()) {
+    variables["PET_RDZV_CONF"] = "is_host=1";
+  }
+  return variables;
 }
 
 }  // namespace
@@ -49,10 +78,13 @@ Json::List pod_variables(const Job& job, const SetRecord& set, int node_rank, co
   add(kTopology, spec.topology);
   add(kBackend, spec.backend);
   add(kAttempt, set.first_attempt);
-  add(kSet, strformat("{:.8}/{}", job.uid, set.number));
+  add(kSet, set_identity(job, set.number));
   add(kJob, strformat("{}/{}", job.ns, job.name));
   add(kEphemeralMounts, ephemeral_mounts(trainer, pod_spec));
-  add(kToken, set_token(job, set.number));
+  const Json secret{{"name", token_secret_name(job)}, {"key", "token"}};
+  variables.push_back({{"name", kToken}, {"valueFrom", {{"secretKeyRef", secret}}}});
+  if (!may_have_gpus(trainer, spec)) add(kNoGpus, 1);
+  for (const auto& [name, value] : c10d_variables(job, set, node_rank, trainer)) add(name, value);
 
   for (const Json& variable : items_at(trainer, "env")) {
     if (text_at(variable, "name") != kMasterPort) variables.push_back(variable);

@@ -6,12 +6,21 @@
 namespace rankwise::job {
 namespace {
 
-void plan_removals(const Pass& pass, Actions& actions) {
+/// Past a deadline a pod is stopped and kept, for its logs, unless its kubelet does not answer.
+bool is_being_stopped(Pass& pass, const PodView& pod) {
+  const std::optional<Timestamp>& end = pass.status.completion_time;
+  return pass.reason == kDeadlineExceeded && end && pod.started && !pod.exit &&
+         !pass.has_come(*end + std::chrono::seconds(pod.grace_seconds) + pass.timing.stuck_pod);
+}
+
+void plan_removals(Pass& pass, Actions& actions) {
   for (const PodPointer& pod : pass.observed.pods) {
     if (pod->deletion_time) continue;
     const bool is_current = pass.pod(pod->node_rank) == pod.get();
     if (is_current && pass.set_is_active()) continue;
-    if (!is_current || !pass.status.is_finished() || !pod->exit) {
+    if (is_current && is_being_stopped(pass, *pod)) {
+      if (!pod->told_to_stop) actions.stop_pods.push_back(pod);
+    } else if (!is_current || !pass.status.is_finished() || !pod->exit) {
       actions.delete_pods.push_back(pod);
     } else if (!pod->terminal && pod->has_running_sidecar && !pod->told_to_stop) {
       actions.stop_pods.push_back(pod);  // it stays for its logs, and must let go of its GPUs
@@ -42,6 +51,9 @@ void plan_set(const Pass& pass, Actions& actions) {
   if (set.nodes == 1 || !pass.job.spec.has_agent() || master == nullptr || master->ip.empty())
     return;
   actions.master_ip = master->ip;
+  if (set.running_since && !master->knows_all_started && !master->exit) {
+    actions.tell_all_started = {pass.pods[0]};
+  }
   for (const PodPointer& pod : pass.pods) {
     if (pod && !pod->knows_master && !pod->exit) actions.tell_master.push_back(pod);
   }
@@ -58,11 +70,11 @@ Actions plan_actions(Pass& pass) {
   return actions;
 }
 
-std::string coordinator_of(const Pass& pass) {
+PodPointer coordinator_of(const Pass& pass) {
   const PodView* master = pass.pod(0);
   const bool answers = pass.set_is_active() && pass.job.spec.has_agent() && master != nullptr &&
                        master->started && !master->exit;
-  return answers ? master->ip : "";
+  return answers && !master->ip.empty() ? pass.pods[0] : nullptr;
 }
 
 }  // namespace rankwise::job

@@ -1,19 +1,21 @@
-#include <algorithm>
+#include "protocol/budget.h"
 
 #include "base/strformat.h"
+#include "job/policy/bad_nodes.h"
 #include "job/policy/policies.h"
 
 namespace rankwise::job {
 namespace {
+
+constexpr int kFreeLosses = 3;
 
 std::string last_failure(const Status& status) {
   return status.failures.empty() ? "a rank failed" : describe(status.failures.back());
 }
 
 bool is_fatal(const Pass& pass, const Failure& failure) {
-  const std::vector<int>& codes = pass.job.spec.restart.fatal_exit_codes;
-  return failure.reason != "InitError" && failure.exit_code &&
-         std::ranges::find(codes, *failure.exit_code) != codes.end();
+  return protocol::is_fatal(failure.reason, failure.exit_code,
+                            pass.job.spec.restart.fatal_exit_codes);
 }
 
 void restart(Pass& pass, const std::string& cause) {
@@ -28,8 +30,12 @@ void run_out(Pass& pass, const std::string& cause) {
 }
 
 void charge(Pass& pass, bool fatal, const std::string& cause) {
-  if (fatal) return finish(pass, Phase::failed, "FatalExitCode", "fatal exit code: " + cause);
-  if (pass.status.restarts >= pass.job.spec.restart.limit) return run_out(pass, cause);
+  using protocol::Charge;
+  const Charge charge =
+      protocol::charge_for(fatal, pass.status.restarts, pass.job.spec.restart.limit);
+  if (charge == Charge::fatal)
+    return finish(pass, Phase::failed, "FatalExitCode", "fatal exit code: " + cause);
+  if (charge == Charge::exhausted) return run_out(pass, cause);
   ++pass.status.restarts;
   restart(pass, cause);
 }
@@ -61,6 +67,14 @@ void count_disruption(Pass& pass, const std::string& what_happened) {
   ++pass.status.disruptions;
   pass.warn("Disrupted", what_happened);
   restart(pass, what_happened + "; not charged");
+}
+
+void count_unexplained_loss(Pass& pass, const Failure& failure) {
+  std::optional<int>& losses = pass.status.set->unexplained_losses;
+  losses = was_healthy(pass) ? 0 : losses.value_or(0) + 1;
+  if (losses > kFreeLosses) return charge_failure(pass, failure);
+  if (failure.reason != "Stopped") blame_node(pass.status, failure.node_name);
+  count_disruption(pass, failure.log_tail);
 }
 
 void enforce_lowered_limit(Pass& pass) {

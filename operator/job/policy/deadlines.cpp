@@ -29,8 +29,27 @@ void enforce_deadline(Pass& pass) {
   const std::optional<std::chrono::seconds>& deadline = pass.job.spec.active_deadline;
   if (!start || !deadline || !pass.has_come(*start + *deadline)) return;
   if (pass.report_with(protocol::Outcome::completed) != nullptr) return;  // its pods are exiting
-  finish(pass, Phase::failed, "DeadlineExceeded",
+  finish(pass, Phase::failed, kDeadlineExceeded,
          strformat("activeDeadlineSeconds ({}) has passed", deadline->count()));
+}
+
+void record_last_output(Pass& pass) {
+  if (pass.reason != kDeadlineExceeded) return;
+  for (const PodPointer& pod : pass.pods) {
+    if (!pod) continue;
+    if (pod->started && !pod->exit) return;  // the lowest node that wrote anything speaks
+    if (!pod->exit) continue;
+    const std::string& output =
+        pod->report() != nullptr ? pod->report()->last_output : pod->exit->message;
+    if (output.empty()) continue;
+    record_failure(pass.status, {.attempt = pass.status.attempt,
+                                 .pod_name = pod->name,
+                                 .node_name = pod->node_name,
+                                 .reason = kDeadlineExceeded,
+                                 .log_tail = output,
+                                 .time = pass.status.completion_time.value_or(pass.stamp())});
+    return;
+  }
 }
 
 bool has_outlived_ttl(Pass& pass) {

@@ -15,6 +15,7 @@ std::string what_happened(const Failure& failure) {
   const int code = failure.exit_code.value_or(0);
   if (failure.reason == "OOMKilled") return "was killed for lack of memory (OOMKilled)";
   if (failure.reason == "Hang") return "hung";
+  if (failure.reason == "EarlyExit") return "exited with code 0 while other ranks still needed it";
   if (failure.reason == "StartError") return "could not start";
   if (failure.reason == "InitError")
     return strformat("had an init container exit with code {}", code);

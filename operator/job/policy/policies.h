@@ -7,6 +7,8 @@
 /// The policies, by the file that holds them.
 namespace rankwise::job {
 
+inline constexpr const char* kDeadlineExceeded = "DeadlineExceeded";
+
 // reports.cpp: counts, failures and progress come from the agents.
 void absorb_reports(Pass& pass);
 
@@ -25,11 +27,16 @@ void charge_failure(Pass& pass, const Failure& failure);
 /// For a set that its agents ended with Outcome::recreate or Outcome::failed.
 void follow_agents(Pass& pass, const protocol::Report& report);
 void count_disruption(Pass& pass, const std::string& what_happened);
+/// A disruption that may be the job's own doing. Charged once it keeps happening to a job that gets
+/// nowhere. `failure.log_tail` says what happened.
+void count_unexplained_loss(Pass& pass, const Failure& failure);
 void enforce_lowered_limit(Pass& pass);
 
 // sets.cpp: the steps from one set to the next.
 /// A setback delays the next set; a request by the user does not.
 enum class Ending { setback, request };
+/// It ran for long, or got further than any before it, as a crash at one step never does.
+bool was_healthy(const Pass& pass);
 void end_set(Pass& pass, Ending ending);
 void finish(Pass& pass, Phase phase, std::string reason, std::string message);
 void retire_set(Pass& pass);
@@ -44,6 +51,8 @@ void follow_spec(Pass& pass);
 // deadlines.cpp
 void start_clock(Pass& pass);
 void enforce_deadline(Pass& pass);
+/// Of a job that has passed a deadline, once its pods have stopped.
+void record_last_output(Pass& pass);
 bool has_outlived_ttl(Pass& pass);
 
 // waiting.cpp: whether the set runs, and if not, why.
@@ -57,6 +66,6 @@ void pace_status(Pass& pass);
 
 // actions.cpp: what makes the cluster match the status.
 Actions plan_actions(Pass& pass);
-std::string coordinator_of(const Pass& pass);
+PodPointer coordinator_of(const Pass& pass);
 
 }  // namespace rankwise::job

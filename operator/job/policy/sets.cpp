@@ -18,13 +18,6 @@ std::chrono::seconds delay_after(int setbacks) {
   return std::min(kLongestDelay, std::chrono::seconds(1 << std::min(setbacks - 2, 10)));
 }
 
-/// It ran for long, or got further than any before it, as a crash at one step never does.
-bool was_healthy(const Pass& pass) {
-  const SetRecord& set = *pass.status.set;
-  return (set.running_since && pass.now - *set.running_since >= kHealthyRun) ||
-         (pass.status.progress && pass.status.progress->step > set.step_before);
-}
-
 bool is_released(const Pass& pass) {
   const SetRecord& set = *pass.status.set;
   return (set.gang.empty() && !set.kueue) || pass.observed.released_set == set.number;
@@ -32,17 +25,27 @@ bool is_released(const Pass& pass) {
 
 }  // namespace
 
+bool was_healthy(const Pass& pass) {
+  const SetRecord& set = *pass.status.set;
+  return (set.running_since && pass.now - *set.running_since >= kHealthyRun) ||
+         (pass.status.progress && pass.status.progress->step > set.step_before);
+}
+
 void end_set(Pass& pass, Ending ending) {
   if (!pass.status.set) return;
   SetRecord& set = *pass.status.set;
   if (set.is_active()) set.state = SetState::ending;
   if (ending == Ending::request) {
     set.setbacks = 0;
+    set.unexplained_losses.reset();
     set.retry_time.reset();
     set.lost_since.reset();
     return;
   }
-  if (was_healthy(pass)) set.setbacks = 0;
+  if (was_healthy(pass)) {
+    set.setbacks = 0;
+    set.unexplained_losses.reset();
+  }
   if (set.running_since) set.lost_since = set.exiting_since.value_or(pass.stamp());
   if (const std::chrono::seconds delay = delay_after(++set.setbacks); delay > 0s) {
     set.retry_time = std::chrono::ceil<std::chrono::seconds>(pass.now) + delay;
@@ -99,6 +102,10 @@ void track_creation(Pass& pass) {
   const auto missing = std::ranges::count(pass.pods, nullptr);
   const Creation* creation = pass.creation();
   if (missing == 0) set.state = SetState::created;
+  const auto is_older = [](const PodPointer& pod) { return pod && pod->has_plain_token; };
+  // The rest would get another token.
+  if (missing > 0 && std::ranges::any_of(pass.pods, is_older))
+    return end_set(pass, Ending::request);
   if (missing == 0 || (creation != nullptr && creation->refusal.empty())) {
     return set.partial_since.reset();
   }

@@ -4,7 +4,6 @@
 
 #include "base/strformat.h"
 #include "job/names.h"
-#include "job/policy/bad_nodes.h"
 #include "job/policy/policies.h"
 
 namespace rankwise::job {
@@ -44,13 +43,41 @@ bool follow_coordinator(Pass& pass) {
   return true;
 }
 
+Failure loss_of(const Pass& pass, const PodView* pod, std::string reason, std::string what) {
+  return {.attempt = pass.status.attempt,
+          .pod_name = pod != nullptr ? pod->name : "",
+          .node_name = pod != nullptr ? pod->node_name : "",
+          .reason = std::move(reason),
+          .log_tail = std::move(what),
+          .time = pass.stamp()};
+}
+
+/// A new set would be a new Workload, which undoes what Kueue or an administrator decided.
+bool judge_deactivation(Pass& pass) {
+  for (const PodPointer& pod : pass.pods) {
+    if (!pod || !pod->disruption) continue;
+    const auto& [reason, message] = *pod->disruption;
+    if (!reason.starts_with("WorkloadEvictedDueToDeactivated")) continue;
+    const bool is_late = message.find("maximum execution time") != std::string::npos;
+    finish(pass, Phase::failed, is_late ? kDeadlineExceeded : "Deactivated", "Kueue: " + message);
+    return true;
+  }
+  return false;
+}
+
 bool judge_disruption(Pass& pass) {
+  if (judge_deactivation(pass)) return true;
   // A pod with a stated cause says more than one that is merely gone.
   for (const PodPointer& pod : pass.pods) {
     if (!pod || !pod->disruption) continue;
     const auto& [reason, message] = *pod->disruption;
-    if (reason == kRefusedByNode) blame_node(pass.status, pod->node_name);
-    count_disruption(pass, strformat("pod {} was disrupted ({}): {}", pod->name, reason, message));
+    const std::string what = strformat("pod {} was disrupted ({}): {}", pod->name, reason, message);
+    // The job itself may be what its machines cannot hold.
+    if (reason == kRefusedByNode || reason == kNodeRestarted || reason == "TerminationByKubelet") {
+      count_unexplained_loss(pass, loss_of(pass, pod.get(), reason, what));
+    } else {
+      count_disruption(pass, what);
+    }
     return true;
   }
   for (int rank = 0; rank < pass.status.set->nodes; ++rank) {
@@ -98,15 +125,39 @@ Failure failure_of(const Pass& pass, const PodView& pod) {
           .time = pod.exit->time.value_or(pass.stamp())};
 }
 
+/// Node 0's if there is one, since the others may know only that they lost node 0.
+const Report* report_of_loss(const Pass& pass) {
+  const Report* stopped = pass.report_with(Outcome::stopped);
+  return stopped != nullptr ? stopped : pass.report_with(Outcome::peer_lost);
+}
+
+void charge_probe(Pass& pass, const PodView& pod) {
+  const char* suspects = "its liveness probe, startup probe or postStart hook";
+  if (!pod.has_start_hook) suspects = "its liveness or startup probe";
+  if (!pod.has_probe) suspects = "its postStart hook";
+  const std::string output = pod.report() != nullptr ? pod.report()->last_output : "";
+  charge_failure(
+      pass, loss_of(pass, &pod, "ProbeOrHook",
+                    strformat("{}{}it was told to stop, as when {} fails; see the pod's Events",
+                              output, output.empty() ? "" : "\n", suspects)));
+}
+
 /// For agents that were signalled, or lost a peer, while Kubernetes saw nothing wrong.
 void judge_unexplained_stop(Pass& pass) {
-  const Report* stopped = pass.report_with(Outcome::stopped);
-  const Report* report = stopped != nullptr ? stopped : pass.report_with(Outcome::peer_lost);
+  const Report* report = report_of_loss(pass);
   const PodView* pod = report != nullptr ? pass.pod(report->lost_node.value_or(-1)) : nullptr;
   const std::string who =
       pod != nullptr ? strformat("pod {} on {}", pod->name, pod->node_name) : "a pod";
-  if (stopped == nullptr && pod != nullptr) blame_node(pass.status, pod->node_name);
-  count_disruption(pass, who + (stopped != nullptr ? " was told to stop" : " stopped answering"));
+  if (report != nullptr && report->outcome == Outcome::stopped) {
+    if (pod != nullptr && (pod->has_probe || pod->has_start_hook)) return charge_probe(pass, *pod);
+    count_unexplained_loss(pass, loss_of(pass, pod, "Stopped", who + " was told to stop"));
+  } else if (report != nullptr && report->never_joined) {
+    count_unexplained_loss(pass, loss_of(pass, pod, "Unreachable",
+                                         strformat("{} never reached port {} of node 0", who,
+                                                   pass.job.spec.agent_port)));
+  } else {
+    count_unexplained_loss(pass, loss_of(pass, pod, "Unreachable", who + " stopped answering"));
+  }
 }
 
 void judge_exits(Pass& pass) {

@@ -7,9 +7,13 @@
 namespace rankwise::job {
 namespace {
 
+/// A pod that takes this long to start, or to join the others, is named.
+constexpr std::chrono::seconds kUsualWait{15};
+
 void wait_for(Pass& pass, const std::string& reason, std::string message) {
   if (pass.reason != reason) {
-    reason == kGated ? pass.note(reason, message) : pass.warn(reason, message);
+    reason == kGated || reason == kInitializing ? pass.note(reason, message)
+                                                : pass.warn(reason, message);
   } else if (reason == kImagePull) {
     return;  // the kubelet alternates between two texts for one fault
   }
@@ -34,15 +38,48 @@ void describe_wait(Pass& pass) {
     if (creation == nullptr && pass.reason == "Refused") return;  // until the next try says more
   }
   for (const PodPointer& pod : pass.pods) {
-    if (pod && pod->obstacle) return describe_obstacle(pass, *pod);
+    if (pod && pod->obstacle && pod->obstacle->reason != kInitializing)
+      return describe_obstacle(pass, *pod);
   }
   const std::string& gang = pass.status.set->gang;
   const auto unscheduled = [](const PodPointer& pod) { return !pod || pod->node_name.empty(); };
   if (!gang.empty() && std::ranges::any_of(pass.pods, unscheduled)) {
     return wait_for(pass, kGated, strformat("waiting for {} to schedule the pods as a gang", gang));
   }
+  for (const PodPointer& pod : pass.pods) {
+    if (!pod || pod->started || pod->exit || !pod->scheduled_time) continue;
+    if (!pass.has_come(*pod->scheduled_time + kUsualWait)) continue;
+    if (pod->obstacle) return describe_obstacle(pass, *pod);
+    return wait_for(
+        pass, kInitializing,
+        strformat("pod {} is still being set up on {}; its Events tell of images and volumes",
+                  pod->name, pod->node_name));
+  }
   if (pass.reason == "Restarting") return;  // its message has the cause
   pass.say("Starting", "waiting for the pods to start");
+}
+
+void describe_run(Pass& pass) {
+  Status& status = pass.status;
+  const auto latest = std::ranges::max_element(
+      pass.reports, {},
+      [](const protocol::Report* report) { return std::pair(report->attempt, report->outcome); });
+  const protocol::Report none{.outcome = protocol::Outcome::running};
+  const protocol::Report& report = latest != pass.reports.end() ? **latest : none;
+  const bool has_failed_here =
+      !status.failures.empty() && status.failures.back().attempt >= status.set->first_attempt;
+  const std::string failure = has_failed_here ? describe(status.failures.back()) : "";
+  status.phase = report.is_backing_off ? Phase::restarting : Phase::running;
+  if (report.is_backing_off) return pass.say("Restarting", failure);
+
+  const PodView* absent = pass.pod(report.lost_node.value_or(-1));
+  if (report.outcome == protocol::Outcome::waiting && absent != nullptr &&
+      pass.has_come(*status.set->running_since + kUsualWait)) {
+    return wait_for(pass, "Unreachable",
+                    strformat("pod {} on {} runs, but has not reached port {} of node 0",
+                              absent->name, absent->node_name, pass.job.spec.agent_port));
+  }
+  pass.say("Running", has_failed_here ? "last failure: " + failure : "");
 }
 
 void mark_running(Pass& pass) {
@@ -75,10 +112,7 @@ void describe_set(Pass& pass) {
   if (!status.set->running_since && started == status.set->nodes) mark_running(pass);
 
   if (!pass.job.problems.empty()) return;  // the message names the problem
-  if (!status.set->running_since) return describe_wait(pass);
-  const bool has_failed_here =
-      !status.failures.empty() && status.failures.back().attempt >= status.set->first_attempt;
-  pass.say("Running", has_failed_here ? "last failure: " + describe(status.failures.back()) : "");
+  status.set->running_since ? describe_run(pass) : describe_wait(pass);
 }
 
 }  // namespace rankwise::job

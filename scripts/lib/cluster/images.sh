@@ -8,13 +8,15 @@ node_ctr() { # node_ctr NODE ARG...
 import_image() { node_ctr "$1" images import "$2" >/dev/null; }
 
 load_image() { # load_image NODE NAME DIR [ENTRY POINT...]
-  local target=$1 image=$2 root=$3 archive
+  local target=$1 image=$2 root=$3 archive user=
   shift 3
   archive=$(mktemp -d -p "$dir")
   tar -C "$root" -cf "$archive/layer.tar" .
-  jq -n --arg layer "sha256:$(sha256sum <"$archive/layer.tar" | cut -d' ' -f1)" --arg arch "$(dpkg --print-architecture)" \
+  # As in the Dockerfile.
+  [ ! -e "$root/usr/bin/rankwise-operator" ] || user=65532:65532
+  jq -n --arg user "$user" --arg layer "sha256:$(sha256sum <"$archive/layer.tar" | cut -d' ' -f1)" --arg arch "$(dpkg --print-architecture)" \
     '{architecture: $arch, os: "linux", rootfs: {type: "layers", diff_ids: [$layer]},
-      config: {Entrypoint: $ARGS.positional, Env: ["PATH=/usr/local/bin:/usr/bin:/bin"]}}' \
+      config: {User: $user, Entrypoint: $ARGS.positional, Env: ["PATH=/usr/local/bin:/usr/bin:/bin"]}}' \
     --args -- "$@" >"$archive/config.json"
   jq -n --arg image "$image" '[{Config: "config.json", RepoTags: [$image], Layers: ["layer.tar"]}]' >"$archive/manifest.json"
   tar -C "$archive" -cf - . | import_image "$target" -

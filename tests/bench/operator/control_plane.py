@@ -46,7 +46,7 @@ def install_chart(api):
     config["users"][0]["user"] = {"token": token}
     account = SimpleNamespace(kubeconfig=cluster.home / "operator.conf")
     account.kubeconfig.write_text(json.dumps(config))
-    return lambda: OperatorProcess(cluster, account, *flags)
+    return lambda: OperatorProcess(cluster, account, *flags, "--public-metrics")
 
 
 def await_leader(operator):

@@ -1,5 +1,6 @@
 import contextlib
 import dataclasses
+import json
 
 import pytest
 from harness.api import Api, Space
@@ -34,7 +35,8 @@ def plane(start_cluster):
         cluster.run(
             *("helm", "upgrade", "--install", "rankwise", CHART, "--set=replicas=0"),
             *("--namespace=rankwise-system", "--create-namespace"),
-            "--set=networkPolicy.enabled=true",
+            "--set-json=metrics.readers="
+            + json.dumps([{"kind": "Group", "name": "system:serviceaccounts:rankwise-system"}]),
         )
         Api(cluster).await_served("rankwise.dev/v1alpha1/trainingjobs")
         yield cluster

@@ -84,12 +84,6 @@ def test_a_failed_delete_is_retried_and_a_stuck_pod_is_passed_over(rig):
         pods = job.await_pods("stuck-0-0", "stuck-1-0", "stuck-1-1")
         assert fault.hits == 1 and "deletionTimestamp" in pods["stuck-0-0"]["metadata"]
         assert job.status()["restarts"] == 1
-
-        def token(name):
-            variables = pods[name]["spec"]["containers"][0]["env"]
-            return next(v["value"] for v in variables if v["name"] == "RANKWISE_TOKEN")
-
-        assert token("stuck-0-0") != token("stuck-1-0") == token("stuck-1-1")
         assert rig.space.get("services", "stuck")["spec"]["selector"]["rankwise.dev/set"] == "1"
 
 
@@ -157,7 +151,8 @@ def test_killing_the_operator_at_any_point_neither_duplicates_nor_leaks(rig):
 
 @side_by_side
 def test_a_quiet_job_causes_no_writes_even_from_a_new_operator(rig):
-    with rig.operator("--http-port=0") as operator:
+    policies = "--network-policy-from-namespace=rankwise-system"
+    with rig.operator("--http-port=0", "--public-metrics", policies) as operator:
         job = rig.space.submit(direct_job("quiet", 2))
         run_set(job, 0, 2)
         wait_until(lambda: "Running" in job.events())
@@ -197,7 +192,7 @@ def test_progress_reaches_the_columns_and_the_metrics(rig):
     job = rig.space.submit(direct_job("shown", 1))
     stored = {"progress": progress, "secondsLost": 1.5}
     rig.space.patch("trainingjobs", "shown/status", {"status": stored})
-    with rig.operator("--http-port=0", "--log-format=json") as operator:
+    with rig.operator("--http-port=0", "--public-metrics", "--log-format=json") as operator:
         run_set(job, 0, 1)
         row = rig.space.kubectl("get", "tj", "-o", "wide").stdout.splitlines()[1]
         assert row.split()[6:12] == ["70", "100", "1m30s", "1.5", "3", "12"] and "0.25" in row

@@ -201,6 +201,69 @@ def test_a_waiting_job_says_why(space):
     wait_until(lambda: "Unschedulable" in large.events() and "ImagePull" in no_image.events())
 
 
+@side_by_side
+def test_a_probe_or_hook_that_always_fails_is_charged_and_named(space):
+    fails = {"exec": {"command": ["sh", "-c", "sleep 1; false"]}}
+    probe = {**fails, "periodSeconds": 1, "failureThreshold": 1, "timeoutSeconds": 5}
+    culprits = {
+        "liveness": {"livenessProbe": probe},
+        "postStart": {"lifecycle": {"postStart": fails}},
+    }
+    jobs = {
+        name: space.submit(
+            shell_job(name.lower(), FOREVER, container=container, restart={"limit": 1})
+        )
+        for name, container in culprits.items()
+    }
+    for name, job in jobs.items():
+        status = job.await_end()
+        assert (status["phase"], status["restarts"], status["disruptions"]) == ("Failed", 1, 0)
+        assert name in status["message"]
+
+
+@side_by_side
+def test_a_hung_init_container_and_a_crashing_sidecar_are_named(space):
+    hung = {"name": "fetch", "image": IMAGE, "command": ["sh", "-c", FOREVER]}
+    crashing = {**hung, "command": ["false"], "restartPolicy": "Always"}
+    crashing["startupProbe"] = {"exec": {"command": ["false"]}}
+    first = space.submit(shell_job("hung", "true", pod={"initContainers": [hung]}))
+    second = space.submit(shell_job("crashing", "true", pod={"initContainers": [crashing]}))
+    first.await_message("init container fetch, which has run since")
+    second.await_message("sidecar fetch, which keeps exiting, last with code 1")
+
+
+@side_by_side
+def test_a_pod_that_loses_its_label_gets_it_back_and_has_no_twin(space):
+    job = space.submit(shell_job("stray", FOREVER))
+    job.await_running(0)
+    space.kubectl("label", "pod/stray-0-0", "rankwise.dev/job-")
+    job.await_pods("stray-0-0")
+    assert (len(space.list("pods")), job.status()["disruptions"]) == (1, 0)
+
+
+@side_by_side
+def test_past_its_deadline_a_job_keeps_its_last_output(space):
+    job = space.submit(shell_job("overdue", f"echo at step 7; {FOREVER}"))
+    job.await_running(0)
+    wait_until(lambda: "at step 7" in job.log("overdue-0-0"))
+    job.edit(activeDeadlineSeconds=1)
+    [failure] = job.await_status(phase="Failed", failures=bool)["failures"]
+    assert (failure["reason"], failure["logTail"]) == ("DeadlineExceeded", "at step 7")
+    assert "at step 7" in job.log("overdue-0-0")
+
+
+@side_by_side
+def test_logs_say_when_the_kubelet_has_rotated_the_start_away(space):
+    def logs(name):
+        return space.api.cluster.run("kubectl-rankwise", "-n", space.name, "logs", name)
+
+    flood = "awk 'BEGIN {for (i = 0; i < 1500; i++) printf \"%10000d\\n\", i}'"
+    space.submit(shell_job("flood", f"{flood}; {FOREVER}"))
+    space.submit(shell_job("trickle", "echo all")).await_end()
+    assert "are gone" not in logs("trickle").stderr
+    wait_until(lambda: "are gone" in logs("flood").stderr)
+
+
 def test_training_and_its_budget_outlive_the_operator(cluster, setting):
     script = f"[ $RANKWISE_ATTEMPT = 2 ] && exit; echo $$$$ >/dev/shm/pid; {FOREVER}"
     crash = "until [ -s /dev/shm/pid ]; do sleep 0.1; done; p=`cat /dev/shm/pid`; rm /dev/shm/pid"

@@ -181,6 +181,9 @@ TEST(Deadlines, TheDeadlineRunsFromSchedulingAndResetsOnResume) {
   world.wait(1s);
   EXPECT_EQ(world.status().reason(), "DeadlineExceeded");
   world.reap();
+  EXPECT_TRUE(world.pod(0).told_to_stop);
+  world.wait(1min);  // no kubelet answers
+  world.reap();
   EXPECT_TRUE(world.observed.pods.empty());
 }
 
@@ -218,7 +221,7 @@ TEST(Actions, EveryAgentLearnsTheMastersAddressAndALostServiceReturns) {
   world.step();
   EXPECT_EQ(world.last.actions.master_ip, "10.0.0.1");
   EXPECT_EQ(world.last.actions.tell_master.size(), 3);
-  EXPECT_EQ(world.last.coordinator, "10.0.0.1");
+  EXPECT_EQ(world.last.coordinator->ip, "10.0.0.1");
   EXPECT_TRUE(world.last.actions.apply_service);
 }
 

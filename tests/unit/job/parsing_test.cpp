@@ -29,6 +29,39 @@ TEST(Validate, GivesTheVerdictsOfTheCrd) {
   }
 }
 
+TEST(Launch, PodsThatWouldTrainApartAreRefused) {
+  const auto problems = [](const char* script, const char* spec = R"({"nodes": 2})") {
+    return parse_job(manifest(spec, Json{{"command", Json::List{"sh", "-c", script}}}.dump()))
+        .problems;
+  };
+  for (const char* script : {"deepspeed train.py --no_ssh", "accelerate launch train.py",
+                             "torchrun --standalone t.py"}) {
+    EXPECT_THAT(problems(script).at(0).message, HasSubstr("would train by itself")) << script;
+    EXPECT_TRUE(problems(script, "{}").empty());
+  }
+  for (const char* script : {"deepspeed --hostfile h --no_ssh t.py", "deepspeed $FLAGS t.py",
+                             "accelerate launch --multi_gpu --machine_rank $NODE_RANK t.py",
+                             "torchrun --standalone prepare.py && torchrun t.py"}) {
+    EXPECT_TRUE(problems(script).empty()) << script;
+  }
+}
+
+TEST(Launch, AResourceClaimNeedsACountOfProcesses) {
+  const char* const claim = R"({"resources": {"claims": [{"name": "gpus"}]}})";
+  EXPECT_EQ(parse_job(manifest("{}", claim)).problems.at(0).field, "spec.processesPerNode");
+  EXPECT_TRUE(parse_job(manifest(R"({"processesPerNode": 8})", claim)).problems.empty());
+}
+
+TEST(Launch, ARunningSetKeepsTheModeThatAnOlderOperatorChose) {
+  const char* const container = R"({"command": ["timeout", "5h", "torchrun", "t.py"]})";
+  const std::string hash = parse_job(manifest(R"({"launch": "Ranks"})", container)).spec.hash;
+  Json job = manifest("{}", container);
+  job.set("status", {{"launch", "Ranks"}, {"set", {{"state", "Created"}, {"specHash", hash}}}});
+  EXPECT_EQ(parse_job(job).spec.hash, hash);
+  put(job, {"status", "set", "state"}, "Ended");
+  EXPECT_EQ(parse_job(job).spec.launch, Launch::node);
+}
+
 TEST(Launch, GoesByTheProgramInCommandPosition) {
   const std::optional<Launch> ranks = Launch::ranks, node = Launch::node, unknown;
   const std::vector<std::pair<std::vector<std::string>, std::optional<Launch>>> cases{
@@ -54,6 +87,10 @@ TEST(Launch, GoesByTheProgramInCommandPosition) {
       {{"sh", "-c", "echo 'a; torchrun' # ; torchrun\npython train.py"}, ranks},
       {{"sh", "-c", "python prepare.py && bash run.sh"}, unknown},
       {{"sh", "-c", "echo \"unclosed $(python"}, unknown},
+      {{"sh", "-c", "timeout 5h torchrun train.py && python eval.py"}, node},
+      {{"conda", "run", "-n", "ml", "numactl", "-N", "0", "python", "t.py", "torchrun"}, ranks},
+      {{"sh", "-c", "my-wrapper torchrun train.py && python eval.py"}, unknown},
+      {{"sh", "-c", "$LAUNCHER train.py; python eval.py"}, unknown},
       {{"sh", "-c"}, unknown},
       {{}, unknown},
   };

@@ -14,9 +14,15 @@ using testing::IsSupersetOf;
 using testing::Key;
 using testing::Not;
 
+std::vector<Json> rendered(const Json& job, const RenderOptions& options = {}) {
+  std::vector<Json> objects;
+  render(parse_job(job), options, [&](const Json& object) { objects.push_back(object); });
+  return objects;
+}
+
 Json last_pod(const Json& job, RenderOptions options = {}) {
   options.agent_image = "agent:1";
-  return render(parse_job(job), options).back();
+  return rendered(job, options).back();
 }
 
 const Json& trainer_of(const Json& pod) {
@@ -32,7 +38,7 @@ StringMap variables_of(const Json& pod) {
 }
 
 TEST(Render, ASetIsAHeadlessServiceAndOnePodForEachNode) {
-  const std::vector<Json> objects = render(parse_job(manifest(R"({"nodes": 2})")), {});
+  const std::vector<Json> objects = rendered(manifest(R"({"nodes": 2})"));
   ASSERT_EQ(objects.size(), 3);
   EXPECT_EQ(
       objects[0]["spec"].dump(),
@@ -74,7 +80,7 @@ TEST(Render, OurVariablesPrecedeTheTemplatesAndAdoptItsPort) {
                        {"RANKWISE_SET", "1234abcd/0"},
                        {"RANKWISE_JOB", "ml/llama"},
                        {"RANKWISE_EPHEMERAL_MOUNTS", "/dev/shm"},
-                       {"RANKWISE_TOKEN", "1234abcd-uid-0"},
+                       {"RANKWISE_TOKEN", ""},
                        {"X", "$(NODE_RANK)"}}));
   EXPECT_EQ(text_at(items_at(trainer_of(pod), "env").back(), "name"), "X");
   EXPECT_EQ(text_at(trainer_of(pod), "resources", "limits", "nvidia.com/gpu"), "4");
@@ -95,7 +101,7 @@ TEST(Render, TheAgentWrapsTheCommandAndDirectHasNone) {
   EXPECT_THAT(std::vector(command.end() - 2, command.end()), ElementsAre("python", "train.py"));
   EXPECT_THAT(strings_of(trainer_of(pod)["args"]), ElementsAre("--fast"));
   EXPECT_EQ(items_at(pod, "spec", "initContainers").at(0)["resources"].dump(),
-            R"({"limits":{"cpu":8,"memory":"128Mi"},"requests":{"cpu":8,"memory":"16Mi"}})");
+            R"({"limits":{"cpu":"7999m"},"requests":{"cpu":"7999m"}})");
   EXPECT_EQ(pod["spec"]["imagePullSecrets"].dump(), R"([{"name":"registry"}])");
 
   const Json direct = last_pod(manifest(R"({"launch": "Direct"})"));
@@ -111,7 +117,8 @@ TEST(Render, WhatTheTemplateChoseStays) {
         {"name": "trainer", "volumeMounts": [{"name": "own", "mountPath": "/dev/shm"}]}]}}})"));
   EXPECT_FALSE(pod["metadata"]["labels"].contains("sidecar.istio.io/inject"));
   EXPECT_FALSE(pod["spec"].contains("volumes"));
-  EXPECT_EQ(items_at(pod, "spec", "containers").at(0).dump(), R"({"name":"sidecar"})");
+  EXPECT_EQ(items_at(pod, "spec", "containers").at(0).dump(),
+            R"({"env":[{"name":"NVIDIA_VISIBLE_DEVICES","value":"void"}],"name":"sidecar"})");
   EXPECT_EQ(text_at(pod, "spec", "dnsPolicy"), "ClusterFirstWithHostNet");
 }
 
@@ -127,6 +134,52 @@ TEST(Render, OnlyKueuesMetadataPassesFromTheJobAndEachSetIsAGroup) {
   EXPECT_THAT(string_map_of(metadata["annotations"]),
               IsSupersetOf(StringMap{{"kueue.x-k8s.io/pod-group-total-count", "2"},
                                      {"kueue.x-k8s.io/retriable-in-group", "false"}}));
+}
+
+TEST(Render, OnlyAContainerThatAsksForNoGpuHasThemHidden) {
+  for (const char* container : {R"({"resources": {"limits": {"nvidia.com/mig-1g.5gb": 1}}})",
+                                R"({"resources": {"claims": [{"name": "gpu"}]}})"}) {
+    EXPECT_THAT(variables_of(last_pod(manifest("{}", container))),
+                Not(Contains(Key("NVIDIA_VISIBLE_DEVICES"))));
+  }
+  const Json none =
+      manifest("{}", R"({"resources": {"limits": {"nvidia.com/gpu": 0, "rdma/hca": 1}}})");
+  EXPECT_EQ(variables_of(last_pod(none))["NVIDIA_VISIBLE_DEVICES"], "void");
+}
+
+TEST(Render, TheInstallerAsksForNothingOfItsOwn) {
+  const Json pod = last_pod(manifest(R"({"gpusPerNode": 8})"));
+  const Json& installer = items_at(pod, "spec", "initContainers").at(0);
+  EXPECT_EQ(installer["resources"].dump(), "{}");
+  EXPECT_FALSE(installer["securityContext"].contains("runAsUser"));
+}
+
+TEST(Render, AutoscalersAreKeptOffUnlessTheTemplateLetsThem) {
+  const char* const spec =
+      R"({"template": {"metadata": {"annotations": {"karpenter.sh/do-not-disrupt": "false"}}}})";
+  EXPECT_THAT(string_map_of(last_pod(manifest(spec))["metadata"]["annotations"]),
+              IsSupersetOf(StringMap{{"karpenter.sh/do-not-disrupt", "false"},
+                                     {"cluster-autoscaler.kubernetes.io/safe-to-evict", "false"}}));
+}
+
+TEST(Render, NodeZeroDeclaresItsHostPortsAndHostsC10d) {
+  const std::vector<Json> objects = rendered(manifest(
+      R"({"nodes": 2, "template": {"spec": {"hostNetwork": true}}})",
+      R"({"command": ["torchrun", "--rdzv_backend=c10d", "t.py"], "ports": [{"containerPort": 29500}]})"));
+  EXPECT_EQ(
+      trainer_of(objects[1])["ports"].dump(),
+      R"([{"containerPort":29500},{"containerPort":29499,"hostPort":29499},{"containerPort":29501,"hostPort":29501}])");
+  EXPECT_EQ(items_at(trainer_of(objects[2]), "ports").size(), 1);
+  EXPECT_EQ(variables_of(objects[1])["PET_RDZV_CONF"], "is_host=1");
+  EXPECT_THAT(variables_of(objects[2]), Not(Contains(Key("PET_RDZV_CONF"))));
+  EXPECT_EQ(variables_of(objects[2])["PET_RDZV_ENDPOINT"], "$(MASTER_ADDR):$(MASTER_PORT)");
+}
+
+TEST(Render, PodsThatAreSerialisedOnceAreTheSamePods) {
+  const Job job = parse_job(manifest(R"({"nodes": 12})", R"({"args": ["1234567890"]})"));
+  const PodBuilder builder(job, {.set = next_set(job, {})}, {});
+  for (const int rank : {0, 1, 11})
+    EXPECT_EQ(PodTexts(builder).of(rank), builder.build(rank).dump());
 }
 
 TEST(Render, TheLongestNameStillFitsItsLabels) {

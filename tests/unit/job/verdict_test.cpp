@@ -132,6 +132,76 @@ TEST(Verdict, CompletionWaitsForTheLastLogsAndBeatsALateStopOrDeadline) {
   EXPECT_EQ(evicted.status().phase, Phase::succeeded);
 }
 
+TEST(Verdict, ARebootAndARejectionAreDisruptions) {
+  for (
+      const char* status :
+      {R"({"phase": "Failed", "reason": "Evicted", "message": "Pod was rejected: DiskPressure"})",
+       R"({"phase": "Failed", "containerStatuses": [{"name": "", "state": {"terminated": {"exitCode": 255, "reason": "Unknown"}}}]})"}) {
+    World world = running(R"({"restart": {"limit": 0}})");
+    const PodView seen = parse_pod({{"status", Json::parse(status)}});
+    world.change(world.pod(0), [&](PodView& pod) {
+      pod.disruption = seen.disruption;
+      pod.exit = seen.exit;
+    });
+    world.settle();
+    EXPECT_EQ(world.status().phase, Phase::restarting);
+    EXPECT_EQ(world.status().disruptions, 1);
+  }
+}
+
+TEST(Verdict, AReportThatTheKubeletCutStillCounts) {
+  protocol::Report report = failing(Outcome::failed, 3, 0, 3);
+  report.failures.back().log_tail.assign(2000, 'x');
+  const auto cut = protocol::decode_report(protocol::encode_report(report, 4096).substr(0, 512));
+  ASSERT_TRUE(cut);
+  EXPECT_EQ(std::tuple(cut->outcome, cut->restarts, cut->failures.at(0).attempt),
+            std::tuple(Outcome::failed, 3, 3));
+}
+
+TEST(Verdict, ABackOffAndAnAbsentAgentShowInStatus) {
+  World world = running();
+  world.hear({.outcome = Outcome::waiting, .lost_node = 2});
+  world.wait(20s);
+  EXPECT_THAT(world.status().message, HasSubstr("llama-0-2 on node-2 runs, but has not reached"));
+  protocol::Report report = failing(Outcome::running, 2, 0, 1);
+  for (const bool is_backing_off : {true, false}) {
+    report.is_backing_off = is_backing_off;
+    world.hear(report);
+    EXPECT_EQ(world.status().phase, is_backing_off ? Phase::restarting : Phase::running);
+  }
+}
+
+TEST(Verdict, AWorkloadThatKueueDeactivatesEndsTheJob) {
+  World world = running();
+  world.change(world.pod(1), [](PodView& pod) {
+    pod.disruption = std::make_shared<PodNote>(
+        PodNote{"WorkloadEvictedDueToDeactivated", "The workload is deactivated"});
+  });
+  world.settle();
+  EXPECT_EQ(world.status().reason(), "Deactivated");
+}
+
+TEST(Budget, LossesThatKeepComingWithNoCauseAreChargedInTheEnd) {
+  World world(R"({"nodes": 2, "restart": {"limit": 1}})");
+  for (int set = 0; set < 5; ++set) {
+    world.run_pods();
+    world.report({.outcome = Outcome::peer_lost, .lost_node = 1, .never_joined = true});
+    world.reap();
+    world.wait(10s);
+  }
+  EXPECT_EQ(world.status().reason(), "RestartLimitExceeded");
+  EXPECT_EQ(world.status().disruptions, 3);
+  EXPECT_THAT(world.status().message, HasSubstr("never reached port 29499"));
+}
+
+TEST(Budget, TheKillThatEndsAHangIsNoFatalCode) {
+  World world = running(R"({"nodes": 3, "restart": {"limit": 0, "fatalExitCodes": [137]}})");
+  protocol::Report report = failing(Outcome::failed, 0, 0, 0, 137);
+  report.failures.back().reason = "Hang";
+  world.report(report);
+  EXPECT_EQ(world.status().reason(), "RestartLimitExceeded");
+}
+
 TEST(Budget, ThreeEvictionsFitInALimitOfOne) {
   World world(R"({"nodes": 2, "restart": {"limit": 1}})");
   for (int eviction = 0; eviction < 3; ++eviction) {

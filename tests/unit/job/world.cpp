@@ -32,6 +32,7 @@ void World::step(int actions) {
   each(last.actions.delete_pods, [&](PodView& pod) { pod.deletion_time = grace_end; });
   each(last.actions.stop_pods, [](PodView& pod) { pod.told_to_stop = true; });
   each(last.actions.tell_master, [](PodView& pod) { pod.knows_master = true; });
+  each(last.actions.tell_all_started, [](PodView& pod) { pod.knows_all_started = true; });
   if (last.actions.release && actions-- > 0 && observed.released_set != job.status.set->number) {
     releases.push_back(*last.actions.release);
     observed.released_set = job.status.set->number;

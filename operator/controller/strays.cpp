@@ -1,0 +1,33 @@
+#include "controller/strays.h"
+
+#include <set>
+
+#include "controller/json_log.h"
+
+namespace rankwise::controller {
+
+kube::Json restore_job_label(const kube::Client& client, const job::Job& job, kube::Json pod) {
+  if (!kube::member(pod, "metadata", "labels", job::kJobLabel).is_null()) return pod;
+  const std::string name = kube::text_at(pod, "metadata", "name");
+  log_job(LogLevel::warning, job, "putting the job's label back on pod " + name);
+  return client.patch(
+      {kube::kPods, job.ns, name},
+      {{"metadata", {{"uid", pod["metadata"]["uid"]}, {"labels", {{job::kJobLabel, job.name}}}}}});
+}
+
+void recall_strays(const kube::Client& client, Caches& caches, const job::Job& job) {
+  const std::optional<job::SetRecord>& set = job.status.set;
+  if (job.deleting || !set || set->state != job::SetState::created) return;
+  std::set<int> present;
+  for (const auto& pod : caches.pods.in_group(key_of(job))) {
+    if (pod->set == set->number) present.insert(pod->node_rank);
+  }
+  for (int rank = 0; rank < set->nodes; ++rank) {
+    if (present.contains(rank)) continue;
+    kube::Json pod = client.find({kube::kPods, job.ns, job::pod_name(job, set->number, rank)});
+    if (job::owner_key(pod) != key_of(job)) continue;
+    caches.pods.record_write(restore_job_label(client, job, std::move(pod)));
+  }
+}
+
+}  // namespace rankwise::controller
