@@ -45,14 +45,15 @@ SetRecord next_set(const Job& job, const Status& status) {
 Json render_service(const Job& job, int set) {
   const Json port{
       {"name", "tcp-master"}, {"port", job.spec.master_port}, {"targetPort", job.spec.master_port}};
-  return {{"apiVersion", "v1"},
-          {"kind", "Service"},
-          {"metadata", owned_metadata(job, job.name)},
-          {"spec",
-           {{"clusterIP", "None"},
-            {"publishNotReadyAddresses", true},
-            {"selector", {{kJobLabel, job.name}, {kSetLabel, std::to_string(set)}}},
-            {"ports", Json::List{port}}}}};
+  return {
+      {"apiVersion", "v1"},
+      {"kind", "Service"},
+      {"metadata", owned_metadata(job, job.name)},
+      {"spec",
+       {{"clusterIP", "None"},
+        {"publishNotReadyAddresses", true},
+        {"selector", {{kJobLabel, job.name}, {kSetLabel, set < 0 ? "none" : std::to_string(set)}}},
+        {"ports", Json::List{port}}}}};
 }
 
 Json render_token_secret(const Job& job, const std::string& token) {

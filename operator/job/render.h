@@ -38,6 +38,7 @@ SetRecord next_set(const Job& job, const Status& status);
 /// the token's Secret. A job without a UID gets a placeholder.
 void render(Job job, const RenderOptions& options, const std::function<void(const Json&)>& each);
 
+/// With a negative set, it selects no pod.
 Json render_service(const Job& job, int set);
 Json render_token_secret(const Job& job, const std::string& token);
 /// Null unless the options ask for one.

@@ -114,6 +114,19 @@ void refuse_separate_trainings(const Json& container, Job& job) {
       {"spec.template.spec.containers", "each pod would train by itself, because " + reason});
 }
 
+void refuse_other_node_count(const Json& container, Job& job) {
+  for (const LauncherCall& call : find_launchers(command_line(container))) {
+    const LauncherFlag* flag = call.find("nnodes");
+    const bool is_number = flag != nullptr && !flag->value.empty() &&
+                           flag->value.find_first_not_of("0123456789") == std::string::npos;
+    if (!is_number || call.is_local() || flag->value == std::to_string(job.spec.nodes)) continue;
+    job.problems.push_back(
+        {"spec.nodes",
+         strformat("is {}, but the command waits for --nnodes {:.20}; leave that flag out",
+                   job.spec.nodes, flag->value)});
+  }
+}
+
 void resolve_ports(const Json& container, Spec& spec) {
   const auto port = [&](const char* name) {
     return port_of(find_item(member(container, "env"), "name", name));
@@ -205,6 +218,7 @@ Job parse_job(const Json& object) {
     resolve_automatic_launch(training_container(spec), job);
   }
   refuse_separate_trainings(training_container(spec), job);
+  refuse_other_node_count(training_container(spec), job);
   job.spec.hash = hash_of(job.spec);
   if (!launch) keep_launch_of_running_set(job);
   return job;

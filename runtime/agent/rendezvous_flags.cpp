@@ -93,7 +93,9 @@ void RendezvousFlags::choose_master() {
   if (!endpoint_.empty()) adopt_endpoint();
   if (options_.nnodes > 1) adopt_master_variables();
   if (master_addr_) options_.master_addr = *master_addr_;
-  if (options_.nnodes == 1 && options_.master_port == 0) options_.master_port.reset();
+  // With c10d the endpoint's port is not the ranks', and launches of one node may share it.
+  if (options_.nnodes == 1 && (options_.master_port == 0 || backend_ == "c10d"))
+    options_.master_port.reset();
 }
 
 void RendezvousFlags::choose_node_rank() {

@@ -92,7 +92,9 @@ void adapt_containers(Json& pod, Draft& draft) {
   for (const std::string_view kind : {"initContainers", "containers"}) {
     Json::List containers = items_at(pod, kind);
     for (std::size_t i = 0; i < containers.size(); ++i) {
-      const std::string field = strformat("{}.spec.{}[{}]", draft.template_field, kind, i);
+      const std::string field = draft.template_field.ends_with("template")
+                                    ? strformat("{}.spec.{}[{}]", draft.template_field, kind, i)
+                                    : draft.template_field;
       const bool trains =
           kind == "containers" &&
           (draft.container_name.empty() ? i == 0

@@ -67,7 +67,7 @@ Draft draft_from_indexed_job(const Manifest& source) {
   draft.master_host = name + "-0";
   draft.domains = {subdomain};
   if (subdomain != name)
-    draft.other_hosts = strformat("{}-[^ ./]+[.]{}([^-A-Za-z0-9_]|$)", name, subdomain);
+    draft.other_hosts = strformat("-([0-9]+|[$][^ ./]+)[.]{}([^-A-Za-z0-9_]|$)", subdomain);
   return draft;
 }
 

@@ -15,13 +15,22 @@ std::string variable_for(const job::LauncherFlag& flag, const job::LauncherCall&
                          const std::string& field, Draft& draft) {
   const auto& [name, value, word] = flag;
   const int nodes = draft.spec.get("nodes", 1);
+  const bool is_address =
+      name == "rdzv-endpoint" || name == "master-addr" || name == "main-process-ip";
+  if (is_address && value.starts_with('$') && value.find("MASTER_ADDR") == value.npos) {
+    draft.warn(field,
+               strformat("the address {} is kept; it must be node 0's, $(MASTER_ADDR)", value));
+  }
   if (value.empty() || value.find_first_of("$`") != value.npos || call.is_local()) return "";
   if (name == "node-rank" || name == "machine-rank") return "$(NODE_RANK)";
   if (name == "master-port") return "$(MASTER_PORT)";
   if (name == "nnodes") {
     const std::optional<int> count = literal_count(value);
-    const std::string change = strformat("--nnodes {} becomes the job's {} nodes", value, nodes);
-    if (count != nodes) count ? draft.fail(field, change) : draft.warn(field, change);
+    if (!count)
+      draft.warn(field, strformat("--nnodes {} becomes the job's {} nodes", value, nodes));
+    if (count && count != nodes) {
+      draft.fail(field, strformat("has --nnodes {} and {} pods; make them agree", value, nodes));
+    }
     return "$(NNODES)";
   }
   const job::LauncherFlag* backend = call.find("rdzv-backend");

@@ -155,7 +155,8 @@ Draft draft_from_pytorch_job(const Manifest& source) {
   if (const std::string name = text_at(source.object, "metadata", "name"); !name.empty()) {
     draft.master_host = name + "-master-0";
     draft.domains = {text_at(source.object, "metadata", "namespace")};
-    draft.other_hosts = "(^|[^-/A-Za-z0-9_]|//)" + name + "-worker-[0-9$]";
+    draft.other_hosts = "(^|[^-/A-Za-z0-9_]|//)" + name +
+                        "-worker-[0-9$]|[$][{(]?[A-Za-z_]+[})]?-(master|worker)-[0-9]";
   }
   draft.index_variable = "RANK";
   // Kubeflow multiplies WORLD_SIZE by nprocPerNode only when that is a number.

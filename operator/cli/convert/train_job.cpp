@@ -71,6 +71,8 @@ Json job_set_of(const Json& runtime, Draft& draft) {
   Json job_set = member(runtime, "template");
   for (const Json& patch : items_at(spec, "runtimePatches")) {
     job_set = merged(job_set, member(patch, "trainingRuntimeSpec", "template"));
+    if (member(patch, "trainingRuntimeSpec", "template", "metadata").is_null()) continue;
+    draft.warn("spec.runtimePatches", "the JobSet's labels and annotations do not carry over");
   }
   if (items_at(job_set, "spec", "replicatedJobs").size() != 1 ||
       !member(spec, "initializer").is_null()) {

@@ -35,6 +35,7 @@ class Adapter {
       : container_(std::move(container)), field_(field), draft_(draft), old_(draft.old_variables) {}
 
   Json run() {
+    refuse_host_name_tests();
     take_variables();
     adapt_command();
     for (Json& variable : variables_) {
@@ -47,6 +48,17 @@ class Adapter {
   }
 
  private:
+  /// As in `[ $(hostname) = bert-master-0 ]`, which would never be true again.
+  void refuse_host_name_tests() {
+    const std::string role = "[-*](master|worker)([^-_A-Za-z]|-[0-9*]|$)|-node-0";
+    const std::string named =
+        draft_.master_host.empty() ? "" : "|[ \"']" + draft_.master_host + "([^.:]|$)";
+    const std::string line = join(job::command_line(container_), " ");
+    if (!matches(line, "(hostname|HOSTNAME)[^\n;&]*(" + role + named + ")")) return;
+    draft_.fail(field_,
+                "tests the pod's host name, which is now <job>-<node rank>; test $NODE_RANK");
+  }
+
   void take_variables() {
     std::size_t index = 0;
     for (const Json& variable : items_at(container_, "env")) {
@@ -119,6 +131,7 @@ class Adapter {
         literal_count(limit.is_string() ? limit.as<std::string>() : limit.dump()).value_or(0);
     if (draft_.processes) draft_.spec.set("processesPerNode", *draft_.processes);
     const std::vector<job::LauncherCall> calls = job::find_launchers(line);
+    if (!calls.empty()) check_defaults(calls.back(), line, gpus);
     if (!calls.empty() && !calls.front().is_in_shell) return {};  // it sets them for its ranks
     job::StringMap ours;
     if (calls.empty() && draft_.processes.value_or(gpus) <= 1) {
@@ -134,10 +147,28 @@ class Adapter {
     return settings;
   }
 
+  /// What torchrun took from the source's controller, or lacked.
+  void check_defaults(const job::LauncherCall& call, const Words& line, int gpus) {
+    if (call.kind != "torchrun" || call.is_opaque) return;
+    if (draft_.index_variable == "RANK" && gpus == 0 && !draft_.processes &&
+        call.find("nproc-per-node") == nullptr) {
+      draft_.warn(field_, "started a process for each CPU, and now one; set processesPerNode");
+    }
+    const bool knew_its_peers =
+        draft_.configures_torchrun || call.find("nnodes") != nullptr ||
+        !job::find_item(member(container_, "env"), "name", "PET_NNODES").is_null();
+    if (knew_its_peers || draft_.spec.get("nodes", 1) == 1 ||
+        !mentions(join(line, " "), draft_.index_variable))
+      return;
+    draft_.fail(field_, "ran a training of its own for each index; make a TrainingJob for each");
+  }
+
   void refuse_leftovers() {
     const std::string text = container_.dump();
     if (!draft_.other_hosts.empty() && matches(text, draft_.other_hosts)) {
-      draft_.fail(field_, "names another pod's host; those are now <job>-<node rank>.<job>");
+      draft_.fail(field_,
+                  "names another pod's host, or builds a host's name; use $(MASTER_ADDR), or "
+                  "<job>-<node rank>.<job>");
     }
     for (const char* name :
          {"PET_RDZV_ENDPOINT", "PET_RDZV_BACKEND", "PET_RDZV_ID", "PET_MAX_RESTARTS"}) {

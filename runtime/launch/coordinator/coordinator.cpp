@@ -48,8 +48,9 @@ void Coordinator::expect_all(Seconds timeout, Time now) {
 
 std::optional<std::string> Coordinator::join(const Join& join, Time now) {
   if (join.launch_name != settings_.launch_name) {
-    return "it has another --rdzv-id or command, so it may be another launch; if these nodes "
-           "belong together, give them one RANKWISE_TOKEN or --rdzv-id";
+    return "it has another --rdzv-id or command, so it may be another launch, which needs another "
+           "port. Nodes of one launch need the same id, and with no id the same command or "
+           "RANKWISE_TOKEN";
   }
   if (join.nnodes != settings_.nnodes) {
     return strformat("it expects {} nodes and this agent {}", settings_.nnodes, join.nnodes);

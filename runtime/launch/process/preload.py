@@ -1,9 +1,9 @@
 """The interpreter that warm ranks fork from: `python -c ... MODULES TARGET ARGUMENTS...`.
 
 It imports MODULES, and says on descriptor 3 "refused WHY", or else "read MODULE NAME[=VALUE]" for
-each variable that they looked up, and "ready". It then forks a rank for each request, in the packets
-that keeper.h describes. It runs in the user's image, so it needs only the standard library of
-Python 3.8.
+each variable that they looked up, and "ready". It then forks a rank for each request, in the
+packets that keeper.h describes. It runs in the user's image, so it needs only the standard library
+of Python 3.8.
 
 It also keeps helpers that outlive the ranks; see Helpers.
 """

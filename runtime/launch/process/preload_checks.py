@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 import importlib.machinery
+import io
 import os
 import random
 import sys
@@ -72,6 +73,9 @@ class Imports:
             return "a preloaded module started a thread, which does not survive a fork"
         if generator := ("random" if self._seeded_random else seeded_generator()):
             return f"a preloaded module seeded {generator}, which each rank must do for itself"
+        for name in sorted(filter(is_users_own, set(sys.modules) - self._modules_before)):
+            if held := next(filter(is_unshareable, vars(sys.modules[name]).values()), None):
+                return f"{name} holds a {type(held).__name__}, which each rank needs for itself"
         return self._late_setting(Program(flag, target))
 
     def _note_read(self, name: str, value: str | None) -> None:
@@ -84,13 +88,16 @@ class Imports:
 
     def _late_setting(self, program: Program) -> str | None:
         preloaded = set(filter(is_library, set(sys.modules) - self._modules_before))
-        setting = None
+        setting, has_other_path = None, False
         for kind, name in program.events():
+            has_other_path = has_other_path or kind == "path"
             if kind == "set" and setting is None and self._matters(name):
                 setting = name
             elif kind == "import" and name in preloaded:
                 if setting:
                     return f"the script sets {setting} before it imports {name}; set it outside"
+                if has_other_path and is_users_own(name):
+                    return f"the script changes sys.path before it imports {name}"
                 preloaded.remove(name)
         return None
 
@@ -107,7 +114,7 @@ class Program:
         self._seen: set[str] = set()
 
     def events(self) -> Iterator[tuple[str, str]]:
-        """("set", variable) and ("import", package), in the order of the source."""
+        """("set", variable), ("path", "") and ("import", package), in the order of the source."""
         if self._flag == "-c":
             yield from self._of_source(self._target, "")
         elif self._flag == "-m":
@@ -141,6 +148,11 @@ class Program:
         for node in sorted(nodes, key=position):
             for variable in variables_set_by(node):
                 yield "set", variable
+            if isinstance(node, ast.Attribute) and (last_name(node.value), node.attr) == (
+                "sys",
+                "path",
+            ):
+                yield "path", ""
             for module in modules_imported_by(node, package):
                 yield "import", module.partition(".")[0]
                 yield from self._of_module(module, sys.path[:1])
@@ -162,6 +174,8 @@ def variable_named(node: Any) -> str:
 def variables_set_by(node: ast.AST) -> list[str]:
     if isinstance(node, ast.Subscript) and not isinstance(node.ctx, ast.Load):
         return [variable_named(node.slice)] if last_name(node.value) == "environ" else []
+    if isinstance(node, ast.Assign) and last_name(node.value) == "environ":
+        return [ANY_VARIABLE]  # through another name
     if not isinstance(node, ast.Call):
         return []
     method = last_name(node.func)
@@ -194,6 +208,27 @@ def calling_module() -> str:
 def is_library(name: str) -> bool:
     path = "" if "." in name else getattr(sys.modules[name], "__file__", None) or ""
     return "-packages" in path or not (path == "" or path.startswith(STANDARD_LIBRARY))
+
+
+def is_users_own(name: str) -> bool:
+    path = getattr(sys.modules[name], "__file__", None) or ""
+    return (
+        path.startswith(os.path.join(os.path.abspath(sys.path[0]), ""))
+        and "-packages" not in path
+        and not path.startswith(STANDARD_LIBRARY)
+    )
+
+
+def is_unshareable(value: object) -> bool:
+    """A generator would give all ranks the same draws, and an open file has one position."""
+    kind = type(value)
+    if issubclass(kind, (io.TextIOWrapper, io.BufferedReader, io.FileIO)):
+        file: Any = value
+        return not file.closed and bool(file.readable()) and value is not sys.stdin
+    return kind is random.Random or (
+        kind.__name__ in ("Generator", "RandomState")
+        and kind.__module__.startswith(("numpy", "torch"))
+    )
 
 
 def cuda_has_started() -> bool:

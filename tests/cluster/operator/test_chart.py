@@ -48,7 +48,18 @@ def test_values_reach_the_objects():
     assert {"--namespace=a", "--namespace=b", "--workers=2"} < set(arguments)
     assert subprocess.run(["rankwise-operator", *arguments, "--version"]).returncode == 0
     assert pod["spec"]["imagePullSecrets"] == [{"name": "own"}]
-    assert "ClusterRoleBinding" not in objects
+    bindings = [
+        i for i in yaml.safe_load_all(result.stdout) if i and i["kind"] == "ClusterRoleBinding"
+    ]
+    assert [b["roleRef"]["name"].split(".default-")[1] for b in bindings] == [
+        "reviews",
+        "metrics-reader",
+    ]
+    assert "ClusterRoleBinding" not in template("watchNamespaces={a,b}").stdout
+    [endpoint] = objects["ServiceMonitor"]["spec"]["endpoints"]
+    scraper = objects["Secret"]["metadata"]
+    assert endpoint["authorization"]["credentials"]["name"] == scraper["name"]
+    assert list(scraper["annotations"].values()) == [bindings[1]["subjects"][0]["name"]]
     for kind, selected in (("PodDisruptionBudget", pod), ("ServiceMonitor", objects["Service"])):
         selector = objects[kind]["spec"]["selector"]["matchLabels"]
         assert selector.items() <= selected["metadata"]["labels"].items()

@@ -6,7 +6,10 @@ import pytest
 
 DRIVER = """
 int cuInit(unsigned flags) { return 802; }
-int cuGetErrorString(int status, const char** text) { *text = "system not yet initialized"; return 0; }
+int cuGetErrorString(int status, const char** text) {
+  *text = "system not yet initialized";
+  return 0;
+}
 """
 
 

@@ -81,6 +81,8 @@ def test_modules_are_imported_once_and_generators_are_fresh(launches):
             "import subprocess as s; s.Popen(['sleep', '600'])",
             "a preloaded module started a process",
         ),
+        ("import random; own = random.Random()", "heavy holds a Random"),
+        ("file = open(__file__)", "heavy holds a TextIOWrapper"),
         ("import random; random.seed(0)", "a preloaded module seeded random"),
         ("import numpy; numpy.random.seed(0)", "a preloaded module seeded NumPy"),
     ],
@@ -97,6 +99,8 @@ def test_a_failed_preload_says_so_and_starts_cold(launches, module, reason):
     ("body", "seen", "is_cold"),
     [
         ("os.environ['CACHE'] = 'mine'; import heavy", "mine", True),
+        ("env = os.environ; env['CACHE'] = 'mine'; import heavy", "mine", True),
+        ("sys.path.insert(0, 'lib'); import heavy", "None", True),
         ("import settings; import heavy", "mine", True),
         ("os.environ.update(OMP_NUM_THREADS='2'); import heavy", "None", True),
         ("import heavy; os.environ['CACHE'] = 'mine'", "None", False),

@@ -204,7 +204,9 @@ def test_what_has_no_equivalent_is_refused():
     ("source", "complaint"),
     [
         (workers(None, "8"), "entry point would no longer get RANK"),
-        (workers(["torchrun", "--nnodes=3", "t.py"]), "--nnodes 3 becomes"),
+        (workers(["torchrun", "--nnodes=3", "t.py"]), "make them agree"),
+        (workers(["sh", "-c", "[ $(hostname) = a-master-0 ] && ./a; torchrun t.py"]), "host name"),
+        (workers(["sh", "-c", "torchrun --master_addr ${JOB}-master-0 t.py"]), "builds a host"),
         (workers(["python", "t.py", "--peer=a-worker-1:80"]), "another pod's host"),
         (workers(["deepspeed", "t.py"]), "would train by itself"),
     ],
@@ -254,7 +256,7 @@ def test_every_container_keeps_its_index():
     "script",
     [
         "RANK=16; torchrun --nproc_per_node=2 lora.py --lora_rank $RANK",
-        'export WORLD_SIZE=$((WORLD_SIZE * 2)); torchrun --nnodes "2" t.py ${WORLD_SIZE} $((RANK * 9))',
+        'export WORLD_SIZE=$((WORLD_SIZE * 2)); torchrun --nnodes "2" t.py $WORLD_SIZE $((RANK))',
         "torchrun --standalone --nproc_per_node=1 a.py && torchrun --nproc_per_node 2 b.py '$RANK'",
         "torchrun --node_rank $RANK t.py --master-port 1 --nnodes 7; sh -c 'torchrun t.py $RANK'",
     ],
@@ -286,7 +288,10 @@ spec:
   runtimePatches:
   - manager: me
     trainingRuntimeSpec:
-      template: {spec: {replicatedJobs: [{name: node, template: {spec: {template: {spec: {serviceAccountName: me}}}}}]}}
+      template:
+        spec:
+          replicatedJobs:
+          - {name: node, template: {spec: {template: {spec: {serviceAccountName: me}}}}}
 """
 RUNTIME = """\
 ---
@@ -300,7 +305,12 @@ spec:
       failurePolicy: {maxRestarts: 5}
       replicatedJobs:
       - name: node
-        template: {spec: {template: {spec: {containers: [{name: node, image: base, env: [{name: A, value: a}, {name: B, value: b}]}]}}}}
+        template:
+          spec:
+            template:
+              spec:
+                containers:
+                - {name: node, image: base, env: [{name: A, value: a}, {name: B, value: b}]}
 """
 
 

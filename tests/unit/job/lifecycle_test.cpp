@@ -164,6 +164,16 @@ TEST(SpecChanges, ABadSpecFailsANewJobButSparesARunningOne) {
   EXPECT_EQ(running.status().set->number, 0);
 }
 
+TEST(Upgrade, ASetThatAnOlderOperatorLeftHalfMadeIsMadeAnew) {
+  World world;
+  world.step(2);
+  world.change(world.pod(0), [](PodView& pod) { pod.has_plain_token = true; });
+  world.settle();
+  world.reap();
+  EXPECT_EQ(world.status().set->number, 1);
+  EXPECT_EQ(world.status().restarts + world.status().disruptions, 0);
+}
+
 TEST(Deadlines, TheDeadlineRunsFromSchedulingAndResetsOnResume) {
   World world(R"({"nodes": 2, "activeDeadlineSeconds": 100})");
   world.settle();

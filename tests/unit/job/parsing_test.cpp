@@ -39,6 +39,7 @@ TEST(Launch, PodsThatWouldTrainApartAreRefused) {
     EXPECT_THAT(problems(script).at(0).message, HasSubstr("would train by itself")) << script;
     EXPECT_TRUE(problems(script, "{}").empty());
   }
+  EXPECT_EQ(problems("torchrun --nnodes 4 t.py").at(0).field, "spec.nodes");
   for (const char* script : {"deepspeed --hostfile h --no_ssh t.py", "deepspeed $FLAGS t.py",
                              "accelerate launch --multi_gpu --machine_rank $NODE_RANK t.py",
                              "torchrun --standalone prepare.py && torchrun t.py"}) {
