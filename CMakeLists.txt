@@ -16,6 +16,7 @@ option(RANKWISE_TESTS "Build the tests and benchmarks" OFF)
 include(cmake/Targets.cmake)
 include(cmake/Cuda.cmake)
 
+add_subdirectory(common)
 add_subdirectory(runtime)
 if(RANKWISE_OPERATOR)
   add_subdirectory(operator)

@@ -9,7 +9,7 @@ foreach(program rankwise rankwise-operator kubectl-rankwise)
   endif()
 endforeach()
 
-foreach(library protocol runtime comm s3)
+foreach(library base net protocol agent runtime comm s3)
   if(TARGET rankwise_${library})
     set_target_properties(rankwise_${library} PROPERTIES EXPORT_NAME ${library})
     install(TARGETS rankwise_${library} EXPORT rankwise
@@ -17,7 +17,7 @@ foreach(library protocol runtime comm s3)
             INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
   endif()
 endforeach()
-install(DIRECTORY runtime/include/rankwise TYPE INCLUDE COMPONENT libraries)
+install(DIRECTORY common/include/rankwise runtime/include/rankwise TYPE INCLUDE COMPONENT libraries)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/rankwise)
 install(EXPORT rankwise NAMESPACE rankwise:: FILE rankwise-targets.cmake

@@ -30,6 +30,12 @@ function(rankwise_sources variable)
   set(${variable} ${files} PARENT_SCOPE)
 endfunction()
 
+# Makes the static library rankwise_NAME from the .cpp files in the named folders.
+function(rankwise_library name)
+  rankwise_sources(sources ${ARGN})
+  add_library(rankwise_${name} STATIC ${sources})
+endfunction()
+
 # Adds each folder below this one that has a CMakeLists.txt.
 function(rankwise_add_subdirectories)
   file(GLOB lists CONFIGURE_DEPENDS "*/CMakeLists.txt")

@@ -35,7 +35,7 @@ struct Size {
   std::optional<int> processes_per_node;
 
   /// Sets what was given in a job's spec.
-  void apply_to(kube::Json& spec) const;
+  void apply_to(Json& spec) const;
 };
 
 struct SubmitOptions {

@@ -11,8 +11,8 @@
 #include "base/environment.h"
 #include "base/errors.h"
 #include "base/strformat.h"
+#include "base/text.h"
 #include "kube/yaml/document.h"
-#include "protocol/text.h"
 
 namespace rankwise::cli {
 namespace {
@@ -56,9 +56,7 @@ std::string Screen::paint(Colour colour, std::string_view text) const {
   return strformat("\x1B[{}m{}\x1B[0m", static_cast<int>(colour), text);
 }
 
-std::string harmless(std::string_view text) {
-  return protocol::harmless_tail(text, std::string::npos);
-}
+std::string harmless(std::string_view text) { return harmless_tail(text, std::string::npos); }
 
 std::string harmless_line(std::string_view text) {
   std::string line = harmless(text);

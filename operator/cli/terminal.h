@@ -8,11 +8,6 @@
 
 namespace rankwise::cli {
 
-using kube::items_at;
-using kube::Json;
-using kube::member;
-using kube::text_at;
-
 /// The values are ANSI codes.
 enum class Colour { plain = 0, bold = 1, dim = 2, red = 31, green, yellow, blue, magenta, cyan };
 

@@ -5,9 +5,9 @@
 namespace rankwise::controller {
 namespace {
 
-ServiceView parse_service(const kube::Json& service) {
-  ServiceView view{job::owner_key(service), kube::text_at(service, "metadata", "name")};
-  const std::string set = kube::text_at(service, "spec", "selector", job::kSetLabel);
+ServiceView parse_service(const Json& service) {
+  ServiceView view{job::owner_key(service), text_at(service, "metadata", "name")};
+  const std::string set = text_at(service, "spec", "selector", job::kSetLabel);
   std::from_chars(set.data(), set.data() + set.size(), view.set);
   return view;
 }

@@ -64,17 +64,18 @@ void Executor::create_set() {
 }
 
 void Executor::apply_service(int set) {
-  const kube::Json wanted = job::render_service(job_, set);
-  kube::Json service = ensure(kube::kServices, wanted);
-  if (kube::member(service, "spec", "selector") != wanted["spec"]["selector"] ||
-      kube::text_at(service, "metadata", "labels", job::kJobLabel) != job_.name) {
+  const Json wanted = job::render_service(job_, set);
+  Json service = ensure(kube::kServices, wanted);
+  if (member(service, "spec", "selector") != wanted["spec"]["selector"] ||
+      text_at(service, "metadata", "labels", job::kJobLabel) != job_.name) {
     service = context_.client.patch(
         target(kube::kServices, job_.name),
         {{"metadata",
           {{"uid", service["metadata"]["uid"]}, {"labels", wanted["metadata"]["labels"]}}},
-         {"spec", job::merge_patch({{"selector", job::to_json(job::string_map_of(
-                                                     kube::member(service, "spec", "selector")))}},
-                                   wanted["spec"])}});
+         {"spec",
+          job::merge_patch(
+              {{"selector", job::to_json(job::string_map_of(member(service, "spec", "selector")))}},
+              wanted["spec"])}});
   }
   context_.caches.services.record_write(service);
 }
@@ -90,11 +91,11 @@ void Executor::guard_running_set() {
 }
 
 void Executor::apply_network_policy(bool may_exist) {
-  kube::Json wanted = job::render_network_policy(job_, context_.options.render);
+  Json wanted = job::render_network_policy(job_, context_.options.render);
   if (wanted.is_null()) return;
   const auto apply = [&](const std::string& name) {
     job::put(wanted, {"metadata", "name"}, name);
-    kube::Json policy = may_exist ? find_own(kNetworkPolicies, name) : kube::Json();
+    Json policy = may_exist ? find_own(kNetworkPolicies, name) : Json();
     if (policy.is_null()) policy = ensure(kNetworkPolicies, wanted);
     if (policy["spec"] == wanted["spec"]) return;
     context_.client.patch(target(kNetworkPolicies, name), {{"spec", wanted["spec"]}});
@@ -136,7 +137,7 @@ void Executor::create_pods() {
       ranks.size(), context_.options.parallel_requests, [&](std::size_t i) {
         if (i > 0 && Clock::now() >= step_deadline_) return;
         const std::string name = job::pod_name(job_, set, ranks[i]);
-        kube::Json pod;
+        Json pod;
         try {
           pod = context_.client.create_briefly(target(kube::kPods), texts.of(ranks[i]));
         } catch (const kube::ApiError& error) {
@@ -144,9 +145,8 @@ void Executor::create_pods() {
           if (pod.is_null()) throw;
           pod = restore_job_label(context_.client, job_, std::move(pod));
         }
-        if (kube::text_at(pod, "metadata", "labels", job::kSetLabel) != std::to_string(set) ||
-            kube::text_at(pod, "metadata", "labels", job::kNodeRankLabel) !=
-                std::to_string(ranks[i])) {
+        if (text_at(pod, "metadata", "labels", job::kSetLabel) != std::to_string(set) ||
+            text_at(pod, "metadata", "labels", job::kNodeRankLabel) != std::to_string(ranks[i])) {
           throw NameTaken("Pod", name);
         }
         context_.caches.pods.record_write(pod);
@@ -154,22 +154,22 @@ void Executor::create_pods() {
       });
 }
 
-kube::Json Executor::ensure(const kube::Resource& resource, const kube::Json& object) const {
+Json Executor::ensure(const kube::Resource& resource, const Json& object) const {
   try {
     return context_.client.create(target(resource), object);
   } catch (const kube::ApiError& error) {
     if (!error.is_already_exists()) throw;
     // An earlier request may have succeeded without its answer arriving.
-    kube::Json existing = find_own(resource, kube::text_at(object, "metadata", "name"));
+    Json existing = find_own(resource, text_at(object, "metadata", "name"));
     if (existing.is_null()) throw;
     return existing;
   }
 }
 
-kube::Json Executor::find_own(const kube::Resource& resource, const std::string& name) const {
-  kube::Json object = context_.client.find(target(resource, name));
+Json Executor::find_own(const kube::Resource& resource, const std::string& name) const {
+  Json object = context_.client.find(target(resource, name));
   if (object.is_null() || job::owner_key(object) == key_of(job_)) return object;
-  throw NameTaken(kube::text_at(object, "kind"), name);
+  throw NameTaken(text_at(object, "kind"), name);
 }
 
 }  // namespace rankwise::controller

@@ -40,11 +40,9 @@ void Executor::run() {
 bool Executor::store_status() {
   if (decision_.status == job_.status) return true;
   // What was never stored is not there to be kept, though it parses as zeros.
-  const kube::Json before =
-      job_.status.observed_generation == 0 ? kube::Json::Map() : to_json(job_.status);
-  const kube::Json patch{
-      {"metadata", {{"uid", job_.uid}, {"resourceVersion", job_.resource_version}}},
-      {"status", job::merge_patch(before, to_json(decision_.status))}};
+  const Json before = job_.status.observed_generation == 0 ? Json::Map() : to_json(job_.status);
+  const Json patch{{"metadata", {{"uid", job_.uid}, {"resourceVersion", job_.resource_version}}},
+                   {"status", job::merge_patch(before, to_json(decision_.status))}};
   try {
     context_.caches.jobs.record_write(
         context_.client.patch({kTrainingJobs, job_.ns, job_.name, "status"}, patch));
@@ -74,13 +72,13 @@ void Executor::patch_pods() {
 }
 
 void Executor::for_each_pod(const std::vector<job::PodPointer>& pods,
-                            const std::function<kube::Json(const job::PodView&)>& request) {
+                            const std::function<Json(const job::PodView&)>& request) {
   std::mutex mutex;
   std::exception_ptr first_error;
   kube::run_in_growing_batches(pods.size(), context_.options.parallel_requests, [&](std::size_t i) {
     if (Clock::now() >= step_deadline_) return;
     try {
-      const kube::Json answer = request(*pods[i]);
+      const Json answer = request(*pods[i]);
       context_.caches.pods.record_write(answer);
       if (!answer.is_null()) has_advanced_ = true;
     } catch (const kube::ApiError& error) {

@@ -54,14 +54,14 @@ class Executor {
   void prepare_set();
   void create_pods();
   /// Creates `object`, or returns the one that this job already has of that name.
-  kube::Json ensure(const kube::Resource& resource, const kube::Json& object) const;
+  Json ensure(const kube::Resource& resource, const Json& object) const;
   /// Null if there is none. Throws if the name is another owner's.
-  kube::Json find_own(const kube::Resource& resource, const std::string& name) const;
+  Json find_own(const kube::Resource& resource, const std::string& name) const;
 
   void patch_pods();
   /// Tries every pod, whatever happens to the others.
   void for_each_pod(const std::vector<job::PodPointer>& pods,
-                    const std::function<kube::Json(const job::PodView&)>& request);
+                    const std::function<Json(const job::PodView&)>& request);
   kube::Target target(const kube::Resource& resource, std::string name = {}) const;
 
   Context context_;

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "base/log.h"
-#include "base/socket.h"
 #include "kube/backoff.h"
+#include "net/socket.h"
 
 namespace rankwise::controller {
 namespace {

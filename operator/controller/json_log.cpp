@@ -4,7 +4,7 @@
 #include <cstdio>
 
 #include "base/log.h"
-#include "kube/timestamp.h"
+#include "base/timestamp.h"
 
 namespace rankwise::controller {
 namespace {
@@ -16,7 +16,7 @@ bool is_json = false;
 thread_local std::string current_job;
 
 void write_json(LogLevel level, std::string_view message) {
-  Config line{{"time", kube::format_micro_time(std::chrono::system_clock::now())},
+  Config line{{"time", format_micro_time(std::chrono::system_clock::now())},
               {"level", kLevels.at(static_cast<std::size_t>(level))},
               {"message", message}};
   if (!current_job.empty()) line.set("job", current_job);

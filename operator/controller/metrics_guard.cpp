@@ -23,18 +23,17 @@ std::optional<HttpResponse> MetricsGuard::refusal(const std::string& token) {
 }
 
 std::optional<HttpResponse> MetricsGuard::review(const std::string& token) const {
-  const kube::Json who = client_.create({kTokenReviews}, {{"spec", {{"token", token}}}});
-  if (!job::is_true(kube::member(who, "status", "authenticated"))) {
+  const Json who = client_.create({kTokenReviews}, {{"spec", {{"token", token}}}});
+  if (!job::is_true(member(who, "status", "authenticated"))) {
     return HttpResponse{401, "the token is not valid\n"};
   }
-  const kube::Json& user = kube::member(who, "status", "user");
-  kube::Json question{{"user", kube::text_at(user, "username")},
-                      {"nonResourceAttributes", {{"verb", "get"}, {"path", "/metrics"}}}};
-  for (const char* key : {"uid", "groups", "extra"})
-    job::put(question, {key}, kube::member(user, key));
-  const kube::Json answer = client_.create({kAccessReviews}, {{"spec", question}});
-  if (job::is_true(kube::member(answer, "status", "allowed"))) return std::nullopt;
-  return HttpResponse{403, strformat("{} may not get /metrics\n", kube::text_at(user, "username"))};
+  const Json& user = member(who, "status", "user");
+  Json question{{"user", text_at(user, "username")},
+                {"nonResourceAttributes", {{"verb", "get"}, {"path", "/metrics"}}}};
+  for (const char* key : {"uid", "groups", "extra"}) job::put(question, {key}, member(user, key));
+  const Json answer = client_.create({kAccessReviews}, {{"spec", question}});
+  if (job::is_true(member(answer, "status", "allowed"))) return std::nullopt;
+  return HttpResponse{403, strformat("{} may not get /metrics\n", text_at(user, "username"))};
 }
 
 }  // namespace rankwise::controller

@@ -6,7 +6,7 @@ namespace rankwise::controller {
 
 void Executor::remove_pods() {
   for_each_pod(actions_.delete_pods, [&](const job::PodView& pod) {
-    kube::Json answer = context_.client.remove(target(kube::kPods, pod.name), {.uid = pod.uid});
+    Json answer = context_.client.remove(target(kube::kPods, pod.name), {.uid = pod.uid});
     if (!answer.is_null()) context_.metrics.count(Count::pods_deleted);
     return answer;
   });
@@ -27,8 +27,7 @@ void Executor::release_groups() {
 
 void Executor::delete_job() {
   if (!actions_.delete_job) return;
-  const kube::Json answer =
-      context_.client.remove(target(kTrainingJobs, job_.name), {.uid = job_.uid});
+  const Json answer = context_.client.remove(target(kTrainingJobs, job_.name), {.uid = job_.uid});
   context_.caches.jobs.record_write(answer);
   if (!answer.is_null()) log_job(LogLevel::info, job_, "deleted after ttlSecondsAfterFinished");
 }

@@ -1,5 +1,7 @@
 #include "controller/report_poller.h"
 
+#include "controller/report_query.h"
+
 #include "base/log.h"
 
 namespace rankwise::controller {
@@ -54,7 +56,7 @@ void ReportPoller::poll(const std::string& key) {
   }
   try {
     const auto& [set, ip, port, token] = coordinator;
-    listener_(key, {set, protocol::query_report(ip, port, token, kTimeout)});
+    listener_(key, {set, query_report(ip, port, token, kTimeout)});
     metrics_.count(Count::reports);
     queue_.forget(key);
     queue_.add_after(key, interval_);

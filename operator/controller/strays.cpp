@@ -6,9 +6,9 @@
 
 namespace rankwise::controller {
 
-kube::Json restore_job_label(const kube::Client& client, const job::Job& job, kube::Json pod) {
-  if (!kube::member(pod, "metadata", "labels", job::kJobLabel).is_null()) return pod;
-  const std::string name = kube::text_at(pod, "metadata", "name");
+Json restore_job_label(const kube::Client& client, const job::Job& job, Json pod) {
+  if (!member(pod, "metadata", "labels", job::kJobLabel).is_null()) return pod;
+  const std::string name = text_at(pod, "metadata", "name");
   log_job(LogLevel::warning, job, "putting the job's label back on pod " + name);
   return client.patch(
       {kube::kPods, job.ns, name},
@@ -24,7 +24,7 @@ void recall_strays(const kube::Client& client, Caches& caches, const job::Job& j
   }
   for (int rank = 0; rank < set->nodes; ++rank) {
     if (present.contains(rank)) continue;
-    kube::Json pod = client.find({kube::kPods, job.ns, job::pod_name(job, set->number, rank)});
+    Json pod = client.find({kube::kPods, job.ns, job::pod_name(job, set->number, rank)});
     if (job::owner_key(pod) != key_of(job)) continue;
     caches.pods.record_write(restore_job_label(client, job, std::move(pod)));
   }

@@ -22,13 +22,13 @@ std::string Tokens::load_key() const {
   std::string fresh = random_name() + random_name() + random_name() + random_name();
   if (options_.lease_namespace.empty()) return fresh;
   const std::string name = options_.lease_name + "-key";
-  kube::Json secret = client_.find({kube::kSecrets, options_.lease_namespace, name});
+  Json secret = client_.find({kube::kSecrets, options_.lease_namespace, name});
   if (secret.is_null()) {
     secret = client_.create(
         {kube::kSecrets, options_.lease_namespace},
         {{"metadata", {{"name", name}}}, {"immutable", true}, {"stringData", {{"key", fresh}}}});
   }
-  std::string key = kube::decode_base64(kube::text_at(secret, "data", "key")).value_or("");
+  std::string key = kube::decode_base64(text_at(secret, "data", "key")).value_or("");
   if (key.size() < kKeyBytes) {
     throw Error(strformat("the Secret {}/{} needs a `key` of at least {} bytes",
                           options_.lease_namespace, name, kKeyBytes));

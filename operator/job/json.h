@@ -8,15 +8,10 @@
 #include <string_view>
 #include <vector>
 
-#include "kube/json.h"
+#include "base/json_path.h"
 
 /// Lenient readers, for which a value of the wrong type is an absent one, and a few writers.
 namespace rankwise::job {
-
-using kube::items_at;
-using kube::Json;
-using kube::member;
-using kube::text_at;
 
 using StringMap = std::map<std::string, std::string>;
 

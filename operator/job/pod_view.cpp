@@ -4,9 +4,9 @@
 #include <charconv>
 
 #include "base/strformat.h"
+#include "base/text.h"
 #include "job/names.h"
 #include "job/text.h"
-#include "protocol/text.h"
 #include "protocol/variables.h"
 
 namespace rankwise::job {
@@ -115,7 +115,7 @@ PodExit container_exit(const Json& terminated) {
                .reason = one_line(text_at(terminated, "reason")),
                .time = timestamp_of(member(terminated, "finishedAt")),
                .report = protocol::decode_report(message)};
-  if (!exit.report) exit.message = protocol::harmless_tail(message, kLogTailBytes);
+  if (!exit.report) exit.message = harmless_tail(message, kLogTailBytes);
   return exit;
 }
 

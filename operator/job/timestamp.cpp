@@ -1,18 +1,18 @@
 #include "job/timestamp.h"
 
 #include "base/strformat.h"
-#include "kube/timestamp.h"
+#include "base/timestamp.h"
 
 namespace rankwise::job {
 
 std::string format_timestamp(Timestamp time) {
-  const std::string text = kube::format_micro_time(time);
+  const std::string text = format_micro_time(time);
   return text.substr(0, text.find('.')) + "Z";
 }
 
 std::optional<Timestamp> timestamp_of(const Json& value) {
   if (!value.is_string()) return std::nullopt;
-  const std::optional<kube::WallTime> time = kube::parse_time(value.as<std::string>());
+  const std::optional<WallTime> time = parse_time(value.as<std::string>());
   return time ? std::optional(std::chrono::floor<std::chrono::seconds>(*time)) : std::nullopt;
 }
 

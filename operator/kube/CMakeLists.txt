@@ -11,7 +11,7 @@ find_package(yaml-cpp REQUIRED)
 function(rankwise_kube_library name)
   add_library(${name} STATIC ${ARGN})
   target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR}/operator)
-  target_link_libraries(${name} PUBLIC rankwise_protocol)
+  target_link_libraries(${name} PUBLIC rankwise_net)
 endfunction()
 
 # The tests hold both back ends to one suite. Any other build needs only the one that it selects.

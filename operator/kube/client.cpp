@@ -4,10 +4,10 @@
 #include <charconv>
 
 #include "base/strformat.h"
+#include "base/text.h"
 #include "kube/backoff.h"
 #include "kube/framing.h"
 #include "kube/session.h"
-#include "protocol/text.h"
 
 namespace rankwise::kube {
 namespace {
@@ -44,8 +44,7 @@ ApiError refusal_of(const ResponseHead& head, std::string_view body) {
   }
   std::string message = text_at(status, "message");
   if (message.empty()) {
-    message =
-        strformat("HTTP {} {}", head.status, protocol::harmless_tail(body.substr(0, 200), 200));
+    message = strformat("HTTP {} {}", head.status, harmless_tail(body.substr(0, 200), 200));
   }
   return {head.status, text_at(status, "reason"), message, retry_after(head.retry_after)};
 }

@@ -11,9 +11,9 @@
 #include "base/fd.h"
 #include "base/process.h"
 #include "base/strformat.h"
+#include "base/timestamp.h"
 #include "kube/files.h"
 #include "kube/json.h"
-#include "kube/timestamp.h"
 
 namespace rankwise::kube {
 namespace {

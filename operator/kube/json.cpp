@@ -103,11 +103,4 @@ bool is_json(std::string_view text) {
   }
 }
 
-const Json& member(const Json& object, std::string_view key) {
-  static const Json null;
-  if (!object.is_map()) return null;
-  const auto found = object.map().find(key);
-  return found == object.map().end() ? null : found->second;
-}
-
 }  // namespace rankwise::kube

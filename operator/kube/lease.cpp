@@ -7,8 +7,8 @@
 #include <thread>
 
 #include "base/log.h"
+#include "base/timestamp.h"
 #include "kube/backoff.h"
-#include "kube/timestamp.h"
 
 namespace rankwise::kube {
 namespace {

@@ -6,8 +6,8 @@
 #include <cctype>
 #include <cstdlib>
 
-#include "base/socket.h"
 #include "kube/files.h"
+#include "net/socket.h"
 
 namespace rankwise::kube {
 namespace {

@@ -1,11 +1,14 @@
-if(NOT RANKWISE_AGENT)
-  return()
-endif()
+rankwise_library(agent coordinator frameworks link node output process)
+file(GLOB top CONFIGURE_DEPENDS *.cpp)
+target_sources(rankwise_agent PRIVATE ${top})
+target_include_directories(rankwise_agent PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/runtime>)
+target_link_libraries(rankwise_agent PUBLIC rankwise_net rankwise_protocol)
 
-rankwise_sources(sources .)
-add_executable(rankwise ${sources})
-target_link_libraries(rankwise PRIVATE rankwise::runtime)
-# Static, so that it runs in any image. Sanitizers need the dynamic loader.
-if(NOT RANKWISE_SANITIZE)
-  target_link_options(rankwise PRIVATE -static)
-endif()
+# The preload interpreter's scripts travel inside the program, so an image needs nothing of ours.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS process/preload.py process/preload_checks.py)
+file(READ process/preload.py script)
+file(READ process/preload_checks.py checks)
+configure_file(process/preload_script.cpp.in preload_script.cpp @ONLY)
+target_sources(rankwise_agent PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/preload_script.cpp)
+
+add_subdirectory(cli)

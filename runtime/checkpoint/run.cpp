@@ -9,7 +9,7 @@
 #include "checkpoint/directory/volume.h"
 #include "checkpoint/format/tagged_json.h"
 #include "data/live_loaders.h"
-#include "protocol/heartbeat.h"
+#include "state/heartbeat.h"
 #include "state/losses.h"
 #include "state/queued_work.h"
 
@@ -135,13 +135,13 @@ void Run::finish_resume(Resumption& resumption) {
   is_resuming_ = false;
   starting_step_ = found.manifest.self.key.step;
   losses_at_parent_ = reported_losses().count;
-  protocol::send_heartbeat();
+  heartbeat::send_heartbeat();
 }
 
 Path Run::begin_save(std::int64_t step, bool pin, bool is_failing) {
   if (step < 0) throw ConfigError(strformat("a step must not be negative, got {}", step));
   flush();
-  protocol::send_saving(step);
+  heartbeat::send_saving(step);
   try {
     // Once all are here, none is still writing into a failed save that `prepare` will remove.
     together(Save::title(step) + " (start)", true, [&] {
@@ -209,7 +209,7 @@ void Run::fail_save(std::string_view error) {
   if (save_) save_->fail(error);
   save_.reset();
   // A rank that dies of the error is blamed for that, and not for a save that it did not finish.
-  protocol::send_saving(std::nullopt);
+  heartbeat::send_saving(std::nullopt);
 }
 
 void Run::flush() {

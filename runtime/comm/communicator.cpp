@@ -6,7 +6,7 @@
 #include "base/strformat.h"
 #include "comm/backend.h"
 #include "cuda/driver.h"
-#include "protocol/heartbeat.h"
+#include "state/heartbeat.h"
 #include "state/queued_work.h"
 
 namespace rankwise {
@@ -43,7 +43,7 @@ struct Communicator::Parts {
 
   [[noreturn]] void give_up(bool peer_failed) {
     failure = std::current_exception();
-    if (peer_failed) protocol::send_peer_failed();
+    if (peer_failed) heartbeat::send_peer_failed();
     // Closing the connections makes the other members fail now, instead of at their timeout.
     backend.reset();
     std::rethrow_exception(failure);

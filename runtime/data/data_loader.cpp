@@ -1,11 +1,11 @@
 #include "rankwise/data_loader.h"
 
-#include "base/child_role.h"
 #include "base/process.h"
-#include "data/feed.h"
 #include "data/limits.h"
-#include "data/pool.h"
-#include "data/worker.h"
+#include "data/workers/feed.h"
+#include "data/workers/pool.h"
+#include "data/workers/worker.h"
+#include "state/child_role.h"
 
 namespace rankwise {
 namespace {

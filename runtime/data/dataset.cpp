@@ -5,7 +5,7 @@
 
 #include "base/strformat.h"
 #include "data/describe.h"
-#include "data/mix.h"
+#include "data/order/mix.h"
 
 namespace rankwise {
 namespace {

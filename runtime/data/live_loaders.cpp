@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "data/cursor.h"
-#include "data/mix.h"
+#include "data/order/cursor.h"
+#include "data/order/mix.h"
 
 namespace rankwise::data {
 namespace {

@@ -1,6 +1,6 @@
 #include "state/config_bytes.h"
 
-#include "store/wire.h"
+#include "net/codec.h"
 
 namespace rankwise {
 namespace {
@@ -11,7 +11,7 @@ void check_depth(int depth) {
   if (depth > 64) throw ConfigError("a value for other ranks is nested more than 64 deep");
 }
 
-void write(store::Writer& writer, const Config& value, int depth) {
+void write(Writer& writer, const Config& value, int depth) {
   check_depth(depth);
   if (value.is_null()) {
     writer.number(Tag::null);
@@ -34,9 +34,9 @@ void write(store::Writer& writer, const Config& value, int depth) {
   }
 }
 
-Config read(store::Reader& reader, int depth);
+Config read(Reader& reader, int depth);
 
-Config::List read_list(store::Reader& reader, int depth) {
+Config::List read_list(Reader& reader, int depth) {
   Config::List list;
   for (auto left = reader.number<std::uint64_t>(); left > 0; --left) {
     list.push_back(read(reader, depth));
@@ -44,7 +44,7 @@ Config::List read_list(store::Reader& reader, int depth) {
   return list;
 }
 
-Config::Map read_map(store::Reader& reader, int depth) {
+Config::Map read_map(Reader& reader, int depth) {
   Config::Map map;
   for (auto left = reader.number<std::uint64_t>(); left > 0; --left) {
     const std::string_view key = reader.text();
@@ -53,7 +53,7 @@ Config::Map read_map(store::Reader& reader, int depth) {
   return map;
 }
 
-Config read(store::Reader& reader, int depth) {
+Config read(Reader& reader, int depth) {
   check_depth(depth);
   switch (reader.number<Tag>()) {
     case Tag::null: return {};
@@ -71,13 +71,13 @@ Config read(store::Reader& reader, int depth) {
 }  // namespace
 
 std::string to_bytes(const Config& value) {
-  store::Writer writer;
+  Writer writer;
   write(writer, value, 0);
   return writer.take();
 }
 
 Config config_from_bytes(std::string_view bytes) {
-  store::Reader reader(bytes);
+  Reader reader(bytes);
   return read(reader, 0);
 }
 

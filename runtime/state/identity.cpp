@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 
 #include "base/log.h"
-#include "base/socket.h"
+#include "net/socket.h"
 #include "protocol/variables.h"
 #include "state/slurm.h"
 #include "state/variables.h"

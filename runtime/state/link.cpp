@@ -1,7 +1,7 @@
 #include "state/link.h"
 
-#include "base/socket.h"
 #include "base/strformat.h"
+#include "net/socket.h"
 #include "rankwise/error.h"
 
 namespace rankwise {

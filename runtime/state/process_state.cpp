@@ -4,8 +4,8 @@
 #include <iostream>
 
 #include "base/strformat.h"
-#include "protocol/heartbeat.h"
 #include "state/core.h"
+#include "state/heartbeat.h"
 #include "state/losses.h"
 
 namespace rankwise {
@@ -65,7 +65,7 @@ void ProcessState::log(LogLevel level, std::string_view message, bool main_proce
 
 void ProcessState::report(std::int64_t step, std::optional<std::int64_t> total_steps,
                           const std::map<std::string, double>& metrics) const {
-  protocol::send_progress(step, total_steps, metrics);
+  heartbeat::send_progress(step, total_steps, metrics);
   note_losses(step, metrics);
 }
 

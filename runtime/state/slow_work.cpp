@@ -5,9 +5,9 @@
 #include <condition_variable>
 
 #include "base/log.h"
-#include "protocol/heartbeat.h"
-#include "protocol/text.h"
+#include "base/text.h"
 #include "state/core.h"
+#include "state/heartbeat.h"
 #include "state/stall_watch.h"
 #include "store/quiet_thread.h"
 
@@ -25,7 +25,7 @@ void beat(Link& link, std::optional<StallWatch> stall, const std::stop_token& st
   std::condition_variable_any stopped;
   while (!stopped.wait_for(lock, stop, kBeatInterval, [&] { return stop.stop_requested(); })) {
     if (stall && stall->is_stalled()) continue;
-    protocol::send_heartbeat();
+    heartbeat::send_heartbeat();
     try {
       link.say_working();
     } catch (const PeerError&) {
@@ -40,7 +40,7 @@ SlowWork::SlowWork(std::string call, Patience patience)
     : call_(std::move(call)), process_(::getpid()) {
   Core& core = Core::get();
   core.link.connect(core.timeout);
-  protocol::send_heartbeat();
+  heartbeat::send_heartbeat();
   std::optional<StallWatch> stall;
   if (patience == Patience::while_bytes_move) stall.emplace(call_);
   beat_ = store::start_quiet_thread(
@@ -65,7 +65,7 @@ void SlowWork::fail(std::string_view error) {
   stop_beating();
   Core& core = Core::get();
   try {
-    core.link.fail(core.call(call_, protocol::harmless_tail(error, kMaxErrorBytes)));
+    core.link.fail(core.call(call_, harmless_tail(error, kMaxErrorBytes)));
   } catch (const Error& untold) {
     log_debug("cannot tell the other ranks of an error: {}", untold.what());
   }

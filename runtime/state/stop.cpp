@@ -3,9 +3,9 @@
 #include <atomic>
 #include <csignal>
 
-#include "protocol/heartbeat.h"
 #include "rankwise/process_state.h"
 #include "state/core.h"
+#include "state/heartbeat.h"
 #include "state/shared_reads.h"
 
 namespace rankwise {
@@ -45,7 +45,7 @@ bool ProcessState::should_stop() const {
     const std::string picked =
         core.link.pick(core.call("should_stop", stop_requested ? "stop" : news));
     if (picked != "reads") {
-      if (!picked.empty()) protocol::send_stopping();
+      if (!picked.empty()) heartbeat::send_stopping();
       return !picked.empty();
     }
     compare_shared_reads();

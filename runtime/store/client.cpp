@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "protocol/heartbeat.h"
-#include "store/wire.h"
+#include "net/codec.h"
+#include "state/heartbeat.h"
 
 namespace rankwise::store {
 namespace {
@@ -17,7 +17,7 @@ constexpr auto kTimeToAnswer = 5s;
 /// Tells the agent that this rank is not the root cause.
 template <class Thrown = PeerError>
 [[noreturn]] void blame_peer(const std::string& message) {
-  protocol::send_peer_failed();
+  heartbeat::send_peer_failed();
   throw Thrown(message);
 }
 
@@ -118,7 +118,7 @@ std::string Client::await_answer(const RoundId& round, const Call& call) {
       const Reply reply = decode_reply(*message);
       if (reply.round != round) continue;  // for a call that was interrupted
       if (reply.status != Status::keep_waiting) return body_or_throw(reply);
-      protocol::send_heartbeat();
+      heartbeat::send_heartbeat();
       if (!gave_up) deadline = deadline_after(call.timeout);
     } else if (gave_up) {
       blame_peer<TimeoutError>(strformat("{} timed out: rank 0 does not answer", call.name));

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/channel.h"
+#include "net/channel.h"
 #include "store/endpoint.h"
 #include "store/handshake.h"
 #include "store/messages.h"

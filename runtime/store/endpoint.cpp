@@ -6,8 +6,8 @@
 #include <array>
 
 #include "base/errors.h"
-#include "base/socket.h"
 #include "base/strformat.h"
+#include "net/socket.h"
 
 namespace rankwise::store {
 

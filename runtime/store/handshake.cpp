@@ -2,7 +2,7 @@
 
 #include "base/secret.h"
 #include "base/strformat.h"
-#include "store/wire.h"
+#include "net/codec.h"
 
 namespace rankwise::store {
 namespace {

@@ -1,6 +1,6 @@
 #include "store/messages.h"
 
-#include "store/wire.h"
+#include "net/codec.h"
 
 namespace rankwise::store {
 namespace {

@@ -4,7 +4,7 @@
 #include <new>
 
 #include "base/strformat.h"
-#include "store/wire.h"
+#include "net/codec.h"
 
 namespace rankwise::store {
 namespace {

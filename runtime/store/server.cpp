@@ -10,7 +10,7 @@
 
 #include "base/errors.h"
 #include "base/log.h"
-#include "base/socket.h"
+#include "net/socket.h"
 #include "store/quiet_thread.h"
 
 namespace rankwise::store {

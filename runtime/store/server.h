@@ -9,7 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "base/channel.h"
+#include "net/channel.h"
 #include "store/endpoint.h"
 #include "store/handshake.h"
 #include "store/outbox.h"

@@ -23,9 +23,10 @@ def test_a_python_program_runs(tmp_path, program):
 @pytest.mark.parametrize("program", blocks("cpp", r"int main\("))
 def test_a_cpp_program_runs(tmp_path, program):
     (tmp_path / "example.cpp").write_text(program)
-    archives = ["comm/librankwise_comm.a", "librankwise_runtime.a", "librankwise_protocol.a"]
-    libraries = [*(BUILD / "runtime" / archive for archive in archives), "-lgloo", "-lz"]
-    compiler = ["c++", "-std=c++20", f"-I{REPO}/runtime/include"]
+    layers = ["comm", "runtime", "agent", "protocol", "net", "base"]
+    archives = [next(BUILD.rglob(f"librankwise_{layer}.a")) for layer in layers]
+    libraries = [*archives, "-lgloo", "-lz"]
+    compiler = ["c++", "-std=c++20", f"-I{REPO}/common/include", f"-I{REPO}/runtime/include"]
     assert_succeeds([*compiler, "example.cpp", *libraries, "-o", "example"], tmp_path)
     assert_succeeds(["./example"], tmp_path)
 

@@ -1,11 +1,11 @@
 #include <cstdint>
 #include <sstream>
 
-#include "launch/coordinator/coordinator.h"
+#include "agent/coordinator/coordinator.h"
 
 // One message a line, from each of two agents in turn, into a running coordinator.
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  using namespace rankwise::launcher;
+  using namespace rankwise::agent;
   Time now(std::chrono::hours(1));
   Coordinator coordinator({.nnodes = 2, .restart = {.limit = 2, .hang_timeout = Seconds(3)}}, now);
   for (const int node : {0, 1}) coordinator.join({node, 2, 2}, now);

@@ -26,7 +26,7 @@ class Canned final : public kube::Transport {
   bool answered_ = false;
 };
 
-void show(const kube::Json& object) {
+void show(const Json& object) {
   const cli::Snapshot now{object, job::parse_job(object), false, {cli::view_of_pod(object)}};
   cli::StatusView({}).draw(now, {}, {});
 }
@@ -49,8 +49,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     switch (answer.empty() ? ' ' : answer.front()) {
       case 'L': client.list({kube::kPods}, {}, show); break;
       case 'W':
-        client.watch({kube::kPods}, {},
-                     [](std::string_view, const kube::Json& object) { show(object); });
+        client.watch({kube::kPods}, {}, [](std::string_view, const Json& object) { show(object); });
         break;
       case 'T': read_log(client); break;
       default: show(client.get({kube::kPods}));

@@ -1,8 +1,8 @@
-#include "base/channel.h"
+#include "net/channel.h"
 
 #include <cstdint>
 
-#include "base/socket.h"
+#include "net/socket.h"
 #include "rankwise/config.h"
 
 // Framing, and the JSON inside each frame.

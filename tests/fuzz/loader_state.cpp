@@ -1,7 +1,7 @@
 #include <cstdlib>
 
-#include "data/cursor.h"
-#include "data/plan.h"
+#include "data/order/cursor.h"
+#include "data/order/plan.h"
 
 // A state that loads must be written back the same, and must lead only to samples that exist.
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* bytes, std::size_t size) {

@@ -14,7 +14,7 @@ using namespace rankwise;
 void use(const cli::Manifest& manifest) {
   const std::string written = kube::yaml::to_yaml(manifest.object);
   if (kube::yaml::read_documents(written, "written").size() != 1) std::abort();
-  const std::string kind = kube::text_at(manifest.object, "kind");
+  const std::string kind = text_at(manifest.object, "kind");
   if (kind == "PyTorchJob") cli::check_job(cli::draft_from_pytorch_job(manifest).finish());
   if (kind == "Job") cli::check_job(cli::draft_from_indexed_job(manifest).finish());
   const cli::Verdict verdict = cli::check_job(manifest);

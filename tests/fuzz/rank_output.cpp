@@ -1,12 +1,12 @@
 #include <cstdint>
 #include <cstdlib>
 
-#include "launch/node/transcript.h"
+#include "agent/output/transcript.h"
 #include "protocol/report_json.h"
 
 // What the agent reads into a rank's or a launcher's output.
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  using namespace rankwise::launcher;
+  using namespace rankwise::agent;
   const std::string_view text(reinterpret_cast<const char*>(data), size);
   Transcript transcript;
   for (std::size_t at = 0; at < size; at += 23) transcript.append(text.substr(at, 23), Time());

@@ -2,10 +2,10 @@
 #include <cstdint>
 #include <string_view>
 
+#include "net/codec.h"
 #include "state/config_bytes.h"
 #include "store/handshake.h"
 #include "store/rounds.h"
-#include "store/wire.h"
 
 namespace {
 

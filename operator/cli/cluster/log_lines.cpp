@@ -39,12 +39,12 @@ void warn_of_rotation(const PodView& pod) {
 kube::Query LogCursor::begin_request() {
   repeats_left_ = in_latest_second_;
   if (!earliest_) return {{"tailLines", tail_ < 0 ? "" : std::to_string(tail_)}};
-  return {{"sinceTime", kube::format_micro_time(latest_).substr(0, 19) + "Z"}};
+  return {{"sinceTime", format_micro_time(latest_).substr(0, 19) + "Z"}};
 }
 
 std::optional<LogLine> LogCursor::take(std::string_view raw) {
   const std::string_view stamp = raw.substr(0, std::min(raw.find(' '), kLongestTimestamp));
-  const auto time = kube::parse_time(std::string(stamp));
+  const auto time = parse_time(std::string(stamp));
   if (repeats_left_ > 0 && (!time || *time <= latest_)) {
     if (time >= earliest_) --repeats_left_;  // Earlier ones were left out by `tail`.
     return std::nullopt;
@@ -109,7 +109,7 @@ std::string LogFormat::format(const PodView& pod, const LogLine& line) const {
       rank ? screen_.paint(kRankColours.at(static_cast<unsigned>(*rank) % kRankColours.size()),
                            strformat("[rank {}]", *rank))
            : screen_.paint(Colour::dim, strformat("[node {}]", pod.node_rank));
-  if (options_.timestamps) label += " " + kube::format_micro_time(line.time);
+  if (options_.timestamps) label += " " + format_micro_time(line.time);
   std::vector<std::string> pieces = split(harmless(text), '\n');
   if (pieces.empty()) pieces.emplace_back();
   std::string lines;

@@ -5,15 +5,15 @@
 #include <string>
 #include <utility>
 
+#include "base/timestamp.h"
 #include "cli/cluster/connection.h"
 #include "cli/cluster/pod_view.h"
 #include "job/training_job.h"
-#include "kube/timestamp.h"
 
 namespace rankwise::cli {
 
 struct LogLine {
-  kube::WallTime time;
+  WallTime time;
   std::string text;
 };
 
@@ -34,8 +34,8 @@ class LogCursor {
   int tail_;
   bool has_begun_ = false;
   /// The earliest and the latest time seen. Lines of the two streams may be slightly out of order.
-  std::optional<kube::WallTime> earliest_;
-  kube::WallTime latest_;
+  std::optional<WallTime> earliest_;
+  WallTime latest_;
   /// The lines seen within the latest second, which is all that `sinceTime` can tell apart.
   std::size_t in_latest_second_ = 0;
   std::size_t repeats_left_ = 0;

@@ -73,7 +73,7 @@ void merge_by_time(
       queues[i].close();
     });
   }
-  std::map<std::pair<kube::WallTime, std::size_t>, LogLine> heads;
+  std::map<std::pair<WallTime, std::size_t>, LogLine> heads;
   const auto refill = [&](std::size_t i) {
     if (auto line = queues[i].pop()) heads.emplace(std::pair(line->time, i), *line);
   };

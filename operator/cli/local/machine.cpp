@@ -5,9 +5,9 @@
 #include <filesystem>
 #include <random>
 
-#include "base/socket.h"
 #include "base/strformat.h"
 #include "cli/terminal.h"
+#include "net/socket.h"
 
 namespace rankwise::cli {
 namespace {

@@ -11,7 +11,7 @@
 #include "base/environment.h"
 #include "base/strformat.h"
 #include "base/system.h"
-#include "protocol/text.h"
+#include "base/text.h"
 #include "protocol/variables.h"
 #include "state/core.h"
 
@@ -142,8 +142,8 @@ Succession judge(const Claim& claim, const Claimant& claimant) {
            strformat(
                "belongs to the TrainingJob {}. To hand it over for good, remove its "
                "folder _rankwise/owner",
-               protocol::harmless_tail(
-                   holder.job.empty() ? "with UID " + holder.job_key + "..." : holder.job, 320)));
+               harmless_tail(holder.job.empty() ? "with UID " + holder.job_key + "..." : holder.job,
+                             320)));
   }
   if (std::ranges::count(claim.retired_keys, claimant.job_key) > 0) {
     throw_replaced("their job was deleted and applied again");

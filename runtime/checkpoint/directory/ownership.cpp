@@ -5,9 +5,9 @@
 
 #include "base/log.h"
 #include "base/system.h"
+#include "base/text.h"
 #include "base/wait.h"
 #include "checkpoint/directory/catalog.h"
-#include "protocol/text.h"
 #include "store/quiet_thread.h"
 
 namespace rankwise::checkpoint {
@@ -27,7 +27,7 @@ std::string claim_file(std::int64_t run) { return strformat("{}/{}", kClaims, ru
 std::string beat_file(std::int64_t run) { return claim_file(run) + ".alive"; }
 
 std::string describe(const Claimant& holder) {
-  return strformat("process {} on {}", holder.process, protocol::harmless_tail(holder.host, 80));
+  return strformat("process {} on {}", holder.process, harmless_tail(holder.host, 80));
 }
 
 void write_beat(Storage& storage, std::int64_t run, std::string_view text) try {

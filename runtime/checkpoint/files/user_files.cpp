@@ -4,9 +4,9 @@
 
 #include "base/in_parallel.h"
 #include "base/strformat.h"
+#include "base/text.h"
 #include "checkpoint/format/checked_files.h"
 #include "checkpoint/format/tagged_json.h"
-#include "protocol/text.h"
 #include "storage/local.h"
 
 namespace rankwise::checkpoint {
@@ -54,8 +54,7 @@ void list_below(const Storage& local, const std::string& folder, Contents& conte
     const fs::file_status status = fs::symlink_status(path);
     const std::string target = fs::is_symlink(status) ? fs::read_symlink(path) : "";
     if (!is_utf8(name) || !is_utf8(target)) {
-      throw ConfigError(
-          strformat("cannot save {}: names must be UTF-8", protocol::harmless_tail(name, 200)));
+      throw ConfigError(strformat("cannot save {}: names must be UTF-8", harmless_tail(name, 200)));
     }
     if (fs::is_symlink(status)) {
       contents.links[name] = target;

@@ -4,8 +4,8 @@
 #include <condition_variable>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "checkpoint/directory/catalog.h"
-#include "protocol/text.h"
 #include "rankwise/process_state.h"
 #include "state/slow_work.h"
 
@@ -58,7 +58,7 @@ void ReceiptMeeting::wait_until(const std::function<bool()>& is_done) const {
   for (auto pause = 2ms; !is_done(); pause = std::min(2 * pause, 250ms)) {
     if (world_size_ > 1 &&
         std::ranges::count(storage_.list(storage::join(folder_, kResults)), kFailure) > 0) {
-      throw PeerError(protocol::harmless_tail(read(storage::join(kResults, kFailure)), 8192));
+      throw PeerError(harmless_tail(read(storage::join(kResults, kFailure)), 8192));
     }
     if (stopped.wait_for(lock, stop_, pause, [&] { return stop_.stop_requested(); })) {
       throw Error("it was given up before the write in the background was done");

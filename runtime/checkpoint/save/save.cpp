@@ -7,8 +7,8 @@
 #include "checkpoint/files/user_files.h"
 #include "checkpoint/state/replicas.h"
 #include "checkpoint/state/state_writer.h"
-#include "protocol/heartbeat.h"
 #include "rankwise/process_state.h"
+#include "state/heartbeat.h"
 #include "state/losses.h"
 #include "store/quiet_thread.h"
 
@@ -137,7 +137,7 @@ void Save::commit(Meeting& meeting) {
     return to_config(Found{folder, manifest_}).dump();
   };
   Found found = found_from(Config::parse(meeting.round("commit", seal, decide)));
-  protocol::send_saving(std::nullopt);
+  heartbeat::send_saving(std::nullopt);
   is_committed_ = true;
   promise_.set_value(std::move(found));
 }

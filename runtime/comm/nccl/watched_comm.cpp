@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "comm/nccl/library.h"
 #include "cuda/driver.h"
-#include "protocol/heartbeat.h"
+#include "state/heartbeat.h"
 
 namespace rankwise::comm {
 namespace {
@@ -111,10 +111,10 @@ bool WatchedComm::holds(const std::function<bool()>& step) {
   try {
     return step();
   } catch (const PeerError&) {
-    protocol::send_peer_failed();
+    heartbeat::send_peer_failed();
     failure_ = std::current_exception();
   } catch (const TimeoutError&) {
-    protocol::send_peer_failed();
+    heartbeat::send_peer_failed();
     failure_ = std::current_exception();
   } catch (...) {
     failure_ = std::current_exception();

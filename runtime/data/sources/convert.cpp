@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/vectorised.h"
+#include "data/vectorised.h"
 #include "rankwise/error.h"
 
 namespace rankwise::sources {

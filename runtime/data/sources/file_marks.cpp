@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "data/mix.h"
+#include "data/order/mix.h"
 
 namespace rankwise::sources {
 namespace {

@@ -11,7 +11,7 @@
 
 #include "base/fd.h"
 #include "base/strformat.h"
-#include "data/hash_bytes.h"
+#include "data/order/hash_bytes.h"
 #include "data/sources/file_marks.h"
 
 namespace rankwise::sources {

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "data/hash_bytes.h"
+#include "data/order/hash_bytes.h"
 #include "data/sources/formats.h"
 #include "data/sources/tar.h"
 

@@ -2,12 +2,12 @@
 #include <memory>
 #include <set>
 
-#include "data/handoff.h"
 #include "data/sources/concatenation.h"
 #include "data/sources/options.h"
 #include "data/sources/paths.h"
 #include "data/sources/token_file.h"
-#include "data/worker.h"
+#include "data/workers/handoff.h"
+#include "data/workers/worker.h"
 #include "rankwise/sources.h"
 
 namespace rankwise {

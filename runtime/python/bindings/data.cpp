@@ -8,9 +8,9 @@
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 
-#include "data/feed.h"
 #include "data/limits.h"
-#include "data/pool.h"
+#include "data/workers/feed.h"
+#include "data/workers/pool.h"
 #include "gil.h"
 
 namespace rankwise::python {

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "bindings.h"
-#include "data/producer.h"
+#include "data/workers/producer.h"
 
 namespace rankwise::python {
 

@@ -5,7 +5,7 @@
 #include <deque>
 
 #include "data/describe.h"
-#include "data/handoff.h"
+#include "data/workers/handoff.h"
 #include "data_seeding.h"
 #include "gil.h"
 #include "held_buffer.h"

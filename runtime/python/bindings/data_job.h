@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "bindings.h"
-#include "data/task.h"
+#include "data/workers/task.h"
 #include "rankwise/batch.h"
 
 namespace rankwise::python {

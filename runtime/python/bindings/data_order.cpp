@@ -4,9 +4,9 @@
 #include <nanobind/stl/vector.h>
 
 #include "data.h"
-#include "data/cursor.h"
 #include "data/limits.h"
-#include "data/plan.h"
+#include "data/order/cursor.h"
+#include "data/order/plan.h"
 
 namespace rankwise::python {
 namespace {

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "bindings.h"
-#include "data/sample_seeds.h"
-#include "data/twister.h"
+#include "data/order/sample_seeds.h"
+#include "data/order/twister.h"
 
 namespace rankwise::python {
 

@@ -2,11 +2,11 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include "base/child_role.h"
 #include "bindings.h"
 #include "gil.h"
-#include "launch/parallel/options.h"
-#include "launch/parallel/ranks.h"
+#include "parallel/options.h"
+#include "parallel/ranks.h"
+#include "state/child_role.h"
 
 namespace rankwise::python {
 namespace {

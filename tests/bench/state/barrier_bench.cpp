@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "base/environment.h"
-#include "base/socket.h"
+#include "net/socket.h"
 #include "store/client.h"
 #include "store/server.h"
 

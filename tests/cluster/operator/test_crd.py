@@ -43,7 +43,7 @@ def test_the_crd_can_be_applied_client_side(plane):
 
 
 def test_the_rules_give_the_verdicts_that_the_library_gives(rig):
-    for case in json.loads((REPO / "tests/unit/job/data/validation.json").read_text()):
+    for case in json.loads((REPO / "tests/unit/operator/job/data/validation.json").read_text()):
         job = manifest(case.get("name", "llama"), case.get("spec"), case.get("container"))
         message = refusal(rig.space, job)
         assert (message is not None) == ("field" in case), (case, message)

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+/// What agents tell the operator: live from the coordinator, and at the end in each pod's
+/// termination message.
+namespace rankwise::protocol {
+
+/// The first rank to fail in one attempt.
+struct Failure {
+  int attempt = 0;
+  /// Unknown when the command is itself a launcher and its ranks left no trace.
+  std::optional<int> rank;
+  int node_rank = 0;
+  /// One CamelCase word: Error, Signal, OOMKilled, Hang, EarlyExit or StartError.
+  std::string reason;
+  /// 128 plus the number for a signal.
+  int exit_code = 0;
+  std::string log_tail;
+  /// Seconds since 1970.
+  std::int64_t time = 0;
+
+  bool operator==(const Failure&) const = default;
+};
+
+struct Progress {
+  std::int64_t step = 0;
+  std::optional<std::int64_t> total_steps;
+  std::map<std::string, double> metrics;
+  std::optional<double> seconds_left;
+  std::optional<int> slowest_rank;
+  /// From 0 to 1.
+  std::optional<double> data_wait_share;
+
+  bool operator==(const Progress&) const = default;
+};
+
+enum class Outcome {
+  /// Not every agent has joined yet.
+  waiting,
+  running,
+  /// Every rank of the job exited 0 in an attempt that was not told to stop.
+  completed,
+  /// Final: the restarts ran out, or an exit code was fatal.
+  failed,
+  /// A failure was charged, and the next attempt needs a new set.
+  recreate,
+  /// An agent was signalled. Nothing was charged for it.
+  stopped,
+  /// An agent vanished or fell silent. Nothing was charged for it; the operator decides.
+  peer_lost,
+};
+
+struct Report {
+  Outcome outcome = Outcome::waiting;
+  /// The latest attempt that this agent knows of.
+  int attempt = 0;
+  /// Charged over the job's whole life, never more than the limit.
+  int restarts = 0;
+  /// The node that was signalled or lost first, or the first that has not joined.
+  std::optional<int> lost_node;
+  /// From failures to the first progress after them, in this set.
+  double seconds_lost = 0;
+  /// This set's last five, oldest first.
+  std::vector<Failure> failures;
+  std::optional<Progress> progress;
+  /// The step of a save that the stop did not leave time for.
+  std::optional<std::int64_t> save_cut_short;
+  /// With Outcome::running: a failure was charged, and the next attempt has not begun.
+  bool is_backing_off = false;
+  /// With Outcome::peer_lost: `lost_node` never reached the coordinator.
+  bool never_joined = false;
+  /// With Outcome::stopped: the end of what this node's ranks wrote.
+  std::string last_output;
+
+  bool operator==(const Report&) const = default;
+};
+
+/// A termination message holds 4 KiB, and a pod's containers share 12 KiB.
+inline constexpr std::size_t kTerminationMessageBytes = 4096;
+
+/// Versioned JSON of at most `max_bytes`. Log tails are shortened to fit, the oldest first. A long
+/// one begins with a brief copy, which survives if the kubelet cuts the rest.
+std::string encode_report(const Report& report, std::size_t max_bytes);
+
+/// Empty if `text` is not a report. Pods are not trusted: every string and list in the result is
+/// bounded, and its text is valid UTF-8 without control characters other than newline and tab.
+std::optional<Report> decode_report(std::string_view text);
+
+}  // namespace rankwise::protocol

@@ -1,0 +1,105 @@
+#include <cstdio>
+#include <filesystem>
+
+#include "agent/cli/commands.h"
+#include "agent/cli/flags.h"
+#include "agent/cli/machine.h"
+#include "agent/output/report_file.h"
+#include "agent/process/gpu_check.h"
+#include "base/strformat.h"
+#include "base/system.h"
+#include "protocol/agent_command.h"
+#include "protocol/variables.h"
+#include "rankwise/error.h"
+
+namespace rankwise::agent {
+namespace {
+
+using LaunchOptions;
+using Text = const std::string&;
+
+/// The counts alone always fit in this.
+constexpr int kMinReportBytes = 192;
+
+std::vector<Flag> agent_flags(LaunchOptions& options) {
+  std::vector<Flag> flags = recovery_flags(options);
+  flags.insert(
+      flags.end(),
+      {{"once-per-node", "", "", [&](Text, Text) { options.once_per_node = true; }},
+       {"recreate", "", "", [&](Text, Text) { options.restart.in_place = false; }},
+       {"restarts", "N", "",
+        [&](Text source, Text value) {
+          options.restart.already_charged = parse_count(source, value);
+        }},
+       {"report-file", "PATH", "", [&](Text, Text value) { options.report_file = value; }},
+       {"report-bytes", "N", "",
+        [&](Text source, Text value) {
+          options.report_bytes =
+              parse_integer(source, value, kMinReportBytes, protocol::kTerminationMessageBytes);
+        }},
+       {"mark-start", "", "",
+        [](Text, Text) { std::fprintf(stderr, "%s\n", protocol::kFirstLine); }},
+       {"all-started-file", "PATH", "",
+        [&](Text, Text value) { options.all_started_file = value; }},
+       {"master-ip-file", "PATH", "", [&](Text, Text value) { options.master_ip_file = value; }}});
+  return flags;
+}
+
+std::string pod_variable(const char* name) {
+  if (const auto value = get_variable(name)) return *value;
+  throw ConfigError(strformat("{} is not set; outside a TrainingJob, use `rankwise run`", name));
+}
+
+// The PET_ forms are not read: they are meant for a launcher under the agent.
+void read_pod_variables(LaunchOptions& options) {
+  const auto count = [](const char* name) { return parse_count(name, pod_variable(name)); };
+  read_launch_variables(options);
+  options.node_rank = count(protocol::kNodeRank);
+  options.nnodes = count(protocol::kNumNodes);
+  options.nproc_per_node = count(protocol::kProcessesPerNode);
+  options.master_addr = pod_variable(protocol::kMasterAddr);
+  options.master_port = count(protocol::kMasterPort);
+  options.set = get_variable(protocol::kSet).value_or("");
+}
+
+// Once ranks have run, the file holds counts that must not be lost.
+void report_start_error(const LaunchOptions& options, const std::string& message) {
+  if (protocol::decode_report(read_small_file(options.report_file))) return;
+  write_report_file(options,
+                    {.outcome = protocol::Outcome::failed,
+                     .attempt = options.first_attempt,
+                     .restarts = options.restart.already_charged,
+                     .failures = {start_error(options.first_attempt, options.node_rank, message)}});
+}
+
+}  // namespace
+
+int agent_command(std::span<char*> arguments) {
+  // A pod may wait long for its peers to be scheduled.
+  LaunchOptions options{.join_timeout = std::nullopt, .output = {.prefix = true}, .in_pod = true};
+  try {
+    options.command = with_python_for_script(parse_flags(agent_flags(options), arguments, ""));
+    read_pod_variables(options);
+    options.gpu_checker = python_program();
+    return launch(options).exit_code;
+  } catch (const GpuFault&) {
+    throw;  // Without a report, the operator charges it to this machine and tries a new set.
+  } catch (const Error& error) {
+    report_start_error(options, error.what());
+    throw;
+  }
+}
+
+int install_command(std::span<char*> arguments) {
+  namespace fs = std::filesystem;
+  if (arguments.size() != 2) throw ConfigError("usage: rankwise install DESTINATION");
+  const fs::path destination = arguments[1];
+  // An init container may run again while the first copy is being executed.
+  const fs::path partial = destination.string() + ".partial";
+  fs::copy_file("/proc/self/exe", partial, fs::copy_options::overwrite_existing);
+  fs::permissions(partial, static_cast<fs::perms>(0755));
+  fs::rename(partial, destination);
+  return 0;
+}
+
+}  // namespace rankwise::agent

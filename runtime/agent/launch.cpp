@@ -1,0 +1,195 @@
+#include "agent/launch.h"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+
+#include <csignal>
+
+#include "agent/link/server.h"
+#include "agent/node/agent.h"
+#include "agent/process/gpu_check.h"
+#include "agent/process/preload.h"
+#include "agent/process/process_tree.h"
+#include "agent/process/signals.h"
+#include "base/log.h"
+
+namespace rankwise::agent {
+namespace {
+
+constexpr int kTimedOutExitCode = 124;
+/// How long node 0 stays for the others to read their last message.
+constexpr Seconds kLinger{5};
+/// How long a launch that was told to stop waits for a reader of its output.
+constexpr Seconds kHurriedDrain{0.5};
+constexpr Seconds kLogReaderPatience{30};
+
+// Otherwise a socket of ours would become a rank's standard input or output.
+void open_closed_standard_streams() {
+  for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
+    if (::fcntl(fd, F_GETFD) < 0) ::open("/dev/null", O_RDWR);
+  }
+}
+
+// After the keeper has forked, so that ranks keep the limit that the user set.
+void raise_descriptor_limit() {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+Programs programs_of(const LaunchOptions& options) {
+  Programs programs{.file = options.program,
+                    .rank_command = options.command,
+                    .environment = node_environment(options, current_environment())};
+  if (options.preload.empty()) return programs;
+  const auto command = preload_command(options.command, options.preload);
+  if (options.once_per_node) {
+    log_warning("ranks start cold: preload cannot reach the ranks of another launcher");
+  } else if (!command) {
+    log_warning("ranks start cold: preload needs a command of the form `python SCRIPT`");
+  } else {
+    programs.preload_command = *command;
+  }
+  return programs;
+}
+
+std::unique_ptr<CoordinatorServer> serve_on_node_0(Reactor& reactor, Console& console,
+                                                   const LaunchOptions& options) {
+  if (options.node_rank != 0) return nullptr;
+  return std::make_unique<CoordinatorServer>(reactor, console, options);
+}
+
+/// The event loop of one node.
+class Launch {
+ public:
+  Launch(const LaunchOptions& options, Signals& signals, Keeper keeper, bool preloads)
+      : options_(options),
+        signals_(signals),
+        signal_watch_(reactor_, signals.fd(), [this] { read_signals(); }),
+        console_(reactor_),
+        spawner_(std::in_place, reactor_, console_, std::move(keeper)),
+        server_(serve_on_node_0(reactor_, console_, options)),
+        link_(reactor_, console_, options, server_ ? server_->connect_own_agent() : Fd()),
+        agent_(std::in_place, NodeServices{options, reactor_, console_, *spawner_}, link_),
+        timeout_at_(deadline_after(options.timeout.value_or(Seconds::max()))) {
+    if (preloads) spawner_->start_preloading();
+    if (options.parent_fd < 0) return;
+    parent_watch_.emplace(reactor_, options.parent_fd, [this] {
+      parent_watch_.reset();
+      stop(SIGTERM, Seconds(0));
+    });
+  }
+
+  LaunchResult run() {
+    try {
+      while (!agent_->result()) take_turn();
+    } catch (const KeeperLost& error) {
+      agent_->abandon(error.what());
+    }
+    LaunchResult result = *agent_->result();
+    if (timed_out_ && result.report.outcome == protocol::Outcome::stopped) {
+      result = {kTimedOutExitCode, true, timeout_message(), result.report};
+    }
+    agent_.reset();
+    spawner_.reset();
+    wind_down();
+    if (options_.in_pod) await_log_reader();
+    return result;
+  }
+
+ private:
+  void take_turn() {
+    const Time now = Clock::now();
+    if (now >= timeout_at_) {
+      timeout_at_ = kNoDeadline;
+      timed_out_ = !agent_->is_stopping();
+      console_.say(LogLevel::error, timeout_message());
+      stop(SIGTERM, options_.grace_period);
+    }
+    if (console_.reader_has_left() && !agent_->is_stopping()) stop(SIGTERM, options_.grace_period);
+    Deadline next = std::min({timeout_at_, spawner_->advance(now), agent_->advance(now)});
+    if (server_) next = std::min(next, server_->advance(now));
+    if (!agent_->result()) reactor_.wait(next);
+  }
+
+  void read_signals() {
+    while (const std::optional<int> signal = signals_.next()) {
+      if (*signal == SIGUSR1 || *signal == SIGUSR2) {
+        if (agent_) agent_->signal_ranks(*signal);
+      } else {
+        // A second Ctrl-C means now. A second SIGTERM does not: schedulers repeat theirs.
+        const bool is_impatient = *signal == SIGINT && std::exchange(was_interrupted_, true);
+        stop(*signal, is_impatient ? Seconds(0) : options_.grace_period);
+      }
+    }
+  }
+
+  void stop(int signal, Seconds grace_period) {
+    const Seconds patience = agent_ ? std::max(grace_period, kHurriedDrain) : kHurriedDrain;
+    exit_by_ = std::min(exit_by_, deadline_after(patience));
+    if (agent_) agent_->stop(signal, grace_period);
+  }
+
+  void wind_down() {
+    const Deadline linger_until = deadline_after(kLinger);
+    for (Time now = Clock::now(); now < exit_by_; now = Clock::now()) {
+      if (server_) server_->advance(now);
+      if (server_ && (now >= linger_until || !server_->has_remote_agents())) server_.reset();
+      if (console_.is_drained() && !server_) return;
+      reactor_.wait(server_ ? std::min(linger_until, exit_by_) : exit_by_);
+    }
+  }
+
+  // A busy container runtime gives up on what it has not read soon after PID 1 exits.
+  void await_log_reader() {
+    const Deadline deadline = deadline_after(kLogReaderPatience);
+    while (console_.has_unread_output() && Clock::now() < std::min(deadline, exit_by_)) {
+      reactor_.wait(deadline_after(Seconds(0.005)));
+    }
+  }
+
+  std::string timeout_message() const {
+    return strformat("the launch did not finish within {:g} s", options_.timeout->count());
+  }
+
+  const LaunchOptions& options_;
+  Signals& signals_;
+  Reactor reactor_;
+  Watch signal_watch_;
+  std::optional<Watch> parent_watch_;
+  Console console_;
+  std::optional<Spawner> spawner_;
+  std::unique_ptr<CoordinatorServer> server_;
+  CoordinatorLink link_;
+  std::optional<Agent> agent_;
+
+  Deadline timeout_at_;
+  Deadline exit_by_ = kNoDeadline;
+  bool timed_out_ = false;
+  bool was_interrupted_ = false;
+};
+
+}  // namespace
+
+LaunchResult launch(const LaunchOptions& options) {
+  check_options(options);
+  open_closed_standard_streams();
+  if (options.nnodes > 1 && options.token.empty()) {
+    log_warning(
+        "anyone who can reach port {} of node 0 and knows this command can take the place "
+        "of a node that has not joined yet; set RANKWISE_TOKEN",
+        agent_port_of(options));
+  }
+  if (!can_see_processes()) {
+    log_warning("/proc is missing, so processes that leave a rank's group will not be killed");
+  }
+  const Programs programs = programs_of(options);
+  Signals signals;
+  if (!options.gpu_checker.empty()) check_gpus(options.gpu_checker, programs.environment);
+  Keeper keeper = start_keeper(programs);
+  raise_descriptor_limit();
+  return Launch(options, signals, std::move(keeper), !programs.preload_command.empty()).run();
+}
+
+}  // namespace rankwise::agent

@@ -1,0 +1,159 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "agent/timing.h"
+#include "protocol/report.h"
+#include "rankwise/config.h"
+
+/// What agents and their coordinator say to each other. Everything about ranks names its attempt,
+/// so a late message never acts on a later one. Times travel as ages: no clocks need agree.
+namespace rankwise::agent {
+
+inline constexpr std::size_t kMaxMessageBytes = 8 << 20;
+
+/// Sent with the greeting.
+struct Join {
+  /// Unset: any that is free.
+  std::optional<int> node_rank;
+  int nnodes = 1;
+  int nproc_per_node = 1;
+  /// The address at which this agent reached the coordinator.
+  std::string master_ip;
+  std::string launch_name;
+};
+
+struct RankPulse {
+  int rank = 0;
+  std::optional<std::int64_t> step;
+  std::optional<double> data_wait_share;
+};
+
+/// The answer to a Ping.
+struct Pulse {
+  int attempt = 0;
+  /// When its last rank started: now, while they wait for the preload interpreter.
+  std::optional<Time> started;
+  std::optional<Time> first_beat, last_beat, first_output, last_output;
+  std::vector<RankPulse> ranks;
+  std::optional<protocol::Progress> progress;
+};
+
+/// The first rank to report speaks for the job, unless only a later one has metrics: with pipeline
+/// parallelism, only the last stage knows the loss.
+inline bool says_more(const protocol::Progress& later,
+                      const std::optional<protocol::Progress>& first) {
+  return !first || (first->metrics.empty() && !later.metrics.empty());
+}
+
+struct RankFailed {
+  int attempt = 0;
+  Time first_sign;
+  bool blames_peer = false;
+  /// It was killed from outside or crashed, which no peer's failure brings about.
+  bool is_conclusive = false;
+};
+
+enum class Fate { succeeded, failed, killed_by_agent };
+
+/// How one rank ended, with the evidence for or against its being the root cause.
+struct RankEnd {
+  Fate fate = Fate::killed_by_agent;
+  protocol::Failure failure;
+  /// Such as "exited with code 3".
+  std::string description;
+  /// Its traceback's start, or else its exit.
+  std::optional<Time> first_sign;
+  bool blames_peer = false;
+
+  // Gathered after a hang.
+  bool was_frozen = false;
+  bool was_in_collective = false;
+  /// Equal for ranks whose main threads stood at the same place.
+  std::optional<std::uint64_t> stack;
+  std::optional<std::int64_t> step;
+  std::optional<Time> last_progress;
+};
+
+/// This node's ranks and all their descendants are gone.
+struct Ended {
+  int attempt = 0;
+  std::vector<RankEnd> ranks;
+  /// One of them ended inside the save of this step.
+  std::optional<std::int64_t> saving_step;
+};
+
+struct Signalled {
+  int signal = 0;
+};
+
+using ToCoordinator = std::variant<Pulse, RankFailed, Ended, Signalled>;
+
+struct Refusal {
+  std::string reason;
+  /// The coordinator may be another job's, reached through a stale address.
+  bool wrong_token = false;
+};
+
+/// Every node has joined.
+struct Welcome {
+  int first_rank = 0;
+  int world_size = 1;
+  std::string launch_id;
+  std::string master_ip;
+  int node_rank = 0;
+  /// For the ranks' store, where the user has chosen none.
+  std::string token;
+  std::optional<int> store_port;
+};
+
+struct Ping {};
+
+struct Start {
+  int attempt = 0;
+};
+
+/// Kill the ranks and answer with Ended.
+struct Halt {
+  int attempt = 0;
+  /// Save their stacks first.
+  bool is_hang = false;
+  /// A rank that began to fail before this gets a moment to finish: it may be the root cause.
+  std::optional<Time> spare_before;
+};
+
+/// A failure was charged, and another attempt follows.
+struct Charged {
+  protocol::Report report;
+  std::string message;
+};
+
+/// Pass the signal to the ranks and answer with Ended.
+struct Stop {
+  int signal = 0;
+  int node_rank = 0;
+};
+
+struct Finish {
+  protocol::Report report;
+  std::string message;
+  int exit_code = 0;
+};
+
+using ToAgent = std::variant<Refusal, Welcome, Ping, Start, Halt, Charged, Stop, Finish>;
+
+std::string encode_join(const Join& join, const std::string& token);
+std::string encode(const ToCoordinator& message, Time now);
+std::string encode(const ToAgent& message, Time now);
+
+/// These throw ConfigError for anything malformed.
+Join decode_join(const Config& greeting);
+ToCoordinator decode_to_coordinator(std::string_view text, Time now);
+ToAgent decode_to_agent(std::string_view text, Time now);
+
+}  // namespace rankwise::agent

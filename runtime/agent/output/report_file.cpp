@@ -1,0 +1,33 @@
+#include "agent/output/report_file.h"
+
+#include <fcntl.h>
+
+#include <ctime>
+
+#include "base/descriptors.h"
+#include "base/errors.h"
+
+namespace rankwise::agent {
+
+std::optional<std::string> write_report_file(const LaunchOptions& options,
+                                             const protocol::Report& report) {
+  const std::string& path = options.report_file;
+  if (path.empty()) return std::nullopt;
+  const std::string text = protocol::encode_report(report, options.report_bytes);
+  // The kubelet mounts the file itself, so it cannot be replaced by a rename.
+  const Fd file(::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644));
+  if (file && write_all(file.get(), text)) return std::nullopt;
+  const int error = errno;
+  return SystemError("cannot write the report to " + path, error).what();
+}
+
+protocol::Failure start_error(int attempt, int node_rank, const std::string& message) {
+  return {.attempt = attempt,
+          .node_rank = node_rank,
+          .reason = "StartError",
+          .exit_code = 1,
+          .log_tail = message,
+          .time = std::time(nullptr)};
+}
+
+}  // namespace rankwise::agent

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "agent/launch.h"
+
+namespace rankwise::agent {
+
+/// Replaces the pod's termination message, if there is one. Returns what went wrong.
+std::optional<std::string> write_report_file(const LaunchOptions& options,
+                                             const protocol::Report& report);
+
+/// A failure of the agent itself, which no restart would mend.
+protocol::Failure start_error(int attempt, int node_rank, const std::string& message);
+
+}  // namespace rankwise::agent

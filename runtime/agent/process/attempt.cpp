@@ -1,0 +1,188 @@
+#include "agent/process/attempt.h"
+
+#include <algorithm>
+#include <csignal>
+
+#include "agent/process/signalling.h"
+#include "net/socket.h"
+#include "protocol/heartbeat_page.h"
+
+namespace rankwise::agent {
+namespace {
+
+/// How long a rank that was already failing may take to give its exit code.
+constexpr Seconds kSparedFor{3};
+constexpr Seconds kPollInterval{0.02};
+constexpr Seconds kTimeToTidy{2};
+constexpr Seconds kStuckAfter{120};
+
+int choose_master_port(const LaunchOptions& options) {
+  // A new one each time: the last may have been given to someone else meanwhile.
+  if (!options.master_port && options.nnodes == 1) return bound_port(listen_tcp(0));
+  return master_port_of(options);
+}
+
+// An agent above this one, in a pod whose command is a launcher, wants the heartbeats too.
+std::string with_outer_sockets(const std::string& own) {
+  const std::string outer = get_variable(protocol::kAgentSocketsVariable).value_or("");
+  return outer.empty() ? own : own + "," + outer;
+}
+
+}  // namespace
+
+Attempt::Attempt(const NodeServices& services, const Welcome& welcome, int number)
+    : services_(services),
+      number_(number),
+      heartbeats_(services.reactor, services.options.nproc_per_node) {
+  const LaunchOptions& options = services.options;
+  const AttemptIdentity identity{welcome, number, choose_master_port(options),
+                                 with_outer_sockets(heartbeats_.socket_name())};
+  const int commands = options.once_per_node ? 1 : options.nproc_per_node;
+  for (int local_rank = 0; local_rank < commands; ++local_rank) {
+    ranks_.emplace_back(services_, identity, local_rank);
+  }
+}
+
+void Attempt::signal(int signal) {
+  for (Rank& rank : ranks_) rank.signal(signal);
+}
+
+void Attempt::stop(int signal) {
+  is_stopping_ = true;
+  services_.spawner.cancel_waiting();
+  this->signal(signal);
+}
+
+void Attempt::halt(const Halt& halt, Time now) {
+  if (killing_since_) return;
+  if (halt.is_hang) {
+    services_.console.say(LogLevel::warning, "the job has stopped making progress");
+    inquiry_.emplace(services_.console, ranks_);
+    for (Rank& rank : ranks_) rank.doom();
+  } else if (halt.spare_before) {
+    spare_before_ = halt.spare_before;
+    spare_until_ = after(now, kSparedFor);
+  } else {
+    kill();
+  }
+}
+
+void Attempt::kill() {
+  if (killing_since_) return;
+  next_sweep_ = *(killing_since_ = Clock::now());
+  for (Rank& rank : ranks_) rank.doom();
+  services_.spawner.cancel_waiting();
+  signal(SIGKILL);
+}
+
+Deadline Attempt::advance(Time now) {
+  Deadline next = kNoDeadline;
+  for (Rank& rank : ranks_) next = std::min(next, rank.advance(now));
+  if (killing_since_) return std::min(next, sweep(now));
+  if (inquiry_) {
+    if (const std::optional<Deadline> again = inquiry_->advance(now)) return std::min(next, *again);
+  } else if (spare_before_) {
+    if (spare_the_failing(now)) return std::min(next, after(now, kPollInterval));
+  } else if (!std::ranges::all_of(ranks_, &Rank::has_exited)) {
+    return next;
+  } else if (is_stopping_ && !std::ranges::all_of(ranks_, &Rank::group_is_gone)) {
+    // A shell dies of SIGTERM at once, while the script under it is saving.
+    return std::min(next, after(now, kPollInterval));
+  }
+  kill();
+  return sweep(Clock::now());
+}
+
+bool Attempt::spare_the_failing(Time now) {
+  const std::map<int, Heartbeat> heartbeats = heartbeats_.read();
+  bool any_is_spared = false;
+  for (Rank& rank : ranks_) {
+    if (rank.was_failing_before(*spare_before_, heartbeats)) {
+      any_is_spared = true;
+    } else {
+      rank.doom();
+      rank.signal(SIGKILL);
+    }
+  }
+  return any_is_spared && now < spare_until_;
+}
+
+Deadline Attempt::sweep(Time now) {
+  const bool ranks_are_gone = std::ranges::all_of(ranks_, &Rank::has_exited);
+  // The last rank's exit is worth a look at once.
+  const bool is_news = ranks_are_gone && !std::exchange(ranks_were_gone_, true);
+  if (now < next_sweep_ && !is_news) return next_sweep_;
+  std::vector<pid_t> left = services_.spawner.rank_processes();
+  // A process can slip past one walk of the tree, by changing parent during it.
+  if (left.empty()) left = services_.spawner.rank_processes();
+  const Seconds elapsed = now - *killing_since_;
+  for (const pid_t pid : left) {
+    if (elapsed >= kTimeToTidy || !tidies_up(pid)) ::kill(pid, SIGKILL);
+  }
+  is_over_ = ranks_are_gone && left.empty();
+  return next_sweep_ = after(now, std::clamp(elapsed / 10, Seconds(0.002), Seconds(0.2)));
+}
+
+std::vector<RankFailed> Attempt::take_failures() {
+  std::vector<RankFailed> failures;
+  for (Rank& rank : ranks_) {
+    if (!rank.has_exited() || !accounted_for_.insert(&rank).second) continue;
+    if (is_stopping_ || inquiry_ || !rank.has_failed()) continue;
+    const RankEnd end = rank.describe_end(heartbeats_.read());
+    failures.push_back({number_, *end.first_sign, end.blames_peer, rank.failed_conclusively()});
+  }
+  return failures;
+}
+
+bool Attempt::is_stuck(Time now) const {
+  return killing_since_ && now - *killing_since_ > kStuckAfter;
+}
+
+bool Attempt::a_rank_left_on_a_stop() {
+  if (killing_since_ || std::ranges::none_of(ranks_, &Rank::has_exited)) return false;
+  return std::ranges::any_of(heartbeats_.read(),
+                             [](const auto& entry) { return entry.second.has_stopped; });
+}
+
+std::string Attempt::last_output() {
+  const auto wrote_at = [](Rank& rank) { return rank.output().transcript().last_output(); };
+  return std::ranges::max_element(ranks_, {}, wrote_at)->log_tail();
+}
+
+std::optional<std::int64_t> Attempt::saving_step() {
+  for (const auto& [rank, heartbeat] : heartbeats_.read()) {
+    if (heartbeat.saving_step) return heartbeat.saving_step;
+  }
+  return std::nullopt;
+}
+
+Pulse Attempt::pulse() {
+  Pulse pulse{.attempt = number_};
+  for (Rank& rank : ranks_) {
+    keep_latest(pulse.started, rank.started_at().value_or(Clock::now()));
+    keep_earliest(pulse.first_output, rank.output().transcript().first_output());
+    keep_latest(pulse.last_output, rank.output().transcript().last_output());
+  }
+  for (const auto& [rank, heartbeat] : heartbeats_.read()) {
+    keep_earliest(pulse.first_beat, heartbeat.first_beat);
+    keep_latest(pulse.last_beat, heartbeat.last_beat);
+    pulse.ranks.push_back({.rank = rank, .data_wait_share = heartbeat.data_wait_share});
+    if (!heartbeat.progress) continue;
+    pulse.ranks.back().step = heartbeat.progress->step;
+    if (says_more(*heartbeat.progress, pulse.progress)) pulse.progress = heartbeat.progress;
+  }
+  return pulse;
+}
+
+Ended Attempt::ended() {
+  const std::map<int, Heartbeat> heartbeats = heartbeats_.read();
+  Ended ended{.attempt = number_, .saving_step = saving_step()};
+  if (inquiry_) ended.ranks = inquiry_->findings(heartbeats);
+  for (Rank& rank : ranks_) {
+    rank.output().drain();
+    if (!inquiry_ || !inquiry_->covers(rank)) ended.ranks.push_back(rank.describe_end(heartbeats));
+  }
+  return ended;
+}
+
+}  // namespace rankwise::agent

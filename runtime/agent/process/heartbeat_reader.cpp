@@ -1,0 +1,124 @@
+#include "agent/process/heartbeat_reader.h"
+
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "agent/launch.h"
+#include "agent/process/process_tree.h"
+#include "base/system.h"
+#include "net/descriptor_passing.h"
+#include "net/socket.h"
+
+namespace rankwise::agent {
+namespace {
+
+using Page = protocol::HeartbeatPage;
+
+std::optional<Time> time_of(std::int64_t nanoseconds) {
+  if (nanoseconds < 0) return std::nullopt;
+  return Time(std::chrono::nanoseconds(nanoseconds));
+}
+
+protocol::Progress progress_of(const Page& page) {
+  protocol::Progress progress{.step = page.step};
+  if (page.total_steps >= 0) progress.total_steps = page.total_steps;
+  for (std::size_t i = 0; i < std::min(page.metric_count, page.metrics.size()); ++i) {
+    const auto& [name, value] = page.metrics.at(i);
+    progress.metrics[std::string(name.data(), ::strnlen(name.data(), name.size()))] = value;
+  }
+  return progress;
+}
+
+Heartbeat heartbeat_of(const Page& page) {
+  Heartbeat heartbeat{.first_beat = time_of(page.first_beat_at),
+                      .last_beat = time_of(page.last_beat_at),
+                      .blames_peer = page.peer_failed_at > page.last_beat_at};
+  heartbeat.has_stopped = page.stopped_at >= 0;
+  if (page.step >= 0) heartbeat.progress = progress_of(page);
+  if (page.saving_step >= 0) heartbeat.saving_step = page.saving_step;
+  if (page.waited_for_data >= 0 && page.last_beat_at > page.first_beat_at) {
+    heartbeat.data_wait_share = static_cast<double>(page.waited_for_data) /
+                                static_cast<double>(page.last_beat_at - page.first_beat_at);
+  }
+  return heartbeat;
+}
+
+// An entry point may have changed user on its way to the script.
+bool is_ours(const Fd& connection) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  if (::getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return false;
+  return peer.uid == ::geteuid() || std::ranges::count(descendants_of(::getpid()), peer.pid) > 0;
+}
+
+}  // namespace
+
+HeartbeatReader::HeartbeatReader(Reactor& reactor, int local_ranks)
+    : max_sources_(2 * local_ranks + 64),
+      name_("rankwise-agent-" + random_name()),
+      listener_(listen_local(name_)),
+      watch_(reactor, listener_.get(), [this] { collect_pages(); }) {}
+
+std::map<int, Heartbeat> HeartbeatReader::read() {
+  collect_pages();
+  std::map<int, Heartbeat> by_rank;
+  for (Source& source : sources_) {
+    source.refresh();
+    if (source.page.rank < 0 || source.page.rank >= kMaxRanks) continue;
+    // A rank's command may run several programs, or fork. The latest to speak counts.
+    const Heartbeat heartbeat = heartbeat_of(source.page);
+    Heartbeat& kept = by_rank.try_emplace(static_cast<int>(source.page.rank)).first->second;
+    const bool blames_peer = kept.blames_peer || heartbeat.blames_peer;
+    if (heartbeat.last_beat >= kept.last_beat) kept = heartbeat;
+    kept.blames_peer = blames_peer;
+  }
+  return by_rank;
+}
+
+void HeartbeatReader::collect_pages() {
+  for (std::size_t i = 0; i < max_sources_; ++i) {
+    Fd connection = accept_connection(listener_);
+    if (!connection) break;
+    if (is_ours(connection)) connections_.push_back(std::move(connection));
+  }
+  for (Fd& connection : std::exchange(connections_, {})) {
+    std::optional<Parcel> parcel = receive_parcel(connection, 1);
+    if (!parcel) connections_.push_back(std::move(connection));
+    if (parcel && !parcel->descriptors.empty()) add_source(std::move(parcel->descriptors.front()));
+  }
+  while (connections_.size() > max_sources_) connections_.pop_front();
+}
+
+void HeartbeatReader::add_source(Fd memory) {
+  if (sources_.size() == max_sources_) {
+    for (Source& source : sources_) source.refresh();
+    sources_.erase(std::ranges::min_element(
+        sources_, {}, [](const Source& source) { return source.page.last_beat_at; }));
+  }
+  sources_.push_back({std::move(memory)});
+}
+
+// Read rather than mapped, so that a rank that truncates its page cannot crash the agent.
+void HeartbeatReader::Source::refresh() {
+  constexpr int kTries = 20;
+  for (int i = 0; i < kTries; ++i) {
+    Page before, copy, afterwards;
+    for (Page* into : {&before, &copy, &afterwards}) {
+      if (::pread(memory.get(), into, sizeof(Page), 0) <= 0) return;
+    }
+    if (copy.version != Page::kVersion) return;
+    if (before.sequence % 2 == 0 && before.sequence == afterwards.sequence) {
+      page = copy;
+      return;
+    }
+    // Single fields are whole, and a rank too busy to be caught at rest is not hung.
+    page.rank = copy.rank;
+    page.first_beat_at = copy.first_beat_at;
+    page.last_beat_at = copy.last_beat_at;
+    page.step = copy.step;
+  }
+}
+
+}  // namespace rankwise::agent

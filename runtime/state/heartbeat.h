@@ -1,0 +1,32 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+
+/// What a rank tells its agent. These are thread-safe, never block, cost little enough to call for
+/// every batch, and do nothing without an agent.
+namespace rankwise::heartbeat {
+
+/// `ProcessState::report`. Throws ConfigError for metrics past the limits, with an agent or not.
+void send_progress(std::int64_t step, std::optional<std::int64_t> total_steps,
+                   const std::map<std::string, double>& metrics);
+
+/// A loader delivered a batch after the consumer had waited this long.
+void send_batch_delivered(std::chrono::nanoseconds waited);
+
+/// This rank is alive and doing something slow on purpose, such as saving a checkpoint.
+void send_heartbeat();
+
+/// This rank has begun to save a step; or, with none, that save is over.
+void send_saving(std::optional<std::int64_t> step);
+
+/// A rank was signalled and this one is giving up its work, so its exit code is no sign of success.
+void send_stopping();
+
+/// This rank is about to fail only because another did, so it is not the root cause.
+void send_peer_failed();
+
+}  // namespace rankwise::heartbeat

@@ -1,2 +1,0 @@
-rankwise_sources(sources .)
-rankwise_test(agent_test SOURCES ${sources} LIBRARIES rankwise::runtime)

@@ -1,2 +1,0 @@
-rankwise_sources(sources .)
-rankwise_test(base_test SOURCES ${sources})

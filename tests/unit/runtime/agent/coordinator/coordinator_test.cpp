@@ -1,0 +1,354 @@
+#include "agent/coordinator/coordinator.h"
+
+#include <gmock/gmock.h>
+
+#include <csignal>
+#include <deque>
+#include <random>
+
+#include "agent/coordinator/root_cause.h"
+
+namespace rankwise::agent {
+namespace {
+
+using protocol::Outcome;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+Time at(double seconds) { return after(Time(), Seconds(seconds)); }
+
+RankEnd succeeded(int rank) { return {.fate = Fate::succeeded, .failure = {.rank = rank}}; }
+
+RankEnd killed(int rank) { return {.failure = {.rank = rank, .exit_code = 137}}; }
+
+RankEnd failed(int rank, double first_sign = 0, bool blames_peer = false) {
+  return {.fate = Fate::failed,
+          .failure = {.rank = rank, .reason = "Error", .exit_code = 3},
+          .first_sign = at(first_sign),
+          .blames_peer = blames_peer};
+}
+
+/// Two nodes of one rank each, in virtual time.
+class TwoNodes {
+ public:
+  explicit TwoNodes(const RestartPolicy& restart = {.limit = 3})
+      : coordinator({.nnodes = 2, .restart = restart}, at(0)) {
+    for (const int node : {0, 1}) coordinator.join({node, 2, 1}, at(0));
+  }
+
+  void send(int node, ToCoordinator message) {
+    coordinator.receive(node, std::move(message), at(now));
+  }
+
+  /// Each node answers every ping with what `pulse` gives, if it gives anything.
+  void pass(double seconds, const std::function<std::optional<Pulse>(int)>& pulse = {}) {
+    for (const double end = now + seconds; now < end;) {
+      coordinator.advance(at(now += 0.25));
+      for (const int node : {0, 1}) {
+        if (auto answer = pulse ? pulse(node) : Pulse{.attempt = attempt()}) send(node, *answer);
+      }
+    }
+  }
+
+  void fail_rank_1() {
+    const int failing = attempt();
+    send(1, RankFailed{failing, at(now)});
+    send(1, Ended{failing, {failed(1, now)}});
+    send(0, Ended{failing, {killed(0)}});
+  }
+
+  template <class Message>
+  std::vector<Message> sent() {
+    for (Outgoing& outgoing : coordinator.take_outgoing()) log_.push_back(outgoing.message);
+    std::vector<Message> found;
+    for (const ToAgent& message : log_) {
+      if (const auto* held = std::get_if<Message>(&message)) found.push_back(*held);
+    }
+    return found;
+  }
+
+  protocol::Report report() const { return coordinator.report(); }
+  int attempt() const { return report().attempt; }
+
+  Coordinator coordinator;
+  double now = 0;
+
+ private:
+  std::vector<ToAgent> log_;
+};
+
+TEST(Coordinator, WaitsForALateNodeAndFreesThePlaceOfOneThatLeft) {
+  Coordinator coordinator({.nnodes = 3}, at(0));
+  EXPECT_FALSE(coordinator.join({0, 3, 2}, at(0)));
+  EXPECT_FALSE(coordinator.join({1, 3, 1}, at(0)));
+  EXPECT_THAT(*coordinator.join({1, 3, 1}, at(0)), HasSubstr("node rank 1 is taken"));
+  EXPECT_THAT(*coordinator.join({3, 3, 1}, at(0)), HasSubstr("out of range"));
+  coordinator.lose(1, "left", at(1));
+  coordinator.advance(at(3600));
+  EXPECT_EQ(coordinator.report().outcome, Outcome::waiting);
+  coordinator.join({1, 3, 4}, at(3600));
+  coordinator.join({2, 3, 1, "10.0.0.1"}, at(3600));
+  std::vector<int> first_ranks;
+  for (const auto& [node, message] : coordinator.take_outgoing()) {
+    const auto* welcome = std::get_if<Welcome>(&message);
+    if (welcome == nullptr) continue;
+    first_ranks.push_back(welcome->first_rank);
+    EXPECT_EQ(welcome->world_size, 7);
+    EXPECT_EQ(welcome->master_ip, node == 1 ? "" : "10.0.0.1");
+  }
+  EXPECT_THAT(first_ranks, ElementsAre(0, 2, 6));
+  EXPECT_EQ(coordinator.report(), (protocol::Report{.outcome = Outcome::running}));
+}
+
+TEST(Coordinator, ChargesOnlyWhenEveryAgentHasAnswered) {
+  TwoNodes job;
+  job.send(1, RankFailed{0, at(0)});
+  job.send(1, Ended{0, {failed(1)}});
+  job.pass(10);
+  EXPECT_EQ(job.sent<Halt>().size(), 1);
+  EXPECT_EQ(job.report().restarts, 0);
+  job.send(0, Ended{0, {killed(0)}});
+  EXPECT_EQ(job.report().restarts, 1);
+  EXPECT_EQ(job.attempt(), 1);
+}
+
+TEST(Coordinator, ChargesNothingIfAnAgentIsLostOrSignalledMeanwhile) {
+  for (const Outcome outcome : {Outcome::peer_lost, Outcome::stopped}) {
+    TwoNodes job;
+    job.send(0, RankFailed{0, at(0)});
+    job.send(0, Ended{0, {failed(0)}});
+    if (outcome == Outcome::stopped) job.send(1, Signalled{SIGTERM});
+    job.coordinator.lose(1, "vanished", at(0));
+    EXPECT_EQ(job.report(), (protocol::Report{.outcome = outcome, .lost_node = 1}));
+  }
+}
+
+TEST(Coordinator, BacksOffOnlyWhileFailuresComeQuickly) {
+  TwoNodes job({.limit = 10});
+  std::vector<double> delays;
+  for (const double runs_for : {0, 0, 0, 0, 60, 0}) {
+    job.pass(runs_for);
+    const auto [failing, failed_at] = std::pair(job.attempt(), job.now);
+    job.fail_rank_1();
+    while (job.attempt() == failing) job.pass(0.25);
+    delays.push_back(job.now - failed_at);
+  }
+  EXPECT_THAT(delays, ElementsAre(0, 0.5, 1, 2, 0, 0.5));
+  EXPECT_EQ(job.report().failures.size(), 5);
+  EXPECT_EQ(job.report().failures.front().attempt, 1);
+}
+
+TEST(Coordinator, RestartsAtOnceAnAttemptThatGotFurtherThanTheLast) {
+  TwoNodes job({.limit = 10});
+  for (const std::int64_t step : {10, 20, 30, 30}) {
+    job.send(0, Pulse{.attempt = job.attempt(), .progress = protocol::Progress{.step = step}});
+    job.fail_rank_1();
+  }
+  EXPECT_EQ(job.report().restarts, 4);
+  EXPECT_EQ(job.attempt(), 3);
+}
+
+TEST(Coordinator, IgnoresWhatAnEarlierAttemptSays) {
+  TwoNodes job;
+  job.fail_rank_1();
+  job.send(0, RankFailed{0, at(0)});
+  for (const int node : {0, 1}) job.send(node, Ended{0, {succeeded(node)}});
+  EXPECT_EQ(job.sent<Halt>().size(), 1);
+  EXPECT_EQ(job.report().outcome, Outcome::running);
+}
+
+TEST(Coordinator, WaitsAMomentForTheRankThatOthersBlame) {
+  TwoNodes job;
+  job.send(0, RankFailed{.attempt = 0, .first_sign = at(0), .blames_peer = true});
+  job.pass(4);
+  EXPECT_TRUE(job.sent<Halt>().empty());
+  job.pass(2);
+  EXPECT_EQ(job.sent<Halt>().size(), 1);
+}
+
+TEST(Coordinator, TakesASilentAgentForLostAndNotForAHang) {
+  TwoNodes job({.limit = 3, .hang_timeout = Seconds(5)});
+  job.pass(22, [](int node) { return node == 0 ? std::optional(Pulse{}) : std::nullopt; });
+  EXPECT_TRUE(job.sent<Halt>().empty());
+  EXPECT_EQ(job.report(), (protocol::Report{.outcome = Outcome::peer_lost, .lost_node = 1}));
+}
+
+TEST(Coordinator, FindsAHangOnceNoRankMakesProgress) {
+  TwoNodes job({.limit = 3, .hang_timeout = Seconds(5)});
+  job.pass(10, [&](int) { return Pulse{.started = at(job.now)}; });
+  job.pass(10, [&](int node) {
+    return Pulse{.last_beat = at(10), .last_output = at(node == 1 ? job.now : 0)};
+  });
+  const auto noisy = [&](int) {
+    return Pulse{.first_beat = at(20), .last_beat = at(20), .last_output = at(job.now)};
+  };
+  job.pass(4.75, noisy);
+  EXPECT_TRUE(job.sent<Halt>().empty());
+  job.pass(2, noisy);
+  EXPECT_TRUE(job.sent<Halt>().at(0).is_hang);
+}
+
+TEST(Coordinator, EstimatesProgressAndTimeLost) {
+  TwoNodes job;
+  job.pass(10);
+  job.fail_rank_1();
+  job.pass(2);
+  job.pass(10, [&](int node) {
+    const auto step = static_cast<std::int64_t>(job.now * 4);
+    protocol::Progress progress{.step = step, .total_steps = 1000};
+    if (node == 1) progress.metrics["loss"] = 0.5;
+    return Pulse{.attempt = 1,
+                 .first_beat = at(12),
+                 .last_beat = at(job.now),
+                 .ranks = {{node, step, node == 0 ? 0.5 : 0.0}},
+                 .progress = progress};
+  });
+  EXPECT_EQ(job.report().progress, (protocol::Progress{.step = 87,
+                                                       .total_steps = 1000,
+                                                       .metrics = {{"loss", 0.5}},
+                                                       .seconds_left = 913 / 4.0,
+                                                       .slowest_rank = 0,
+                                                       .data_wait_share = 0.25}));
+  EXPECT_EQ(job.report().seconds_lost, 2);
+}
+
+/// Agents that obey, fail, get signalled and vanish at random, over links that delay but keep
+/// order.
+class RandomJob {
+ public:
+  explicit RandomJob(unsigned seed) : random_(seed) {
+    for (int i = 0; i < kNodes; ++i) coordinator_.join({i, kNodes, 1}, at(0));
+  }
+
+  void run() {
+    for (int turn = 0; !finish_; ++turn) {
+      ASSERT_LT(turn, 100000) << "the job never ends";
+      now_ += 0.01;
+      act(static_cast<int>(random_() % kNodes));
+      coordinator_.advance(at(now_));
+      for (const Outgoing& outgoing : coordinator_.take_outgoing()) observe(outgoing.message);
+    }
+    const protocol::Report& report = finish_->report;
+    EXPECT_EQ(report.restarts, charges_);
+    EXPECT_LE(report.restarts, kLimit);
+    EXPECT_EQ(finish_->exit_code == 0, report.outcome == Outcome::completed);
+    if (report.outcome == Outcome::failed) {
+      EXPECT_EQ(report.restarts, kLimit);
+    }
+    if (report.outcome != Outcome::completed) return;
+    for (const Node& node : nodes_) EXPECT_EQ(node.succeeded_undisturbed_in, report.attempt);
+  }
+
+ private:
+  static constexpr int kNodes = 3;
+  static constexpr int kLimit = 2;
+
+  struct Node {
+    std::deque<ToAgent> inbox;
+    std::deque<ToCoordinator> outbox;
+    std::optional<int> running, succeeded_undisturbed_in;
+    bool is_stopping = false;
+  };
+
+  void act(int index) {
+    Node& node = nodes_.at(index);
+    const unsigned dice = random_() % 1000;
+    if (dice < 450 && !node.inbox.empty()) {
+      obey(node, node.inbox.front());
+      node.inbox.pop_front();
+    } else if (dice < 900 && !node.outbox.empty()) {
+      coordinator_.receive(index, node.outbox.front(), at(now_));
+      node.outbox.pop_front();
+    } else if (dice >= 900 && dice < 965 && node.running) {
+      if (!node.is_stopping) node.succeeded_undisturbed_in = node.running;
+      end(node, succeeded(index));
+    } else if (dice >= 965 && dice < 996 && node.running) {
+      node.outbox.emplace_back(RankFailed{*node.running, at(now_), dice % 2 == 0});
+      end(node, failed(index));
+    } else if (dice == 998) {
+      node.is_stopping = true;
+      node.outbox.emplace_back(Signalled{SIGTERM});
+    } else if (dice == 999 && index != 0) {
+      coordinator_.lose(index, "vanished", at(now_));
+    }
+  }
+
+  static void obey(Node& node, const ToAgent& message) {
+    if (const auto* start = std::get_if<Start>(&message)) node.running = start->attempt;
+    if (std::holds_alternative<Ping>(message)) node.outbox.emplace_back(Pulse{.attempt = -1});
+    if (std::holds_alternative<Stop>(message)) node.is_stopping = true;
+    if (std::holds_alternative<Halt>(message) && node.running) end(node, killed(0));
+  }
+
+  static void end(Node& node, const RankEnd& rank) {
+    node.outbox.emplace_back(Ended{*std::exchange(node.running, std::nullopt), {rank}});
+  }
+
+  void observe(const ToAgent& message) {
+    EXPECT_FALSE(finish_) << "something follows the end";
+    if (const auto* start = std::get_if<Start>(&message)) {
+      EXPECT_EQ(start->attempt, charges_);
+      for (const Node& node : nodes_) EXPECT_FALSE(node.running) << "two attempts overlap";
+    }
+    if (std::holds_alternative<Charged>(message)) ++charges_;
+    if (const auto* finish = std::get_if<Finish>(&message)) finish_ = *finish;
+    for (Node& node : nodes_) node.inbox.push_back(message);
+  }
+
+  std::mt19937 random_;
+  Coordinator coordinator_{{.nnodes = kNodes, .restart = {.limit = kLimit}}, at(0)};
+  std::array<Node, kNodes> nodes_;
+  double now_ = 0;
+  int charges_ = 0;
+  std::optional<Finish> finish_;
+};
+
+TEST(Coordinator, KeepsItsPromisesInRandomHistories) {
+  for (unsigned seed = 0; seed < 3000 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    RandomJob(seed).run();
+  }
+}
+
+int culprit_of_failure(const std::vector<RankEnd>& ranks) {
+  return *root_cause_of_failure(ranks).failure.rank;
+}
+
+TEST(RootCause, IsTheFirstToFailByItsOwnFault) {
+  RankEnd raising = killed(2);
+  raising.first_sign = at(0);
+  EXPECT_EQ(culprit_of_failure({failed(0, 5), killed(1), failed(2, 1)}), 2);
+  EXPECT_EQ(culprit_of_failure({failed(0, 1, true), failed(1, 2, true), failed(2, 4)}), 2);
+  EXPECT_EQ(culprit_of_failure({failed(0, 1, true), killed(1), raising}), 2);
+  // One that only logged an error it had caught.
+  EXPECT_EQ(culprit_of_failure({failed(0, 1), killed(1), raising}), 0);
+  EXPECT_EQ(culprit_of_failure({failed(0, 1, true), killed(1), failed(2, 1, true)}), 1);
+  EXPECT_EQ(culprit_of_failure({succeeded(0), killed(1), failed(2, 1, true)}), 0);
+  EXPECT_EQ(culprit_of_failure({killed(0), killed(1), failed(2, 1, true)}), 2);
+}
+
+TEST(RootCause, OfAHangWeighsEachKindOfEvidenceOverTheNext) {
+  std::vector<RankEnd> ranks(7);
+  for (int rank = 1; rank < 7; ++rank) {
+    ranks[rank] = {.failure = {.rank = rank},
+                   .was_in_collective = true,
+                   .stack = 1,
+                   .step = 10,
+                   .last_progress = at(5)};
+  }
+  ranks[0] = succeeded(0);
+  const auto culprit = [&] { return *root_cause_of_hang(ranks).failure.rank; };
+  ranks[2].last_progress = at(4);
+  EXPECT_EQ(culprit(), 2);
+  ranks[3].stack = 2;
+  EXPECT_EQ(culprit(), 3);
+  ranks[4].was_in_collective = false;
+  EXPECT_EQ(culprit(), 4);
+  ranks[5].step = 9;
+  EXPECT_EQ(culprit(), 5);
+  ranks[6].was_frozen = true;
+  EXPECT_EQ(culprit(), 6);
+}
+
+}  // namespace
+}  // namespace rankwise::agent

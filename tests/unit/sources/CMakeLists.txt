@@ -1,1 +1,0 @@
-rankwise_test(sources_test SOURCES sources_test.cpp LIBRARIES rankwise::runtime)

@@ -1,2 +1,0 @@
-rankwise_sources(sources .)
-rankwise_test(state_test SOURCES ${sources} LIBRARIES rankwise::runtime)
