@@ -101,4 +101,9 @@ std::string describe_exit(int wait_status) {
                          : strformat("was killed by signal {}", WTERMSIG(wait_status));
 }
 
+bool is_python(std::string_view program) {
+  const std::string_view name = program.substr(program.rfind('/') + 1);
+  return name.starts_with("python") && name.find_first_not_of("0123456789.t", 6) == name.npos;
+}
+
 }  // namespace rankwise

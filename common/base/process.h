@@ -29,4 +29,7 @@ int exit_code_of(int wait_status);
 /// Such as "exited with code 3" or "was killed by SIGKILL".
 std::string describe_exit(int wait_status);
 
+/// Whether a program's name or path is that of a Python interpreter, such as "python3.13t".
+bool is_python(std::string_view program);
+
 }  // namespace rankwise

@@ -1,35 +1,25 @@
 #include "base/text.h"
 
+#include <utf8.h>
+
 #include <algorithm>
-#include <array>
 
 namespace rankwise {
 namespace {
 
-constexpr std::string_view kReplacement = "\xEF\xBF\xBD";
-
 bool is_continuation(char byte) { return (byte & 0xC0) == 0x80; }
 
-struct Character {
-  char32_t code = 0;
-  /// 0 if the bytes are not UTF-8.
-  std::size_t size = 0;
-};
-
-Character first_character(std::string_view text) {
-  constexpr std::array<char32_t, 5> kSmallest{0, 0, 0x80, 0x800, 0x10000};
-  const auto lead = static_cast<unsigned char>(text.front());
-  if (lead < 0x80) return {lead, 1};
-  const std::size_t size = lead >= 0xF0 ? 4 : lead >= 0xE0 ? 3 : 2;
-  if (lead < 0xC0 || lead > 0xF4 || text.size() < size) return {};
-  char32_t code = lead & (0x7FU >> size);
-  for (const char byte : text.substr(1, size - 1)) {
-    if (!is_continuation(byte)) return {};
-    code = code << 6 | (byte & 0x3F);
+// One U+FFFD for each bad byte. utf8::replace_invalid throws where the text ends inside a
+// character.
+std::string as_utf8(std::string_view bytes) {
+  std::string text;
+  for (const char* start = bytes.begin();;) {
+    const char* bad = utf8::find_invalid(start, bytes.end());
+    text.append(start, bad);
+    if (bad == bytes.end()) return text;
+    text += "\uFFFD";
+    start = bad + 1;
   }
-  const bool is_surrogate = code >= 0xD800 && code <= 0xDFFF;
-  if (code < kSmallest.at(size) || code > 0x10FFFF || is_surrogate) return {};
-  return {code, size};
 }
 
 bool is_control(char32_t code) {
@@ -55,25 +45,39 @@ std::string_view last_bytes(std::string_view text, std::size_t count) {
 
 }  // namespace
 
-std::string harmless_tail(std::string_view text, std::size_t max_bytes) {
+std::string harmless_tail(std::string_view bytes, std::size_t max_bytes) {
+  const std::string valid = as_utf8(bytes);
   std::string clean;
-  while (!text.empty()) {
+  for (std::string_view text = valid; !text.empty();) {
     if (const std::size_t size = escape_sequence_size(text)) {
       text.remove_prefix(size);
       continue;
     }
-    const auto [code, size] = first_character(text);
-    if (size == 0) {
-      clean += kReplacement;
-    } else if (code == '\r') {
+    const char* next = text.data();
+    const char32_t code = utf8::unchecked::next(next);
+    if (code == '\r') {
       // A progress bar redraws its line this way.
       if (!text.starts_with("\r\n") && !clean.empty() && clean.back() != '\n') clean += '\n';
     } else if (!is_control(code)) {
-      clean += text.substr(0, size);
+      clean.append(text.data(), next);
     }
-    text.remove_prefix(std::max<std::size_t>(size, 1));
+    text.remove_prefix(next - text.data());
   }
   return std::string(last_bytes(clean, max_bytes));
+}
+
+std::string one_line(std::string_view text, std::size_t max_bytes) {
+  std::size_t size = std::min(text.size(), max_bytes);
+  const bool is_cut = size < text.size();
+  while (is_cut && size > 0 && is_continuation(text[size])) --size;
+  std::string line = harmless_tail(text.substr(0, size), max_bytes);
+  std::ranges::replace_if(line, [](char c) { return c == '\n' || c == '\t'; }, ' ');
+  return is_cut ? line + "..." : line;
+}
+
+std::string last_line(std::string_view text, std::size_t max_bytes) {
+  text = text.substr(0, text.find_last_not_of(" \t\n") + 1);
+  return one_line(text.substr(text.rfind('\n') + 1), max_bytes);
 }
 
 }  // namespace rankwise

@@ -7,49 +7,61 @@
 
 #include "rankwise/error.h"
 
-/// Little-endian numbers, and byte strings after their length.
+/// Binary messages. Scalars travel as they lie in memory, which is little-endian wherever Rankwise
+/// runs; strings and vectors of scalars follow their length in bytes.
 namespace rankwise {
 
-class Writer {
+template <class... Values>
+void pack_into(std::string& out, const Values&... values) {
+  const auto append = [&out]<class T>(const T& value) {
+    if constexpr (std::is_scalar_v<T>) {
+      out.append(reinterpret_cast<const char*>(&value), sizeof value);
+    } else {
+      const std::uint64_t bytes = value.size() * sizeof(typename T::value_type);
+      pack_into(out, bytes);
+      if (bytes > 0) out.append(reinterpret_cast<const char*>(value.data()), bytes);
+    }
+  };
+  (append(values), ...);
+}
+
+template <class... Values>
+std::string pack(const Values&... values) {
+  std::string bytes;
+  pack_into(bytes, values...);
+  return bytes;
+}
+
+/// Throws PeerError when the bytes run out. A string_view that it reads points into them.
+class Decoder {
  public:
-  template <class T>
-    requires std::is_scalar_v<T>
-  Writer& number(T value) {
-    bytes_.append(reinterpret_cast<const char*>(&value), sizeof value);
-    return *this;
-  }
-  Writer& text(std::string_view value) {
-    number<std::uint64_t>(value.size());
-    bytes_.append(value);
-    return *this;
-  }
-  std::string take() { return std::move(bytes_); }
+  explicit Decoder(std::string_view bytes) : rest_(bytes) {}
 
- private:
-  std::string bytes_;
-};
-
-/// Throws PeerError when the bytes run out. Its views point into the bytes that it was given.
-class Reader {
- public:
-  explicit Reader(std::string_view bytes) : rest_(bytes) {}
+  bool empty() const { return rest_.empty(); }
 
   template <class T>
-    requires(std::is_scalar_v<T> && !std::is_same_v<T, bool>)
-  T number() {
+    requires(!std::is_same_v<T, bool>)
+  T read() {
     T value{};
-    take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
+    if constexpr (std::is_scalar_v<T>) {
+      take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
+    } else if constexpr (std::is_same_v<T, std::string_view>) {
+      value = take(read<std::uint64_t>());
+    } else {
+      constexpr std::size_t kItemBytes = sizeof(typename T::value_type);
+      const auto bytes = read<std::string_view>();
+      value.resize(bytes.size() / kItemBytes);
+      bytes.copy(reinterpret_cast<char*>(value.data()), value.size() * kItemBytes);
+    }
     return value;
   }
-  std::string_view text() { return take(number<std::uint64_t>()); }
-  bool at_end() const { return rest_.empty(); }
 
  private:
   std::string_view take(std::size_t count) {
     if (count > rest_.size()) throw PeerError("a message was cut short");
-    const std::string_view taken = rest_.substr(0, count);
+    const std::string_view bytes = rest_.substr(0, count);
     rest_.remove_prefix(count);
-    return taken;
+    return bytes;
   }
 
   std::string_view rest_;

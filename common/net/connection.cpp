@@ -4,10 +4,8 @@
 
 namespace rankwise {
 
-Connection::Connection(Reactor& reactor, Fd socket, std::size_t max_message_bytes,
-                       std::function<void()> on_ready)
-    : channel_(std::move(socket), max_message_bytes),
-      watch_(reactor, channel_.socket().get(), std::move(on_ready)) {}
+Connection::Connection(Reactor& reactor, Channel channel, std::function<void()> on_ready)
+    : channel_(std::move(channel)), watch_(reactor, channel_.socket().get(), std::move(on_ready)) {}
 
 void Connection::send(std::string_view message) { write(message); }
 

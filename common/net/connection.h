@@ -13,10 +13,9 @@ namespace rankwise {
 /// A Channel in a Reactor. It never blocks.
 class Connection {
  public:
-  Connection(Reactor& reactor, Fd socket, std::size_t max_message_bytes,
-             std::function<void()> on_ready);
+  Connection(Reactor& reactor, Channel channel, std::function<void()> on_ready);
 
-  void set_max_message_bytes(std::size_t bytes) { channel_.set_max_message_bytes(bytes); }
+  const Fd& socket() const { return channel_.socket(); }
 
   /// Only `receive` reports a lost peer, so that its last messages are still read.
   void send(std::string_view message);

@@ -11,15 +11,17 @@ Reactor::Reactor() : epoll_(::epoll_create1(EPOLL_CLOEXEC)) {
   if (!epoll_) throw_errno("cannot make an event loop");
 }
 
-void Reactor::wait(Deadline deadline) {
+void Reactor::wait(Deadline deadline, std::mutex* held) {
   const Deadline now = Clock::now();
   const auto timeout = std::chrono::ceil<std::chrono::milliseconds>(
       std::clamp(deadline, now, now + std::chrono::hours(1)) - now);
   std::array<epoll_event, 256> events;
+  if (held != nullptr) held->unlock();
   // After a suspension, what arrived meanwhile must be read before any deadline is judged.
   int count =
       ::epoll_wait(epoll_.get(), events.data(), events.size(), static_cast<int>(timeout.count()));
   if (count < 0) count = ::epoll_wait(epoll_.get(), events.data(), events.size(), 0);
+  if (held != nullptr) held->lock();
   for (int i = 0; i < count; ++i) {
     const std::uint64_t id = events.at(i).data.u64;
     const auto found = callbacks_.find(id);

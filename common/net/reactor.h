@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <mutex>
 #include <unordered_map>
 
 #include "base/fd.h"
@@ -17,7 +18,9 @@ class Reactor {
   Reactor();
 
   /// Blocks until something is ready or the deadline passes.
-  void wait(Deadline deadline);
+  /// `held`, if given, is unlocked only while it blocks.
+  void wait(Deadline deadline, std::mutex* held = nullptr);
+  int fd() const { return epoll_.get(); }
 
  private:
   friend class Watch;

@@ -4,11 +4,10 @@
 
 namespace rankwise::protocol {
 
-bool is_fatal(std::string_view reason, std::optional<int> exit_code,
+bool is_fatal(FailureReason reason, std::optional<int> exit_code,
               const std::vector<int>& fatal_exit_codes) {
-  // For any other reason, such as a hang, the code comes from whoever ended the program.
-  const bool is_own =
-      reason == "Error" || reason == "Signal" || reason == "OOMKilled" || reason == "StartError";
+  // For these two, the code comes from whoever ended the program, or means nothing.
+  const bool is_own = reason != FailureReason::hang && reason != FailureReason::early_exit;
   return is_own && exit_code && std::ranges::count(fatal_exit_codes, *exit_code) > 0;
 }
 

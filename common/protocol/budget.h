@@ -1,14 +1,15 @@
 #pragma once
 
 #include <optional>
-#include <string_view>
 #include <vector>
+
+#include "protocol/failure_reason.h"
 
 /// What a failure costs. Agents and the operator both go by this.
 namespace rankwise::protocol {
 
 /// Whether the exit code is the program's own, and one of those that end a job at once.
-bool is_fatal(std::string_view reason, std::optional<int> exit_code,
+bool is_fatal(FailureReason reason, std::optional<int> exit_code,
               const std::vector<int>& fatal_exit_codes);
 
 enum class Charge { restart, fatal, exhausted };

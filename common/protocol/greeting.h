@@ -12,7 +12,6 @@ namespace rankwise::protocol {
 /// Raised when an agent of the previous version could not follow. Queries work across versions.
 inline constexpr int kAgentProtocolVersion = 2;
 
-inline constexpr std::size_t kMaxGreetingBytes = 4096;
 inline constexpr std::size_t kMaxLiveReportBytes = 16384;
 
 inline constexpr std::string_view kJoinPurpose = "join";
@@ -23,8 +22,5 @@ inline constexpr std::string_view kQueryPurpose = "query";
 std::string token_of_set(const std::string& token, const std::string& set);
 
 Config greeting(std::string_view purpose, const std::string& token);
-
-/// Takes the same time however much of the token is right.
-bool proves_token(const Config& greeting, const std::string& token);
 
 }  // namespace rankwise::protocol

@@ -1,12 +1,13 @@
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "protocol/failure_reason.h"
 
 /// What agents tell the operator: live from the coordinator, and at the end in each pod's
 /// termination message.
@@ -18,8 +19,7 @@ struct Failure {
   /// Unknown when the command is itself a launcher and its ranks left no trace.
   std::optional<int> rank;
   int node_rank = 0;
-  /// One CamelCase word: Error, Signal, OOMKilled, Hang, EarlyExit or StartError.
-  std::string reason;
+  FailureReason reason = FailureReason::error;
   /// 128 plus the number for a signal.
   int exit_code = 0;
   std::string log_tail;

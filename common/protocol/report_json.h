@@ -1,19 +1,44 @@
 #pragma once
 
-#include "protocol/report.h"
-#include "rankwise/config.h"
+#include <array>
 
-/// The parts of a report's encoding that agents also use between themselves.
+#include "base/json_fields.h"
+#include "protocol/report.h"
+
+/// A report as JSON. Readers ignore keys that they do not know.
 namespace rankwise::protocol {
 
 inline constexpr std::size_t kMaxFailures = 5;
 inline constexpr std::size_t kMaxLogTailBytes = 2048;
 
-Config failure_to_json(const Failure& failure);
-Config progress_to_json(const Progress& progress);
+inline constexpr std::array<std::string_view, 7> kOutcomes{
+    "waiting", "running", "completed", "failed", "recreate", "stopped", "peerLost"};
+constexpr const auto& names_of(Outcome) { return kOutcomes; }
 
-/// These bound everything as decode_report does, and throw ConfigError.
-Failure failure_from_json(const Config& json);
-Progress progress_from_json(const Config& json);
+void fields(Failure& failure, auto& field) {
+  field("attempt", failure.attempt)("rank", failure.rank)("nodeRank", failure.node_rank);
+  field("reason", failure.reason)("exitCode", failure.exit_code);
+  field("logTail", failure.log_tail)("time", failure.time);
+}
+
+void fields(Progress& progress, auto& field) {
+  field("step", progress.step)("totalSteps", progress.total_steps)("metrics", progress.metrics);
+  field("secondsLeft", progress.seconds_left)("slowestRank", progress.slowest_rank);
+  field("dataWaitShare", progress.data_wait_share);
+}
+
+void fields(Report& report, auto& field) {
+  field("outcome", report.outcome)("attempt", report.attempt)("restarts", report.restarts);
+  field("lostNode", report.lost_node)("secondsLost", report.seconds_lost);
+  field("failures", report.failures)("progress", report.progress);
+  field("saveCutShort", report.save_cut_short).rare("lastOutput", report.last_output);
+  field.rare("backingOff", report.is_backing_off).rare("neverJoined", report.never_joined);
+}
+
+/// Pods are not trusted. These shorten text and lists, and throw ConfigError for a number out of
+/// range.
+void check_bounds(Failure& failure);
+void check_bounds(Progress& progress);
+void check_bounds(Report& report);
 
 }  // namespace rankwise::protocol

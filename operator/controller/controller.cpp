@@ -55,7 +55,7 @@ Snapshot Controller::snapshot() const {
 
 void Controller::on_pod(const job::PodView& pod) {
   if (pod.deletion_time && pod.report() != nullptr) {
-    memory_.hear_parting(pod.owner, {pod.set, *pod.report()});
+    memory_.keep_final_report(pod.owner, {pod.set, *pod.report()});
   }
   queue_.add_after(pod.owner, kGatheringPerRank * memory_.notes(pod.owner).pods);
 }

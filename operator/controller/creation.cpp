@@ -1,8 +1,8 @@
 #include "base/strformat.h"
+#include "base/text.h"
 #include "controller/executor.h"
 #include "controller/resources.h"
 #include "controller/strays.h"
-#include "job/text.h"
 #include "kube/backoff.h"
 #include "kube/batches.h"
 
@@ -45,7 +45,7 @@ void Executor::create_set() {
       create_pods();
     }
   } catch (const kube::ApiError& error) {
-    creation.refusal = job::one_line(error.what());
+    creation.refusal = one_line(error.what());
     if (creation.refusal.empty()) creation.refusal = strformat("HTTP {}", error.code());
   } catch (const NameTaken& error) {
     creation.refusal = error.what();

@@ -1,8 +1,8 @@
 #include "base/strformat.h"
+#include "base/text.h"
 #include "base/wait.h"
 #include "controller/executor.h"
 #include "controller/json_log.h"
-#include "job/text.h"
 
 namespace rankwise::controller {
 namespace {
@@ -46,7 +46,7 @@ void Executor::post_event(const job::Event& event) const {
          {"uid", job_.uid}}},
        {"type", event.is_warning ? "Warning" : "Normal"},
        {"reason", event.reason},
-       {"message", job::one_line(event.message, 1000)},
+       {"message", one_line(event.message, 1000)},
        {"source", {{"component", "rankwise-operator"}}},
        {"firstTimestamp", time},
        {"lastTimestamp", time},

@@ -45,7 +45,7 @@ bool Memory::hear_live(const std::string& key, job::SetReport report) {
   return true;
 }
 
-void Memory::hear_parting(const std::string& key, job::SetReport report) {
+void Memory::keep_final_report(const std::string& key, job::SetReport report) {
   const std::lock_guard lock(mutex_);
   const auto [known, is_first] = parting_.try_emplace(key, report);
   if (!is_first && extent(known->second) < extent(report)) known->second = std::move(report);

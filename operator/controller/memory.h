@@ -35,7 +35,7 @@ class Memory {
   /// False if it is the same as the last.
   bool hear_live(const std::string& key, job::SetReport report);
   /// A deleted pod's report may be in the cache only for an instant. The furthest is kept.
-  void hear_parting(const std::string& key, job::SetReport report);
+  void keep_final_report(const std::string& key, job::SetReport report);
   void forget_reports(const std::string& key);
 
   void forget(const std::string& key);

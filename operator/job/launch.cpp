@@ -4,6 +4,7 @@
 #include <array>
 #include <span>
 
+#include "base/process.h"
 #include "job/shell.h"
 
 namespace rankwise::job {
@@ -19,11 +20,6 @@ bool is_any(std::string_view word, std::initializer_list<std::string_view> choic
 }
 
 std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
-
-bool is_python(std::string_view program) {
-  return program.starts_with("python") &&
-         program.find_first_not_of("0123456789.", 6) == std::string_view::npos;
-}
 
 bool is_shell(std::string_view program) {
   return is_any(program, {"sh", "bash", "dash", "ash", "zsh"});

@@ -6,7 +6,6 @@
 #include "base/strformat.h"
 #include "base/text.h"
 #include "job/names.h"
-#include "job/text.h"
 #include "protocol/variables.h"
 
 namespace rankwise::job {

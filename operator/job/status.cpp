@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <concepts>
+
+#include "base/json_fields.h"
 
 namespace rankwise::job {
 namespace {
@@ -11,163 +12,107 @@ constexpr std::array<std::string_view, 6> kPhases{"Pending",   "Running",   "Res
                                                   "Suspended", "Succeeded", "Failed"};
 constexpr std::array<std::string_view, 4> kSetStates{"Creating", "Created", "Ending", "Ended"};
 
-// Each record lists its fields once, for both reading and writing.
-template <class T, class Record>
-concept Is = std::same_as<std::remove_const_t<T>, Record>;
+/// A condition's "True" or "False".
+struct Truth {
+  bool& holds;
+};
 
-void fields(Is<Failure> auto& failure, auto&& visit) {
-  visit("attempt", failure.attempt);
-  visit("rank", failure.rank);
-  visit("podName", failure.pod_name);
-  visit("nodeName", failure.node_name);
-  visit("reason", failure.reason);
-  visit("exitCode", failure.exit_code);
-  visit("logTail", failure.log_tail);
-  visit("time", failure.time);
-}
+struct StatusStyle : JsonStyle {
+  static constexpr bool kOmitsEmpty = true;
+  static constexpr bool kIsLenient = true;
 
-void fields(Is<Progress> auto& progress, auto&& visit) {
-  visit("step", progress.step);
-  visit("totalSteps", progress.total_steps);
-  visit("metrics", progress.metrics);
-  visit("secondsLeft", progress.seconds_left);
-  visit("slowestRank", progress.slowest_rank);
-  visit("dataWaitPercent", progress.data_wait_percent);
-}
-
-void fields(Is<SaveCutShort> auto& save, auto&& visit) {
-  visit("attempt", save.attempt);
-  visit("step", save.step);
-  visit("time", save.time);
-}
-
-void fields(Is<NodeFailures> auto& node, auto&& visit) {
-  visit("nodeName", node.node_name);
-  visit("count", node.count);
-}
-
-void fields(Is<Condition> auto& condition, auto&& visit) {
-  visit("type", condition.type);
-  visit("reason", condition.reason);
-  visit("message", condition.message);
-  visit("lastTransitionTime", condition.since);
-}
-
-void fields(Is<SetRecord> auto& set, auto&& visit) {
-  visit("number", set.number);
-  visit("state", set.state);
-  visit("nodes", set.nodes);
-  visit("specHash", set.spec_hash);
-  visit("firstAttempt", set.first_attempt);
-  visit("restartsBefore", set.restarts_before);
-  visit("restartLimit", set.restart_limit);
-  visit("secondsLostBefore", set.seconds_lost_before);
-  visit("gang", set.gang);
-  visit("kueue", set.kueue);
-  visit("setbacks", set.setbacks);
-  visit("unexplainedLosses", set.unexplained_losses);
-  visit("stepBefore", set.step_before);
-  visit("runningSince", set.running_since);
-  visit("partialSince", set.partial_since);
-  visit("exitingSince", set.exiting_since);
-  visit("lostSince", set.lost_since);
-  visit("retryTime", set.retry_time);
-}
-
-void fields(Is<Status> auto& status, auto&& visit) {
-  visit("conditions", status.conditions);
-  visit("phase", status.phase);
-  visit("message", status.message);
-  visit("launch", status.launch);
-  visit("attempt", status.attempt);
-  visit("restarts", status.restarts);
-  visit("disruptions", status.disruptions);
-  visit("nodes", status.nodes);
-  visit("readyNodes", status.ready_nodes);
-  visit("selector", status.selector);
-  visit("startTime", status.start_time);
-  visit("completionTime", status.completion_time);
-  visit("observedGeneration", status.observed_generation);
-  visit("secondsLost", status.seconds_lost);
-  visit("failures", status.failures);
-  visit("progress", status.progress);
-  visit("saveCutShort", status.save_cut_short);
-  visit("nodeFailures", status.node_failures);
-  visit("set", status.set);
-}
-
-template <class T>
-constexpr bool kIsOptional = false;
-template <class T>
-constexpr bool kIsOptional<std::optional<T>> = true;
-template <class T>
-constexpr bool kIsVector = false;
-template <class T>
-constexpr bool kIsVector<std::vector<T>> = true;
-
-constexpr const auto& names_of(Phase) { return kPhases; }
-constexpr const auto& names_of(SetState) { return kSetStates; }
-
-/// Null for what is left out.
-template <class T>
-Json encode(const T& value) {
-  if constexpr (kIsOptional<T>) {
-    return value ? encode(*value) : Json();
-  } else if constexpr (kIsVector<T>) {
-    Json::List list;
-    for (const auto& item : value) list.push_back(encode(item));
-    return list.empty() ? Json() : Json(std::move(list));
-  } else if constexpr (std::same_as<T, std::string>) {
-    return value.empty() ? Json() : Json(value);
-  } else if constexpr (std::same_as<T, StringMap>) {
-    return value.empty() ? Json() : to_json(value);
-  } else if constexpr (std::same_as<T, Timestamp>) {
-    return format_timestamp(value);
-  } else if constexpr (std::is_enum_v<T>) {
-    return names_of(value).at(static_cast<std::size_t>(value));
-  } else if constexpr (std::is_arithmetic_v<T>) {
-    return value;
-  } else {
-    Json object = Json::Map();
-    fields(value, [&](const char* key, const auto& field) { put(object, {key}, encode(field)); });
-    if constexpr (std::same_as<T, Condition>) object.set("status", value.holds ? "True" : "False");
-    return object;
-  }
-}
-
-template <class T>
-void decode(const Json& json, T& value) {
-  if (json.is_null()) return;
-  if constexpr (kIsOptional<T>) {
-    decode(json, value.emplace());
-  } else if constexpr (kIsVector<T>) {
-    if (!json.is_list()) return;
-    for (const Json& item : json.list()) decode(item, value.emplace_back());
-  } else if constexpr (std::same_as<T, std::string>) {
-    if (json.is_string()) value = json.as<std::string>();
-  } else if constexpr (std::same_as<T, StringMap>) {
-    value = string_map_of(json);
-  } else if constexpr (std::same_as<T, Timestamp>) {
-    value = timestamp_of(json).value_or(Timestamp());
-  } else if constexpr (std::is_enum_v<T>) {
-    const auto& names = names_of(value);
-    const auto found = std::ranges::find(names, json.is_string() ? json.as<std::string>() : "");
-    if (found != names.end()) value = static_cast<T>(found - names.begin());
-  } else if constexpr (std::same_as<T, bool>) {
-    value = is_true(json);
-  } else if constexpr (std::same_as<T, double>) {
-    value = double_of(json);
-  } else if constexpr (std::same_as<T, int>) {
-    value = int_of(json).value_or(0);
-  } else if constexpr (std::same_as<T, std::int64_t>) {
-    value = long_of(json).value_or(0);
-  } else {
-    fields(value, [&](const char* key, auto& field) { decode(member(json, key), field); });
-    if constexpr (std::same_as<T, Condition>) value.holds = text_at(json, "status") == "True";
-  }
-}
+  static Json write(Timestamp time) { return format_timestamp(time); }
+  static Json write(Truth truth) { return truth.holds ? "True" : "False"; }
+  static void read(const Json& json, Timestamp& time) { time = timestamp_of(json).value_or(time); }
+  static void read(const Json& json, Truth truth) { truth.holds = json == "True"; }
+};
 
 }  // namespace
+
+static const auto& names_of(Phase) { return kPhases; }
+static const auto& names_of(SetState) { return kSetStates; }
+
+static void fields(Failure& failure, auto& field) {
+  field("attempt", failure.attempt);
+  field("rank", failure.rank);
+  field("podName", failure.pod_name);
+  field("nodeName", failure.node_name);
+  field("reason", failure.reason);
+  field("exitCode", failure.exit_code);
+  field("logTail", failure.log_tail);
+  field("time", failure.time);
+}
+
+static void fields(Progress& progress, auto& field) {
+  field("step", progress.step);
+  field("totalSteps", progress.total_steps);
+  field("metrics", progress.metrics);
+  field("secondsLeft", progress.seconds_left);
+  field("slowestRank", progress.slowest_rank);
+  field("dataWaitPercent", progress.data_wait_percent);
+}
+
+static void fields(SaveCutShort& save, auto& field) {
+  field("attempt", save.attempt);
+  field("step", save.step);
+  field("time", save.time);
+}
+
+static void fields(NodeFailures& node, auto& field) {
+  field("nodeName", node.node_name);
+  field("count", node.count);
+}
+
+static void fields(Condition& condition, auto& field) {
+  field("type", condition.type);
+  field("status", Truth{condition.holds});
+  field("reason", condition.reason);
+  field("message", condition.message);
+  field("lastTransitionTime", condition.since);
+}
+
+static void fields(SetRecord& set, auto& field) {
+  field("number", set.number);
+  field("state", set.state);
+  field("nodes", set.nodes);
+  field("specHash", set.spec_hash);
+  field("firstAttempt", set.first_attempt);
+  field("restartsBefore", set.restarts_before);
+  field("restartLimit", set.restart_limit);
+  field("secondsLostBefore", set.seconds_lost_before);
+  field("gang", set.gang);
+  field("kueue", set.kueue);
+  field("setbacks", set.setbacks);
+  field("unexplainedLosses", set.unexplained_losses);
+  field("stepBefore", set.step_before);
+  field("runningSince", set.running_since);
+  field("partialSince", set.partial_since);
+  field("exitingSince", set.exiting_since);
+  field("lostSince", set.lost_since);
+  field("retryTime", set.retry_time);
+}
+
+static void fields(Status& status, auto& field) {
+  field("conditions", status.conditions);
+  field("phase", status.phase);
+  field("message", status.message);
+  field("launch", status.launch);
+  field("attempt", status.attempt);
+  field("restarts", status.restarts);
+  field("disruptions", status.disruptions);
+  field("nodes", status.nodes);
+  field("readyNodes", status.ready_nodes);
+  field("selector", status.selector);
+  field("startTime", status.start_time);
+  field("completionTime", status.completion_time);
+  field("observedGeneration", status.observed_generation);
+  field("secondsLost", status.seconds_lost);
+  field("failures", status.failures);
+  field("progress", status.progress);
+  field("saveCutShort", status.save_cut_short);
+  field("nodeFailures", status.node_failures);
+  field("set", status.set);
+}
 
 std::string_view name_of(Phase phase) { return kPhases.at(static_cast<std::size_t>(phase)); }
 
@@ -178,12 +123,12 @@ std::string_view Status::reason() const {
 
 Status parse_status(const Json& json) {
   Status status;
-  decode(json, status);
+  read_json(json, status, StatusStyle());
   return status;
 }
 
 Json to_json(const Status& status) {
-  Json json = encode(status);
+  Json json = write_json(status, StatusStyle());
   if (status.progress && status.progress->seconds_left) {
     const std::chrono::seconds left(*status.progress->seconds_left);
     put(json, {"progress", "timeLeft"}, format_duration(left));

@@ -5,8 +5,11 @@
 
 #include <csignal>
 
+#include "agent/link/coordinator_link.h"
 #include "agent/link/server.h"
-#include "agent/node/agent.h"
+#include "agent/node/node.h"
+#include "agent/output/report_file.h"
+#include "agent/process/attempt.h"
 #include "agent/process/gpu_check.h"
 #include "agent/process/preload.h"
 #include "agent/process/process_tree.h"
@@ -61,7 +64,7 @@ std::unique_ptr<CoordinatorServer> serve_on_node_0(Reactor& reactor, Console& co
 }
 
 /// The event loop of one node.
-class Launch {
+class Launch final : Machine {
  public:
   Launch(const LaunchOptions& options, Signals& signals, Keeper keeper, bool preloads)
       : options_(options),
@@ -71,7 +74,7 @@ class Launch {
         spawner_(std::in_place, reactor_, console_, std::move(keeper)),
         server_(serve_on_node_0(reactor_, console_, options)),
         link_(reactor_, console_, options, server_ ? server_->connect_own_agent() : Fd()),
-        agent_(std::in_place, NodeServices{options, reactor_, console_, *spawner_}, link_),
+        node_(std::in_place, options, static_cast<Machine&>(*this), link_),
         timeout_at_(deadline_after(options.timeout.value_or(Seconds::max()))) {
     if (preloads) spawner_->start_preloading();
     if (options.parent_fd < 0) return;
@@ -83,15 +86,15 @@ class Launch {
 
   LaunchResult run() {
     try {
-      while (!agent_->result()) take_turn();
+      while (!node_->result()) take_turn();
     } catch (const KeeperLost& error) {
-      agent_->abandon(error.what());
+      node_->abandon(error.what());
     }
-    LaunchResult result = *agent_->result();
+    LaunchResult result = *node_->result();
     if (timed_out_ && result.report.outcome == protocol::Outcome::stopped) {
       result = {kTimedOutExitCode, true, timeout_message(), result.report};
     }
-    agent_.reset();
+    node_.reset();
     spawner_.reset();
     wind_down();
     if (options_.in_pod) await_log_reader();
@@ -99,24 +102,36 @@ class Launch {
   }
 
  private:
+  std::unique_ptr<Ranks> start_ranks(const Start& start) override {
+    return std::make_unique<Attempt>(NodeServices{options_, reactor_, console_, *spawner_}, start);
+  }
+
+  void say(LogLevel level, std::string message) override {
+    console_.say(level, std::move(message));
+  }
+
+  void save_report(const protocol::Report& report) override {
+    if (const auto problem = write_report_file(options_, report)) say(LogLevel::warning, *problem);
+  }
+
   void take_turn() {
     const Time now = Clock::now();
     if (now >= timeout_at_) {
       timeout_at_ = kNoDeadline;
-      timed_out_ = !agent_->is_stopping();
+      timed_out_ = !node_->is_stopping();
       console_.say(LogLevel::error, timeout_message());
       stop(SIGTERM, options_.grace_period);
     }
-    if (console_.reader_has_left() && !agent_->is_stopping()) stop(SIGTERM, options_.grace_period);
-    Deadline next = std::min({timeout_at_, spawner_->advance(now), agent_->advance(now)});
+    if (console_.reader_has_left() && !node_->is_stopping()) stop(SIGTERM, options_.grace_period);
+    Deadline next = std::min({timeout_at_, spawner_->advance(now), node_->advance(now)});
     if (server_) next = std::min(next, server_->advance(now));
-    if (!agent_->result()) reactor_.wait(next);
+    if (!node_->result()) reactor_.wait(next);
   }
 
   void read_signals() {
     while (const std::optional<int> signal = signals_.next()) {
       if (*signal == SIGUSR1 || *signal == SIGUSR2) {
-        if (agent_) agent_->signal_ranks(*signal);
+        if (node_) node_->signal_ranks(*signal);
       } else {
         // A second Ctrl-C means now. A second SIGTERM does not: schedulers repeat theirs.
         const bool is_impatient = *signal == SIGINT && std::exchange(was_interrupted_, true);
@@ -126,9 +141,9 @@ class Launch {
   }
 
   void stop(int signal, Seconds grace_period) {
-    const Seconds patience = agent_ ? std::max(grace_period, kHurriedDrain) : kHurriedDrain;
+    const Seconds patience = node_ ? std::max(grace_period, kHurriedDrain) : kHurriedDrain;
     exit_by_ = std::min(exit_by_, deadline_after(patience));
-    if (agent_) agent_->stop(signal, grace_period);
+    if (node_) node_->stop(signal, grace_period, Clock::now());
   }
 
   void wind_down() {
@@ -162,7 +177,7 @@ class Launch {
   std::optional<Spawner> spawner_;
   std::unique_ptr<CoordinatorServer> server_;
   CoordinatorLink link_;
-  std::optional<Agent> agent_;
+  std::optional<Node> node_;
 
   Deadline timeout_at_;
   Deadline exit_by_ = kNoDeadline;

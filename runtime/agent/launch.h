@@ -1,17 +1,15 @@
 #pragma once
 
-#include <chrono>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "agent/timing.h"
 #include "base/environment.h"
 #include "protocol/report.h"
 
 /// The launcher behind `rankwise run`, a pod's agent and `Parallel`.
 namespace rankwise::agent {
-
-using Seconds = std::chrono::duration<double>;
 
 inline constexpr int kMaxProcessesPerNode = 1024;
 inline constexpr int kMaxNodes = 65536;

@@ -11,13 +11,26 @@ namespace rankwise::agent {
 namespace {
 
 // In the order of the variants.
-constexpr std::array<std::string_view, 4> kToCoordinator{"pulse", "rankFailed", "ended",
-                                                         "signalled"};
-constexpr std::array<std::string_view, 8> kToAgent{"refusal", "welcome", "ping", "start",
-                                                   "halt",    "charged", "stop", "finish"};
-constexpr double kMaxAgeSeconds = 1e9;
+constexpr std::array kToCoordinator{"pulse", "rankFailed", "ended", "signalled"};
+constexpr std::array kToAgent{"refusal", "ping", "start", "halt", "charged", "stop", "finish"};
+constexpr std::array<std::string_view, 3> kFates{"succeeded", "failed", "killedByAgent"};
 
-// Each message lists its fields once, for both the Writer and the Reader.
+struct MessageStyle : JsonStyle {
+  Time now;
+
+  Json write(Time time) const { return seconds_between(time, now); }
+  void read(const Json& json, Time& time) const {
+    constexpr double kMaxAgeSeconds = 1e9;
+    time = after(now, Seconds(-std::clamp(json.as<double>(), 0.0, kMaxAgeSeconds)));
+  }
+  static void read(const Json& json, std::string& text) {
+    text = harmless_tail(json.as<std::string>(), protocol::kMaxLogTailBytes);
+  }
+};
+
+}  // namespace
+
+static const auto& names_of(Fate) { return kFates; }
 
 void fields(Join& m, auto& field) {
   field("nodeRank", m.node_rank)("nnodes", m.nnodes)("nprocPerNode", m.nproc_per_node);
@@ -46,13 +59,13 @@ void fields(Ended& m, auto& field) {
 }
 void fields(Signalled& m, auto& field) { field("signal", m.signal); }
 void fields(Refusal& m, auto& field) { field("reason", m.reason)("wrongToken", m.wrong_token); }
-void fields(Welcome& m, auto& field) {
-  field("firstRank", m.first_rank)("worldSize", m.world_size);
-  field("launchId", m.launch_id)("masterIp", m.master_ip)("nodeRank", m.node_rank);
-  field("token", m.token)("storePort", m.store_port);
+void fields(Assignment& m, auto& field) {
+  field("nodeRank", m.node_rank)("firstRank", m.first_rank)("worldSize", m.world_size);
+  field("masterIp", m.master_ip)("launchId", m.launch_id)("token", m.token)("storePort",
+                                                                            m.store_port);
 }
 void fields(Ping&, auto&) {}
-void fields(Start& m, auto& field) { field("attempt", m.attempt); }
+void fields(Start& m, auto& field) { field("attempt", m.attempt)("assignment", m.assignment); }
 void fields(Halt& m, auto& field) {
   field("attempt", m.attempt)("isHang", m.is_hang)("spareBefore", m.spare_before);
 }
@@ -62,97 +75,12 @@ void fields(Finish& m, auto& field) {
   field("report", m.report)("message", m.message)("exitCode", m.exit_code);
 }
 
-struct Writer {
-  Time now;
-  Config json = Config::Map();
-
-  Writer& operator()(const char* key, auto& value) {
-    json.set(key, write(value));
-    return *this;
-  }
-  template <class T>
-  Writer& operator()(const char* key, std::optional<T>& value) {
-    return value ? (*this)(key, *value) : *this;
-  }
-
-  Config write(Time& time) const { return seconds_between(time, now); }
-  Config write(Fate& fate) const { return static_cast<int>(fate); }
-  Config write(protocol::Failure& failure) const { return protocol::failure_to_json(failure); }
-  Config write(protocol::Progress& progress) const { return protocol::progress_to_json(progress); }
-  Config write(protocol::Report& report) const {
-    return protocol::encode_report(report, protocol::kMaxLiveReportBytes);
-  }
-  template <class T>
-  Config write(std::vector<T>& items) const {
-    Config::List list;
-    for (T& item : items) list.push_back(write(item));
-    return list;
-  }
-  template <class T>
-  Config write(T& value) const {
-    if constexpr (std::is_arithmetic_v<T> || std::same_as<T, std::string>) {
-      return value;
-    } else {
-      Writer nested{now};
-      fields(value, nested);
-      return std::move(nested.json);
-    }
-  }
-};
-
-struct Reader {
-  Time now;
-  const Config& json;
-
-  Reader& operator()(const char* key, auto& value) {
-    read(json[key], value);
-    return *this;
-  }
-  template <class T>
-  Reader& operator()(const char* key, std::optional<T>& value) {
-    return json.contains(key) ? (*this)(key, value.emplace()) : *this;
-  }
-
-  void read(const Config& from, Time& time) const {
-    const double age = std::clamp(from.as<double>(), 0.0, kMaxAgeSeconds);
-    time = after(now, std::chrono::duration<double>(-age));
-  }
-  void read(const Config& from, Fate& fate) const {
-    fate =
-        static_cast<Fate>(std::clamp(from.as<int>(), 0, static_cast<int>(Fate::killed_by_agent)));
-  }
-  void read(const Config& from, std::string& text) const {
-    text = harmless_tail(from.as<std::string>(), protocol::kMaxLogTailBytes);
-  }
-  void read(const Config& from, protocol::Failure& failure) const {
-    failure = protocol::failure_from_json(from);
-  }
-  void read(const Config& from, protocol::Progress& progress) const {
-    progress = protocol::progress_from_json(from);
-  }
-  void read(const Config& from, protocol::Report& report) const {
-    std::optional<protocol::Report> decoded = protocol::decode_report(from.as<std::string>());
-    if (!decoded) throw ConfigError("a message holds no valid report");
-    report = std::move(*decoded);
-  }
-  template <class T>
-  void read(const Config& from, std::vector<T>& items) const {
-    for (const Config& item : from.list()) read(item, items.emplace_back());
-  }
-  template <class T>
-  void read(const Config& from, T& value) const {
-    if constexpr (std::is_arithmetic_v<T>) {
-      value = from.as<T>();
-    } else {
-      Reader nested{now, from};
-      fields(value, nested);
-    }
-  }
-};
+namespace {
 
 template <class Variant>
-std::string encode_variant(Variant message, const auto& names, Time now) {
-  Config json = std::visit([&](auto& held) { return Writer{now}.write(held); }, message);
+std::string encode_variant(const Variant& message, const auto& names, Time now) {
+  Json json = std::visit([&](const auto& held) { return write_json(held, MessageStyle{{}, now}); },
+                         message);
   return json.set("type", names.at(message.index())).dump();
 }
 
@@ -164,7 +92,7 @@ Variant decode_variant(const Config& json, const auto& names, Time now) {
   } else {
     if (type != names[kIndex]) return decode_variant<Variant, kIndex + 1>(json, names, now);
     std::variant_alternative_t<kIndex, Variant> message;
-    Reader{now, json}.read(json, message);
+    read_json(json, message, MessageStyle{{}, now});
     return message;
   }
 }
@@ -172,8 +100,7 @@ Variant decode_variant(const Config& json, const auto& names, Time now) {
 }  // namespace
 
 std::string encode_join(const Join& join, const std::string& token) {
-  Join copy = join;
-  return protocol::greeting(protocol::kJoinPurpose, token).set("join", Writer{}.write(copy)).dump();
+  return protocol::greeting(protocol::kJoinPurpose, token).set("join", write_json(join)).dump();
 }
 
 std::string encode(const ToCoordinator& message, Time now) {
@@ -186,7 +113,7 @@ std::string encode(const ToAgent& message, Time now) {
 
 Join decode_join(const Config& greeting) {
   Join join;
-  Reader{{}, greeting}("join", join);
+  read_json(greeting["join"], join, MessageStyle());
   return join;
 }
 

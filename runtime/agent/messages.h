@@ -15,7 +15,12 @@
 /// so a late message never acts on a later one. Times travel as ages: no clocks need agree.
 namespace rankwise::agent {
 
+using protocol::FailureReason;
+
 inline constexpr std::size_t kMaxMessageBytes = 8 << 20;
+
+/// Who an agent is, for as long as it lives. Its place in an attempt is an Assignment.
+enum class MemberId : int {};
 
 /// Sent with the greeting.
 struct Join {
@@ -100,13 +105,13 @@ struct Refusal {
   bool wrong_token = false;
 };
 
-/// Every node has joined.
-struct Welcome {
+/// The place that a member holds in one attempt, and what its ranks need to meet the others.
+struct Assignment {
+  int node_rank = 0;
   int first_rank = 0;
   int world_size = 1;
-  std::string launch_id;
   std::string master_ip;
-  int node_rank = 0;
+  std::string launch_id;
   /// For the ranks' store, where the user has chosen none.
   std::string token;
   std::optional<int> store_port;
@@ -116,6 +121,7 @@ struct Ping {};
 
 struct Start {
   int attempt = 0;
+  Assignment assignment;
 };
 
 /// Kill the ranks and answer with Ended.
@@ -145,7 +151,7 @@ struct Finish {
   int exit_code = 0;
 };
 
-using ToAgent = std::variant<Refusal, Welcome, Ping, Start, Halt, Charged, Stop, Finish>;
+using ToAgent = std::variant<Refusal, Ping, Start, Halt, Charged, Stop, Finish>;
 
 std::string encode_join(const Join& join, const std::string& token);
 std::string encode(const ToCoordinator& message, Time now);

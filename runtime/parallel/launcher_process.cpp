@@ -7,12 +7,12 @@
 #include <array>
 #include <csignal>
 
+#include "base/config_formats.h"
 #include "base/errors.h"
 #include "base/process.h"
 #include "base/strformat.h"
 #include "net/socket.h"
 #include "state/child_role.h"
-#include "state/config_bytes.h"
 
 namespace rankwise::parallel {
 namespace {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/gpus.h"
 #include "base/strformat.h"
 #include "protocol/variables.h"
 
@@ -13,19 +14,10 @@ namespace {
 
 using namespace protocol;
 
-/// Asks the kernel and not the driver, because a process that launches ranks must not start CUDA.
-bool sees_gpu(const Environment& environment) {
-  const auto visible = environment.find("CUDA_VISIBLE_DEVICES");
-  if (visible != environment.end() && (visible->second.empty() || visible->second[0] == '-')) {
-    return false;
-  }
-  return ::access("/dev/nvidiactl", F_OK) == 0 || ::access("/dev/dxg", F_OK) == 0;  // or WSL's
-}
-
 void check_backend(const ParallelOptions& options, Environment environment) {
   for (const auto& [name, value] : options.env) environment[name] = value;
   const std::string& backend = *options.backend;
-  const bool gpu = sees_gpu(environment);
+  const bool gpu = !visible_gpus(environment).empty();
   if (backend == "auto" || backend == "gloo" || (backend == "nccl" && gpu)) return;
   const std::string problem = backend == "nccl" ? "the backend nccl needs a visible NVIDIA GPU"
                                                 : strformat("unknown backend \"{:.80}\"", backend);
@@ -89,6 +81,6 @@ void check_options(const ParallelOptions& options, const Environment& environmen
 }  // namespace rankwise::parallel
 
 std::vector<std::string> rankwise::available_backends() {
-  if (parallel::sees_gpu(current_environment())) return {"gloo", "nccl"};
+  if (!visible_gpus(current_environment()).empty()) return {"gloo", "nccl"};
   return {"gloo"};
 }

@@ -4,12 +4,12 @@
 #include <cstdlib>
 #include <iostream>
 
+#include "base/config_formats.h"
 #include "base/log.h"
 #include "parallel/options.h"
 #include "parallel/ranks.h"
 #include "rankwise/process_state.h"
 #include "state/child_role.h"
-#include "state/config_bytes.h"
 
 namespace rankwise {
 namespace {

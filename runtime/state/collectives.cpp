@@ -1,8 +1,8 @@
 #include <algorithm>
 
+#include "base/config_formats.h"
 #include "base/strformat.h"
 #include "rankwise/process_state.h"
-#include "state/config_bytes.h"
 #include "state/core.h"
 #include "state/rendezvous.h"
 #include "state/shared_reads.h"

@@ -4,9 +4,9 @@
 #include <map>
 #include <mutex>
 
+#include "base/config_formats.h"
 #include "base/strformat.h"
 #include "rankwise/process_state.h"
-#include "state/config_bytes.h"
 #include "state/core.h"
 
 namespace rankwise {

@@ -75,7 +75,7 @@ std::string Client::pick(const Call& call) { return run(Verb::pick, call); }
 std::vector<std::string> Client::gather(const Call& call) {
   const std::string body = run(Verb::gather, call);
   std::vector<std::string> values;
-  for (Reader reader(body); !reader.at_end();) values.emplace_back(reader.text());
+  for (Decoder decoder(body); !decoder.empty();) values.push_back(decoder.read<std::string>());
   return values;
 }
 

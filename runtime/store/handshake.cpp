@@ -1,50 +1,47 @@
 #include "store/handshake.h"
 
-#include "base/secret.h"
 #include "base/strformat.h"
 #include "net/codec.h"
 
 namespace rankwise::store {
 namespace {
 
-constexpr std::string_view kProtocol = "rankwise-store/1";
+constexpr std::string_view kProtocol = "rankwise-store/2";
 
-Reader after_protocol(std::string_view message) {
-  Reader reader(message);
-  if (reader.text() != kProtocol) {
+Decoder after_protocol(std::string_view message) {
+  Decoder decoder(message);
+  if (decoder.read<std::string_view>() != kProtocol) {
     throw PeerError(strformat("the other side does not speak {}", kProtocol));
   }
-  return reader;
+  return decoder;
 }
 
 }  // namespace
 
-std::string encode(const Credentials& credentials) {
-  Writer writer;
-  writer.text(kProtocol).number(credentials.rank).number(credentials.world_size);
-  return writer.number(credentials.attempt).text(credentials.token).take();
+std::string encode(const Credentials& client) {
+  return pack(kProtocol, client.rank, client.world_size, client.attempt, client.token);
 }
 
 std::string encode(const Admission& admission) {
-  return Writer().text(kProtocol).number(admission.answer).text(admission.reason).take();
+  return pack(kProtocol, admission.answer, admission.reason);
 }
 
 Credentials decode_credentials(std::string_view message) {
-  Reader reader = after_protocol(message);
-  return {reader.number<int>(), reader.number<int>(), reader.number<int>(),
-          std::string(reader.text())};
+  Decoder decoder = after_protocol(message);
+  return {decoder.read<int>(), decoder.read<int>(), decoder.read<int>(),
+          decoder.read<std::string>()};
 }
 
 Admission decode_admission(std::string_view message) {
-  Reader reader = after_protocol(message);
-  return {reader.number<Admission::Answer>(), std::string(reader.text())};
+  Decoder decoder = after_protocol(message);
+  return {decoder.read<Admission::Answer>(), decoder.read<std::string>()};
 }
 
-Admission judge(const Credentials& client, const Credentials& host) {
+Admission judge(const Credentials& client, const Credentials& host, bool has_token) {
   using enum Admission::Answer;
   // Stale DNS can lead a new set of pods to the old store.
   const auto refusal = client.attempt > host.attempt ? later : never;
-  if (!matches_secret(client.token, host.token)) {
+  if (!has_token) {
     return {refusal,
             "RANKWISE_TOKEN is not that of rank 0, or another launch or Slurm step has this port"};
   }

@@ -26,12 +26,12 @@ struct Admission {
   std::string reason;
 };
 
-std::string encode(const Credentials& credentials);
+std::string encode(const Credentials& client);
 std::string encode(const Admission& admission);
 /// These throw PeerError for another protocol or another version of this one.
 Credentials decode_credentials(std::string_view message);
 Admission decode_admission(std::string_view message);
 
-Admission judge(const Credentials& client, const Credentials& host);
+Admission judge(const Credentials& client, const Credentials& host, bool has_token);
 
 }  // namespace rankwise::store

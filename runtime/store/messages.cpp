@@ -5,22 +5,13 @@
 namespace rankwise::store {
 namespace {
 
-void write_round(Writer& writer, const RoundId& round) {
-  writer.number(round.sequence).number(static_cast<std::uint32_t>(round.members.size()));
-  for (const int member : round.members) writer.number(member);
-}
-
-RoundId read_round(Reader& reader) {
-  RoundId round{.sequence = reader.number<std::uint64_t>()};
-  for (auto left = reader.number<std::uint32_t>(); left > 0; --left) {
-    round.members.push_back(reader.number<int>());
-  }
-  return round;
+RoundId read_round(Decoder& decoder) {
+  return {.members = decoder.read<std::vector<int>>(), .sequence = decoder.read<std::uint64_t>()};
 }
 
 template <class Enum>
-Enum read_enum(Reader& reader, Enum last) {
-  const auto value = reader.number<Enum>();
+Enum read_enum(Decoder& decoder, Enum last) {
+  const auto value = decoder.read<Enum>();
   if (value > last) throw PeerError("a message is of an unknown kind");
   return value;
 }
@@ -28,25 +19,24 @@ Enum read_enum(Reader& reader, Enum last) {
 }  // namespace
 
 std::string encode(const Request& request) {
-  Writer writer;
-  write_round(writer.number(request.verb), request.round);
-  return writer.text(request.call).text(request.value).take();
+  return pack(request.verb, request.round.members, request.round.sequence, request.call,
+              request.value);
 }
 
 std::string encode(const Reply& reply) {
-  Writer writer;
-  write_round(writer.number(reply.status), reply.round);
-  return writer.text(reply.body).take();
+  return pack(reply.status, reply.round.members, reply.round.sequence, reply.body);
 }
 
 Request decode_request(std::string_view message) {
-  Reader reader(message);
-  return {read_enum(reader, Verb::working), read_round(reader), reader.text(), reader.text()};
+  Decoder decoder(message);
+  return {read_enum(decoder, Verb::working), read_round(decoder), decoder.read<std::string_view>(),
+          decoder.read<std::string_view>()};
 }
 
 Reply decode_reply(std::string_view message) {
-  Reader reader(message);
-  return {read_enum(reader, Status::misused), read_round(reader), reader.text()};
+  Decoder decoder(message);
+  return {read_enum(decoder, Status::misused), read_round(decoder),
+          decoder.read<std::string_view>()};
 }
 
 }  // namespace rankwise::store

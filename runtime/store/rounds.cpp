@@ -182,13 +182,13 @@ Message Rounds::result_of(Entry entry) const {
     if (round.values.empty()) return share({Status::done, id});
     return share({Status::done, id, round.values.begin()->second});
   }
-  Writer values;
+  std::string values;
   const int count = id.members.empty() ? world_size_ : static_cast<int>(id.members.size());
   for (int i = 0; i < count; ++i) {
     const auto found = round.values.find(id.members.empty() ? i : id.members[i]);
-    values.text(found == round.values.end() ? std::string_view() : found->second);
+    pack_into(values, found == round.values.end() ? std::string_view() : found->second);
   }
-  return share({Status::done, id, values.take()});
+  return share({Status::done, id, values});
 }
 
 }  // namespace rankwise::store

@@ -1,15 +1,13 @@
 #pragma once
 
 #include <condition_variable>
-#include <cstdint>
-#include <map>
+#include <memory>
 #include <mutex>
 #include <set>
 #include <thread>
-#include <unordered_map>
 #include <vector>
 
-#include "net/channel.h"
+#include "net/token_listener.h"
 #include "store/endpoint.h"
 #include "store/handshake.h"
 #include "store/outbox.h"
@@ -18,12 +16,9 @@
 namespace rankwise::store {
 
 /// The store: a thread of rank 0 that admits the other ranks and runs their Rounds.
-///
-/// A client is a stranger until it has shown its credentials. Strangers get a few seconds and a few
-/// kilobytes, and the oldest is dropped when there are too many.
 class Server {
  public:
-  static constexpr std::size_t kSpareStrangers = 128;
+  static constexpr std::size_t kSparePending = 128;
 
   /// `host_socket` leads to rank 0's own client, which needs no handshake. Throws Error.
   Server(const Endpoint& endpoint, Credentials host, Fd host_socket);
@@ -40,47 +35,43 @@ class Server {
   void close_in_child();
 
  private:
-  /// Never reused, and ordered by age.
-  using Id = std::uint64_t;
   struct Connection {
     Channel channel;
     Outbox outbox;
-    /// Negative for a stranger.
-    int rank = -1;
+    std::unique_ptr<Watch> watch;
   };
 
   void run();
-  void watch(int operation, int fd, Id id, std::uint32_t events);
-  Id add(Fd socket);
-  void accept_waiting();
-  void drop_stale_strangers();
-  void serve(Id id);
-  /// These two return whether the client may stay.
-  bool greet(Id id, std::string_view message);
+  TokenListener::Settings listener_settings();
+  Admission admission_of(std::string_view greeting, bool has_token);
+  void admit(Channel channel, std::string_view greeting);
+  void enrol(int rank, Channel channel);
+  void serve(int rank);
+  /// Returns whether the rank may stay.
   bool obey(int rank, std::string_view message);
-  Admission admission_of(const Credentials& client) const;
-  void enrol(Id id, int rank);
   void send(int rank, const Message& message);
-  void flush(Id id);
+  void push(int rank, Message message);
+  void flush(int rank);
   void release_host();
-  void drop(Id id);
+  void drop(int rank);
 
   const Credentials host_;
   const bool is_local_;
-  Fd listener_;
-  Fd poller_;
-  Fd stop_;
 
   std::mutex mutex_;
   std::condition_variable changed_;
+  Reactor reactor_;
+  TokenListener listener_;
+  Fd stop_;
+  Watch stop_watch_;
+  bool is_stopping_ = false;
+
   Rounds rounds_;
-  Id next_id_;
-  std::unordered_map<Id, Connection> connections_;
-  std::map<Id, Deadline> strangers_;
-  /// By rank; 0 for one that is not connected.
-  std::vector<Id> ranks_;
-  /// Connections with something left to write.
-  std::set<Id> backlog_;
+  /// By rank; null for one that is not connected.
+  std::vector<std::unique_ptr<Connection>> ranks_;
+  std::size_t connected_ = 0;
+  /// Ranks with something left to write.
+  std::set<int> backlog_;
   /// Rank 0 may exit as soon as it has its answer, so it gets that after everyone else.
   std::vector<Message> held_for_host_;
   std::string address_;

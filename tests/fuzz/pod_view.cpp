@@ -6,6 +6,7 @@
 
 // A pod, with the termination message that it wrote itself, judged as the only pod of a job.
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  using namespace rankwise;
   using namespace rankwise::job;
   Json pod;
   try {

@@ -1,6 +1,7 @@
 #include <cstdint>
 #include <cstdlib>
 
+#include "agent/frameworks/torch.h"
 #include "agent/output/transcript.h"
 #include "protocol/report_json.h"
 

@@ -7,6 +7,7 @@
 
 // A termination message, which a pod may fill with anything.
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  using namespace rankwise;
   using namespace rankwise::protocol;
   const std::string_view text(reinterpret_cast<const char*>(data), size);
   const std::string tail = harmless_tail(text, 64);

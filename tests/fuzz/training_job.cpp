@@ -9,6 +9,7 @@
 
 // A manifest with its command line and its status, through parsing, one pass and rendering.
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  using namespace rankwise;
   using namespace rankwise::job;
   Json manifest;
   try {

@@ -15,7 +15,7 @@ if(RANKWISE_OPERATOR)
   foreach(part cli job kube)
     rankwise_unit_test(operator/${part} rankwise_${part})
   endforeach()
-  # These two run millions of steps.
-  set_source_files_properties(operator/job/world.cpp operator/job/history_test.cpp
-    PROPERTIES COMPILE_OPTIONS -O1)
+  rankwise_unit_test(simulator rankwise_job)
+  target_sources(simulator_test PRIVATE operator/job/world.cpp operator/job/manifests.cpp)
+  target_compile_options(simulator_test PRIVATE -O2) # it runs millions of steps
 endif()

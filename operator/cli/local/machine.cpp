@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <random>
 
+#include "base/gpus.h"
 #include "base/strformat.h"
 #include "cli/terminal.h"
 #include "net/socket.h"
@@ -28,26 +29,16 @@ int free_master_port() {
   }
 }
 
-std::vector<std::string> visible_gpus() {
-  if (const auto chosen = get_variable("CUDA_VISIBLE_DEVICES"))
-    return split(*chosen == "-1" ? "" : *chosen, ',');
-  std::vector<std::string> gpus;
-  std::error_code ignored;
-  for (const auto& device : fs::directory_iterator("/dev", ignored)) {
-    const std::string name = device.path().filename();
-    if (name.starts_with("nvidia") && name.size() > 6 &&
-        name.find_first_not_of("0123456789", 6) == name.npos) {
-      gpus.push_back(std::to_string(gpus.size()));
-    }
-  }
-  return gpus;
+std::vector<std::string> gpus_to_share() {
+  const auto chosen = get_variable("CUDA_VISIBLE_DEVICES");
+  return chosen ? split(*chosen == "-1" ? "" : *chosen, ',') : visible_gpus({});
 }
 
 }  // namespace
 
 Machine examine_machine() {
   std::random_device random;
-  return {current_environment(), free_master_port(), visible_gpus(),
+  return {current_environment(), free_master_port(), gpus_to_share(),
           strformat("{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random())};
 }
 

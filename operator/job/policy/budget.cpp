@@ -14,8 +14,9 @@ std::string last_failure(const Status& status) {
 }
 
 bool is_fatal(const Pass& pass, const Failure& failure) {
-  return protocol::is_fatal(failure.reason, failure.exit_code,
-                            pass.job.spec.restart.fatal_exit_codes);
+  const auto reason = protocol::failure_reason_named(failure.reason);
+  return reason &&
+         protocol::is_fatal(*reason, failure.exit_code, pass.job.spec.restart.fatal_exit_codes);
 }
 
 void restart(Pass& pass, const std::string& cause) {

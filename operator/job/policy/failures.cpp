@@ -1,9 +1,9 @@
 #include <algorithm>
 
 #include "base/strformat.h"
+#include "base/text.h"
 #include "job/policy/bad_nodes.h"
 #include "job/policy/policies.h"
-#include "job/text.h"
 
 namespace rankwise::job {
 namespace {
@@ -13,16 +13,21 @@ constexpr std::size_t kQuotedBytes = 200;
 
 std::string what_happened(const Failure& failure) {
   const int code = failure.exit_code.value_or(0);
-  if (failure.reason == "OOMKilled") return "was killed for lack of memory (OOMKilled)";
-  if (failure.reason == "Hang") return "hung";
-  if (failure.reason == "EarlyExit") return "exited with code 0 while other ranks still needed it";
-  if (failure.reason == "StartError") return "could not start";
   if (failure.reason == "InitError")
     return strformat("had an init container exit with code {}", code);
-  if (failure.reason == "Signal") {
-    return strformat("was killed by signal {} (exit code {})", std::int64_t{code} - 128, code);
+  if (const auto reason = protocol::failure_reason_named(failure.reason)) {
+    switch (*reason) {
+      using enum protocol::FailureReason;
+      case oom_killed: return "was killed for lack of memory (OOMKilled)";
+      case hang: return "hung";
+      case early_exit: return "exited with code 0 while other ranks still needed it";
+      case start_error: return "could not start";
+      case signal:
+        return strformat("was killed by signal {} (exit code {})", std::int64_t{code} - 128, code);
+      case error:
+        if (failure.exit_code) return strformat("exited with code {}", code);
+    }
   }
-  if (failure.reason == "Error" && failure.exit_code) return strformat("exited with code {}", code);
   return strformat("failed ({})", one_line(failure.reason, kQuotedBytes));
 }
 

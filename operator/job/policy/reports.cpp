@@ -25,7 +25,7 @@ Failure to_failure(const Pass& pass, const protocol::Failure& failure) {
           .rank = failure.rank,
           .pod_name = pod_name(pass.job, pass.status.set->number, failure.node_rank),
           .node_name = pod != nullptr ? pod->node_name : "",
-          .reason = failure.reason,
+          .reason = std::string(name_of(failure.reason)),
           .exit_code = failure.exit_code,
           .log_tail = failure.log_tail,
           .time = Timestamp(

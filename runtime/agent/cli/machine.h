@@ -12,7 +12,5 @@ std::string python_program();
 std::vector<std::string> with_python_for_script(std::vector<std::string> command);
 
 int cpu_count();
-/// NVIDIA GPUs that the ranks will see, counted without starting CUDA.
-int gpu_count();
 
 }  // namespace rankwise::agent

@@ -4,6 +4,7 @@
 #include "agent/cli/commands.h"
 #include "agent/cli/flags.h"
 #include "agent/cli/machine.h"
+#include "agent/node/node.h"
 #include "agent/output/report_file.h"
 #include "agent/process/gpu_check.h"
 #include "base/strformat.h"
@@ -15,7 +16,6 @@
 namespace rankwise::agent {
 namespace {
 
-using LaunchOptions;
 using Text = const std::string&;
 
 /// The counts alone always fit in this.

@@ -5,6 +5,7 @@
 #include "agent/cli/machine.h"
 #include "agent/cli/output_flags.h"
 #include "agent/cli/rendezvous_flags.h"
+#include "base/gpus.h"
 #include "base/seconds.h"
 #include "base/strformat.h"
 #include "protocol/variables.h"
@@ -13,7 +14,6 @@
 namespace rankwise::agent {
 namespace {
 
-using LaunchOptions;
 using Text = const std::string&;
 
 constexpr const char* kUsage = R"(usage: rankwise run [FLAGS] COMMAND [ARGUMENTS...]
@@ -40,7 +40,9 @@ int parse_nnodes(Text source, Text value) {
 int parse_nproc(Text source, Text value) {
   if (value == "cpu") return cpu_count();
   if (value != "gpu" && value != "auto") return parse_count(source, value);
-  if (const int gpus = gpu_count()) return gpus;
+  if (const auto gpus = visible_gpus(current_environment()); !gpus.empty()) {
+    return static_cast<int>(gpus.size());
+  }
   if (value == "auto") return cpu_count();
   throw ConfigError(strformat("{} is gpu, but no GPU is visible", source));
 }

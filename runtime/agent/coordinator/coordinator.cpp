@@ -1,10 +1,9 @@
 #include "agent/coordinator/coordinator.h"
 
 #include <algorithm>
-#include <cmath>
 #include <csignal>
 
-#include "agent/coordinator/root_cause.h"
+#include "agent/coordinator/blame.h"
 #include "base/descriptors.h"
 #include "base/strformat.h"
 #include "protocol/budget.h"
@@ -17,27 +16,15 @@ using protocol::Outcome;
 
 /// How long a rank that took its peers down may take to exit itself.
 constexpr Seconds kCulpritPatience{5};
-constexpr Seconds kHealthyAttempt{30};
-
-Seconds backoff(int quick_failures) {
-  if (quick_failures == 0) return Seconds(0);
-  return Seconds(std::ldexp(0.25, std::min(quick_failures, 30)));
-}
 
 }  // namespace
 
 Coordinator::Coordinator(CoordinatorSettings settings, Time now)
     : settings_(std::move(settings)),
-      nodes_(settings_.nnodes),
+      members_(settings_.nnodes, settings_.launch_name),
       next_ping_(after(now, ping_interval())),
       report_{.attempt = settings_.first_attempt, .restarts = settings_.restart.already_charged} {
   if (settings_.join_timeout) phase_deadline_ = after(now, *settings_.join_timeout);
-}
-
-int Coordinator::free_node_rank() const {
-  int node_rank = std::min(1, settings_.nnodes - 1);
-  while (node_rank + 1 < settings_.nnodes && is_member(node_rank)) ++node_rank;
-  return node_rank;
 }
 
 void Coordinator::expect_all(Seconds timeout, Time now) {
@@ -46,43 +33,30 @@ void Coordinator::expect_all(Seconds timeout, Time now) {
   phase_deadline_ = after(now, timeout);
 }
 
-std::optional<std::string> Coordinator::join(const Join& join, Time now) {
-  if (join.launch_name != settings_.launch_name) {
-    return "it has another --rdzv-id or command, so it may be another launch, which needs another "
-           "port. Nodes of one launch need the same id, and with no id the same command or "
-           "RANKWISE_TOKEN";
-  }
-  if (join.nnodes != settings_.nnodes) {
-    return strformat("it expects {} nodes and this agent {}", settings_.nnodes, join.nnodes);
-  }
-  const int node_rank = join.node_rank.value_or(free_node_rank());
-  if (node_rank < 0 || node_rank >= join.nnodes || join.nproc_per_node < 1 ||
-      join.nproc_per_node > kMaxProcessesPerNode) {
-    return "the node rank or the number of processes is out of range";
-  }
-  if (is_member(node_rank)) return strformat("node rank {} is taken", node_rank);
+std::optional<std::string> Coordinator::join(MemberId member, const Join& join, Time now) {
+  if (auto objection = members_.objection_to(join)) return objection;
   if (phase_ != Phase::joining) return "the job is ending";
-  nodes_[node_rank] = {.join = join};
-  if (++joined_ == settings_.nnodes) {
-    welcome_all();
-    start_attempt(settings_.first_attempt, now);
-  }
+  members_.admit(member, join);
+  if (members_.is_complete()) start_attempt(settings_.first_attempt, now);
   return std::nullopt;
 }
 
-void Coordinator::receive(int node_rank, ToCoordinator message, Time now) {
-  if (phase_ == Phase::finished || !is_member(node_rank)) return;
-  nodes_[node_rank].unanswered_pings = 0;
-  std::visit([&](auto& held) { on(node_rank, std::move(held), now); }, message);
+void Coordinator::receive(MemberId member, ToCoordinator message, Time now) {
+  if (phase_ == Phase::finished || !is_member(member)) return;
+  members_.heard_from(member);
+  std::visit([&](auto& held) { on(member, std::move(held), now); }, message);
 }
 
-void Coordinator::lose(int node_rank, const std::string& how, Time now) {
-  if (!is_member(node_rank)) return;
-  nodes_[node_rank].join.reset();
-  --joined_;
+void Coordinator::lose(MemberId member, const std::string& how, Time now) {
+  if (!is_member(member)) return;
+  const int node_rank = members_.node_rank_of(member);
+  members_.remove(member);
   // Before the first attempt its place is simply free again.
   if (phase_ == Phase::joining || phase_ == Phase::finished) return;
-  if (phase_ == Phase::stopping) return release(nodes_[node_rank], now);
+  if (phase_ == Phase::stopping) {
+    if (attempts_.end_ranks_of(member, {})) conclude_attempt(now);
+    return;
+  }
   report_.lost_node = node_rank;
   finish(Outcome::peer_lost, strformat("node {} {}", node_rank, how), 1);
 }
@@ -108,17 +82,17 @@ protocol::Report Coordinator::report() const {
   report.progress = tracker_.progress();
   report.seconds_lost = tracker_.seconds_lost();
   report.is_backing_off = phase_ == Phase::backing_off;
-  if (phase_ == Phase::joining) report.lost_node = free_node_rank();
+  if (phase_ == Phase::joining) report.lost_node = members_.free_node_rank();
   return report;
 }
 
-void Coordinator::on(int node_rank, Pulse pulse, Time now) {
+void Coordinator::on(MemberId member, Pulse pulse, Time now) {
   if (pulse.attempt != report_.attempt) return;
-  nodes_[node_rank].answered_at = now;
-  tracker_.record(node_rank, std::move(pulse));
+  attempts_.heard_from(member, now);
+  tracker_.record(members_.node_rank_of(member), std::move(pulse));
 }
 
-void Coordinator::on(int, RankFailed failed, Time now) {
+void Coordinator::on(MemberId, RankFailed failed, Time now) {
   if (failed.attempt != report_.attempt) return;
   if (phase_ != Phase::running && phase_ != Phase::suspecting) return;
   if (!failed.blames_peer) {
@@ -129,23 +103,20 @@ void Coordinator::on(int, RankFailed failed, Time now) {
   }
 }
 
-void Coordinator::on(int node_rank, Ended ended, Time now) {
-  if (ended.attempt != report_.attempt || !nodes_[node_rank].has_ranks) return;
+void Coordinator::on(MemberId member, Ended ended, Time now) {
+  if (ended.attempt != report_.attempt || !attempts_.has_ranks(member)) return;
   if (phase_ == Phase::stopping && ended.saving_step) report_.save_cut_short = ended.saving_step;
-  for (RankEnd& rank : ended.ranks) {
-    rank.failure.node_rank = node_rank;
-    rank_ends_.push_back(std::move(rank));
-  }
-  release(nodes_[node_rank], now);
+  for (RankEnd& rank : ended.ranks) rank.failure.node_rank = members_.node_rank_of(member);
+  if (attempts_.end_ranks_of(member, std::move(ended.ranks))) conclude_attempt(now);
 }
 
-void Coordinator::on(int node_rank, Signalled signalled, Time) {
+void Coordinator::on(MemberId member, Signalled signalled, Time) {
   if (phase_ == Phase::stopping) return;
   enter(Phase::stopping);
   stop_signal_ = std::clamp(signalled.signal, 1, NSIG - 1);
-  report_.lost_node = node_rank;
-  outgoing_.push_back({.message = Stop{.signal = stop_signal_, .node_rank = node_rank}});
-  if (nodes_with_ranks_ == 0) finish_stopped();
+  report_.lost_node = members_.node_rank_of(member);
+  outgoing_.push_back({.message = Stop{.signal = stop_signal_, .node_rank = *report_.lost_node}});
+  if (!attempts_.has_ranks()) finish_stopped();
 }
 
 void Coordinator::enter(Phase phase, Deadline deadline) {
@@ -153,33 +124,15 @@ void Coordinator::enter(Phase phase, Deadline deadline) {
   phase_deadline_ = deadline;
 }
 
-void Coordinator::welcome_all() {
-  int world_size = 0;
-  for (Node& node : nodes_) {
-    node.first_rank = std::exchange(world_size, world_size + node.join->nproc_per_node);
-  }
-  for (int i = 0; i < settings_.nnodes; ++i) {
-    // Node 0 did not dial, and learns its own address from a node that did.
-    const Join& dialler = *nodes_[i == 0 ? settings_.nnodes - 1 : i].join;
-    outgoing_.push_back({i, Welcome{nodes_[i].first_rank, world_size, settings_.launch_id,
-                                    dialler.master_ip, i, settings_.token, settings_.store_port}});
-  }
-}
-
 void Coordinator::start_attempt(int attempt, Time now) {
   enter(Phase::running);
   report_.outcome = Outcome::running;
   report_.attempt = attempt;
-  attempt_started_at_ = now;
   attempt_hung_ = false;
-  rank_ends_.clear();
-  for (Node& node : nodes_) {
-    node.has_ranks = true;
-    node.answered_at = now;
-  }
-  nodes_with_ranks_ = settings_.nnodes;
+  const auto places = members_.assign(settings_.shared);
+  attempts_.begin(places, now);
   tracker_.attempt_started(now);
-  outgoing_.push_back({.message = Start{attempt}});
+  for (const auto& [member, place] : places) outgoing_.push_back({member, Start{attempt, place}});
 }
 
 void Coordinator::halt(const Halt& halt) {
@@ -188,15 +141,12 @@ void Coordinator::halt(const Halt& halt) {
   outgoing_.push_back({.message = halt});
 }
 
-void Coordinator::release(Node& node, Time now) {
-  if (std::exchange(node.has_ranks, false) && --nodes_with_ranks_ == 0) conclude_attempt(now);
-}
-
 // Only here is anything charged: every agent has answered, and none was signalled.
 void Coordinator::conclude_attempt(Time now) {
   tracker_.sample();
   if (phase_ == Phase::stopping) return finish_stopped();
-  if (std::ranges::all_of(rank_ends_, [](auto& rank) { return rank.fate == Fate::succeeded; })) {
+  if (std::ranges::all_of(attempts_.ends(),
+                          [](auto& rank) { return rank.fate == Fate::succeeded; })) {
     return finish(Outcome::completed, "every rank succeeded", 0);
   }
   const std::string cause = record_failure(now);
@@ -218,15 +168,12 @@ void Coordinator::conclude_attempt(Time now) {
 }
 
 std::string Coordinator::record_failure(Time now) {
-  const RankEnd cause =
-      attempt_hung_ ? root_cause_of_hang(rank_ends_) : root_cause_of_failure(rank_ends_);
+  const RankEnd cause = attempt_hung_ ? root_cause_of_hang(attempts_.ends())
+                                      : root_cause_of_failure(attempts_.ends());
   protocol::Failure failure = cause.failure;
   failure.attempt = report_.attempt;
   // A launcher under the agent may have named a rank of another node.
-  if (failure.rank) {
-    const auto next = std::ranges::upper_bound(nodes_, *failure.rank, {}, &Node::first_rank);
-    failure.node_rank = static_cast<int>(next - nodes_.begin()) - 1;
-  }
+  if (failure.rank) failure.node_rank = attempts_.node_rank_of_rank(*failure.rank);
   if (report_.failures.size() == protocol::kMaxFailures) {
     report_.failures.erase(report_.failures.begin());
   }
@@ -240,9 +187,8 @@ std::string Coordinator::record_failure(Time now) {
 
 void Coordinator::restart(const std::string& cause, Time now) {
   const std::int64_t step = tracker_.progress() ? tracker_.progress()->step : 0;
-  const bool got_further = step > std::exchange(step_at_last_failure_, step);
-  if (got_further || now - attempt_started_at_ >= kHealthyAttempt) quick_failures_ = 0;
-  const Seconds delay = std::min(backoff(quick_failures_++), settings_.restart.max_backoff);
+  const Seconds delay =
+      std::min(attempts_.delay_after_failure(step, now), settings_.restart.max_backoff);
   const std::string when = delay.count() > 0 ? strformat(" in {:g} s", delay.count()) : "";
   outgoing_.push_back(
       {.message = Charged{report(), strformat("{}; restart {} of {}{}", cause, report_.restarts,
@@ -264,18 +210,18 @@ void Coordinator::finish_stopped() {
 }
 
 void Coordinator::give_up_joining() {
-  constexpr int kMaxNamed = 8;
+  constexpr std::size_t kMaxNamed = 8;
+  const std::vector<int> absent = members_.missing_node_ranks();
   std::string missing;
-  for (int i = 0, named = 0; i < settings_.nnodes && named <= kMaxNamed; ++i) {
-    if (is_member(i)) continue;
-    if (!report_.lost_node) report_.lost_node = i;
-    missing += (named > 0 ? ", " : "") + (named < kMaxNamed ? std::to_string(i) : "...");
-    ++named;
+  for (std::size_t i = 0; i < std::min(absent.size(), kMaxNamed + 1); ++i) {
+    missing += (i > 0 ? ", " : "") + (i < kMaxNamed ? std::to_string(absent[i]) : "...");
   }
+  report_.lost_node = absent.front();
   report_.never_joined = true;
   finish(Outcome::peer_lost,
-         strformat("only {} of {} nodes joined within {:g} s; missing: {}", joined_,
-                   settings_.nnodes, settings_.join_timeout->count(), missing),
+         strformat("only {} of {} nodes joined within {:g} s; missing: {}",
+                   settings_.nnodes - absent.size(), settings_.nnodes,
+                   settings_.join_timeout->count(), missing),
          1);
 }
 
@@ -286,12 +232,9 @@ Seconds Coordinator::ping_interval() const {
 
 void Coordinator::ping(Time now) {
   next_ping_ = after(now, ping_interval());
-  // Counted in pings rather than seconds, so that a pause of this process condemns nobody.
-  // Node 0 is this process.
-  for (int i = 1; i < settings_.nnodes && phase_ != Phase::finished; ++i) {
-    if (is_member(i) && nodes_[i].unanswered_pings++ * ping_interval() >= settings_.peer_timeout) {
-      lose(i, strformat("was silent for {:g} s", settings_.peer_timeout.count()), now);
-    }
+  for (const MemberId member : members_.count_ping(settings_.peer_timeout / ping_interval())) {
+    if (phase_ == Phase::finished) break;
+    lose(member, strformat("was silent for {:g} s", settings_.peer_timeout.count()), now);
   }
   if (phase_ == Phase::finished) return;
   tracker_.sample();
@@ -302,9 +245,8 @@ void Coordinator::ping(Time now) {
 // Every node must have vouched for the silence: one that does not answer is lost, not hung.
 bool Coordinator::is_hung() const {
   if (!settings_.restart.hang_timeout) return false;
-  const Time limit = after(tracker_.last_progress(), *settings_.restart.hang_timeout);
-  return std::ranges::all_of(
-      nodes_, [&](const Node& node) { return !node.has_ranks || node.answered_at >= limit; });
+  return attempts_.all_have_answered_since(
+      after(tracker_.last_progress(), *settings_.restart.hang_timeout));
 }
 
 }  // namespace rankwise::agent

@@ -13,6 +13,11 @@ constexpr Seconds kComplaintInterval{60};
 
 }  // namespace
 
+Join join_of(const LaunchOptions& options, std::string master_ip) {
+  return {options.takes_any_node_rank ? std::nullopt : std::optional(options.node_rank),
+          options.nnodes, options.nproc_per_node, std::move(master_ip), options.launch_name};
+}
+
 CoordinatorLink::CoordinatorLink(Reactor& reactor, Console& console, const LaunchOptions& options,
                                  Fd own_socket)
     : reactor_(reactor),
@@ -21,7 +26,7 @@ CoordinatorLink::CoordinatorLink(Reactor& reactor, Console& console, const Launc
       join_deadline_(deadline_after(options.join_timeout.value_or(Seconds::max()))),
       next_complaint_(deadline_after(kFirstComplaint)) {
   if (own_socket) {
-    join(std::move(own_socket), "127.0.0.1");
+    connect(std::move(own_socket));
   } else {
     dial(Seconds(0));
   }
@@ -70,18 +75,15 @@ Deadline CoordinatorLink::advance_dialling(Time now) {
 void CoordinatorLink::dial(Seconds delay) {
   dialer_.emplace(reactor_, options_, delay, [this](Fd socket) {
     dialer_.reset();
-    std::string master_ip = peer_address(socket);
-    join(std::move(socket), std::move(master_ip));
+    const Join join = join_of(options_, peer_address(socket));
+    connect(std::move(socket));
+    connection_->send(encode_join(join, protocol::token_of_set(options_.token, options_.set)));
   });
 }
 
-void CoordinatorLink::join(Fd socket, std::string master_ip) {
+void CoordinatorLink::connect(Fd socket) {
   heard_at_ = Clock::now();
-  connection_.emplace(reactor_, std::move(socket), kMaxMessageBytes, [this] { read(); });
-  Join join{options_.node_rank, options_.nnodes, options_.nproc_per_node, std::move(master_ip),
-            options_.launch_name};
-  if (options_.takes_any_node_rank) join.node_rank.reset();
-  connection_->send(encode_join(join, protocol::token_of_set(options_.token, options_.set)));
+  connection_.emplace(reactor_, Channel(std::move(socket), kMaxMessageBytes), [this] { read(); });
 }
 
 void CoordinatorLink::read() {
@@ -94,7 +96,7 @@ void CoordinatorLink::read() {
       if (refusal != nullptr && refusal->wrong_token && options_.in_pod) {
         return drop(refusal->reason);
       }
-      was_welcomed_ = was_welcomed_ || std::holds_alternative<Welcome>(message);
+      has_started_ = has_started_ || std::holds_alternative<Start>(message);
       messages_.push_back(std::move(message));
     }
   } catch (const Error& error) {
@@ -105,7 +107,7 @@ void CoordinatorLink::read() {
 void CoordinatorLink::drop(const std::string& reason) {
   connection_.reset();
   last_error_ = reason;
-  if (was_welcomed_) {
+  if (has_started_) {
     loss_ = "node 0 was lost: " + reason;
   } else {
     dial(kRedialDelay);

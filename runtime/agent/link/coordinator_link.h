@@ -7,31 +7,32 @@
 #include "agent/launch.h"
 #include "agent/link/dialer.h"
 #include "agent/messages.h"
+#include "agent/node/seams.h"
 #include "agent/output/console.h"
 #include "net/connection.h"
 
 namespace rankwise::agent {
 
+/// What an agent says of itself, having reached the coordinator at `master_ip`.
+Join join_of(const LaunchOptions& options, std::string master_ip);
+
 /// An agent's line to the coordinator. Until every node has joined it is dialled again as often as
 /// needed; after that, losing it is final.
-class CoordinatorLink {
+class CoordinatorLink final : public Link {
  public:
   /// `own_socket` leads to the coordinator in this process, on node 0.
   CoordinatorLink(Reactor& reactor, Console& console, const LaunchOptions& options, Fd own_socket);
 
-  bool is_connected() const { return connection_.has_value(); }
-  void send(const ToCoordinator& message);
-  std::vector<ToAgent> take_messages();
-  /// Why there will be no more of them.
-  const std::optional<std::string>& loss() const { return loss_; }
-  void close();
-
-  /// Returns when to call it next.
-  Deadline advance(Time now);
+  bool is_connected() const override { return connection_.has_value(); }
+  void send(const ToCoordinator& message) override;
+  std::vector<ToAgent> take_messages() override;
+  std::optional<std::string> loss() const override { return loss_; }
+  void close() override;
+  Deadline advance(Time now) override;
 
  private:
   void dial(Seconds delay);
-  void join(Fd socket, std::string master_ip);
+  void connect(Fd socket);
   void read();
   void drop(const std::string& reason);
   Deadline advance_dialling(Time now);
@@ -43,7 +44,7 @@ class CoordinatorLink {
   std::optional<Connection> connection_;
   std::vector<ToAgent> messages_;
 
-  bool was_welcomed_ = false;
+  bool has_started_ = false;
   Time heard_at_;
   Deadline join_deadline_;
   Deadline next_complaint_;

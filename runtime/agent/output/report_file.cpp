@@ -2,8 +2,6 @@
 
 #include <fcntl.h>
 
-#include <ctime>
-
 #include "base/descriptors.h"
 #include "base/errors.h"
 
@@ -19,15 +17,6 @@ std::optional<std::string> write_report_file(const LaunchOptions& options,
   if (file && write_all(file.get(), text)) return std::nullopt;
   const int error = errno;
   return SystemError("cannot write the report to " + path, error).what();
-}
-
-protocol::Failure start_error(int attempt, int node_rank, const std::string& message) {
-  return {.attempt = attempt,
-          .node_rank = node_rank,
-          .reason = "StartError",
-          .exit_code = 1,
-          .log_tail = message,
-          .time = std::time(nullptr)};
 }
 
 }  // namespace rankwise::agent

@@ -11,7 +11,4 @@ namespace rankwise::agent {
 std::optional<std::string> write_report_file(const LaunchOptions& options,
                                              const protocol::Report& report);
 
-/// A failure of the agent itself, which no restart would mend.
-protocol::Failure start_error(int attempt, int node_rank, const std::string& message);
-
 }  // namespace rankwise::agent

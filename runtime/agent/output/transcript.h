@@ -38,18 +38,4 @@ class Transcript {
   std::uint64_t error_offset_ = 0;
 };
 
-/// What a launcher under the agent said about the rank that failed.
-struct InnerFailure {
-  int rank = 0;
-  bool blames_peer = false;
-};
-std::optional<InnerFailure> inner_failure(std::string_view launcher_output);
-
-/// Where a main thread stood, read from the output of Python's faulthandler.
-struct PythonStack {
-  std::uint64_t hash = 0;
-  bool is_in_collective = false;
-};
-std::optional<PythonStack> python_stack(std::string_view dump);
-
 }  // namespace rankwise::agent

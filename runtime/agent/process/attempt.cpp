@@ -30,12 +30,12 @@ std::string with_outer_sockets(const std::string& own) {
 
 }  // namespace
 
-Attempt::Attempt(const NodeServices& services, const Welcome& welcome, int number)
+Attempt::Attempt(const NodeServices& services, const Start& start)
     : services_(services),
-      number_(number),
+      number_(start.attempt),
       heartbeats_(services.reactor, services.options.nproc_per_node) {
   const LaunchOptions& options = services.options;
-  const AttemptIdentity identity{welcome, number, choose_master_port(options),
+  const AttemptIdentity identity{start.assignment, number_, choose_master_port(options),
                                  with_outer_sockets(heartbeats_.socket_name())};
   const int commands = options.once_per_node ? 1 : options.nproc_per_node;
   for (int local_rank = 0; local_rank < commands; ++local_rank) {
@@ -58,7 +58,7 @@ void Attempt::halt(const Halt& halt, Time now) {
   if (halt.is_hang) {
     services_.console.say(LogLevel::warning, "the job has stopped making progress");
     inquiry_.emplace(services_.console, ranks_);
-    for (Rank& rank : ranks_) rank.doom();
+    for (Rank& rank : ranks_) rank.expect_kill();
   } else if (halt.spare_before) {
     spare_before_ = halt.spare_before;
     spare_until_ = after(now, kSparedFor);
@@ -70,7 +70,7 @@ void Attempt::halt(const Halt& halt, Time now) {
 void Attempt::kill() {
   if (killing_since_) return;
   next_sweep_ = *(killing_since_ = Clock::now());
-  for (Rank& rank : ranks_) rank.doom();
+  for (Rank& rank : ranks_) rank.expect_kill();
   services_.spawner.cancel_waiting();
   signal(SIGKILL);
 }
@@ -100,7 +100,7 @@ bool Attempt::spare_the_failing(Time now) {
     if (rank.was_failing_before(*spare_before_, heartbeats)) {
       any_is_spared = true;
     } else {
-      rank.doom();
+      rank.expect_kill();
       rank.signal(SIGKILL);
     }
   }
@@ -112,9 +112,9 @@ Deadline Attempt::sweep(Time now) {
   // The last rank's exit is worth a look at once.
   const bool is_news = ranks_are_gone && !std::exchange(ranks_were_gone_, true);
   if (now < next_sweep_ && !is_news) return next_sweep_;
-  std::vector<pid_t> left = services_.spawner.rank_processes();
+  std::vector<pid_t> left = services_.spawner.attempt_processes();
   // A process can slip past one walk of the tree, by changing parent during it.
-  if (left.empty()) left = services_.spawner.rank_processes();
+  if (left.empty()) left = services_.spawner.attempt_processes();
   const Seconds elapsed = now - *killing_since_;
   for (const pid_t pid : left) {
     if (elapsed >= kTimeToTidy || !tidies_up(pid)) ::kill(pid, SIGKILL);

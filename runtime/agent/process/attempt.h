@@ -5,40 +5,32 @@
 #include <set>
 #include <vector>
 
+#include "agent/node/seams.h"
 #include "agent/process/hang_inquiry.h"
 #include "agent/process/rank.h"
 
 namespace rankwise::agent {
 
-/// This node's ranks in one attempt, from their start until no descendant of theirs is left.
-class Attempt {
+/// Ranks as real processes.
+class Attempt final : public Ranks {
  public:
-  Attempt(const NodeServices& services, const Welcome& welcome, int number);
+  Attempt(const NodeServices& services, const Start& start);
 
-  int number() const { return number_; }
+  void signal(int signal) override;
+  void stop(int signal) override;
+  void halt(const Halt& halt, Time now) override;
+  void kill() override;
 
-  void signal(int signal);
-  /// Passes the signal on, and lets the ranks' process groups end in their own time.
-  void stop(int signal);
-  void halt(const Halt& halt, Time now);
-  void kill();
+  Deadline advance(Time now) override;
+  std::vector<RankFailed> take_failures() override;
+  bool is_over() const override { return is_over_; }
+  bool is_stuck(Time now) const override;
 
-  /// Returns when to call it next.
-  Deadline advance(Time now);
-  /// Ranks that have failed since the last call.
-  std::vector<RankFailed> take_failures();
-  bool is_over() const { return is_over_; }
-  /// Something has outlived SIGKILL for so long that the node cannot be used again.
-  bool is_stuck(Time now) const;
-
-  /// A rank has exited, and should_stop() had said yes.
-  bool a_rank_left_on_a_stop();
-  /// The end of the output of the rank that wrote last.
-  std::string last_output();
-  /// The step of a save that a rank is in, or ended in.
-  std::optional<std::int64_t> saving_step();
-  Pulse pulse();
-  Ended ended();
+  bool a_rank_left_on_a_stop() override;
+  std::string last_output() override;
+  std::optional<std::int64_t> saving_step() override;
+  Pulse pulse() override;
+  Ended ended() override;
 
  private:
   /// Kills the others. False when none is left to wait for.

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "agent/frameworks/torch.h"
 #include "agent/process/rank.h"
 
 namespace rankwise::agent {

@@ -1,16 +1,13 @@
 #include "agent/process/preload.h"
 
+#include "base/process.h"
+
 namespace rankwise::agent {
 namespace {
 
 constexpr const char* kBootstrap =
     "with open(4) as f: code, checks_code = (compile(text, '<rankwise preload>', 'exec') "
     "for text in f.read().split('\\f'))\nexec(code)";
-
-bool is_python(std::string_view program) {
-  const std::string_view name = program.substr(program.rfind('/') + 1);
-  return name.starts_with("python") && name.find_first_not_of("0123456789.t", 6) == name.npos;
-}
 
 }  // namespace
 

@@ -5,7 +5,9 @@
 
 #include <csignal>
 
+#include "agent/frameworks/torch.h"
 #include "agent/process/process_tree.h"
+#include "base/descriptors.h"
 #include "base/errors.h"
 #include "base/process.h"
 #include "base/strformat.h"
@@ -20,12 +22,12 @@ StreamRoute route_of(const std::vector<StreamRoute>& routes, int local_rank) {
 OutputPlan plan_output(const LaunchOptions& options, const AttemptIdentity& identity,
                        int local_rank) {
   const OutputOptions& output = options.output;
-  const int rank = identity.welcome.first_rank + local_rank;
+  const int rank = identity.place.first_rank + local_rank;
   return {.prefix = output.prefix && !options.once_per_node ? strformat("[rank {}] ", rank) : "",
           .out = route_of(output.stdout_routes, local_rank),
           .err = route_of(output.stderr_routes, local_rank),
-          .folder = strformat("{}/{}/attempt_{}/rank_{}", output.log_dir,
-                              identity.welcome.launch_id, identity.attempt, rank)};
+          .folder = strformat("{}/{}/attempt_{}/rank_{}", output.log_dir, identity.place.launch_id,
+                              identity.attempt, rank)};
 }
 
 std::int64_t unix_seconds(Time time) {
@@ -38,12 +40,12 @@ std::int64_t unix_seconds(Time time) {
 Rank::Rank(const NodeServices& services, const AttemptIdentity& identity, int local_rank)
     : options_(services.options),
       spawner_(services.spawner),
-      world_size_(identity.welcome.world_size),
+      world_size_(identity.place.world_size),
       output_(services.reactor, services.console, plan_output(options_, identity, local_rank)),
       oom_kills_before_(oom_kill_count()) {
   Environment variables = rank_environment(options_, identity, local_rank);
   if (!options_.once_per_node) {
-    number_ = identity.welcome.first_rank + local_rank;
+    number_ = identity.place.first_rank + local_rank;
     error_file_ = memory_file("rankwise-error", "");
     variables["TORCHELASTIC_ERROR_FILE"] =
         can_see_processes() ? strformat("/proc/{}/fd/{}", ::getpid(), error_file_.get()) : "";
@@ -57,7 +59,7 @@ void Rank::signal(int signal) {
   if (pid() == 0) {
     pending_signal_ = signal;
   } else {
-    group_.signal(pid(), signal, spawner_.rank_processes());
+    group_.signal(pid(), signal, spawner_.attempt_processes());
   }
 }
 
@@ -71,7 +73,7 @@ std::string Rank::log_tail() const {
   return tail;
 }
 
-void Rank::doom() { is_doomed_ = is_doomed_ || !has_exited(); }
+void Rank::expect_kill() { expects_kill_ = expects_kill_ || !has_exited(); }
 
 bool Rank::group_is_gone() const { return has_exited() && (pid() == 0 || ::kill(-pid(), 0) != 0); }
 
@@ -131,9 +133,9 @@ Fate Rank::fate() const {
   if (!has_exited()) return Fate::killed_by_agent;
   if (child_->start_error != 0) return Fate::failed;
   if (status == 0) return Fate::succeeded;
-  // A doomed rank may still have reached its own exit first.
-  return is_doomed_ && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL ? Fate::killed_by_agent
-                                                                          : Fate::failed;
+  // A rank that the agent killed may still have reached its own exit first.
+  return expects_kill_ && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL ? Fate::killed_by_agent
+                                                                             : Fate::failed;
 }
 
 std::optional<Time> Rank::error_began(Time now) const {
@@ -150,20 +152,20 @@ std::optional<Time> Rank::error_began(Time now) const {
 void Rank::describe_failure(RankEnd& end) const {
   protocol::Failure& failure = end.failure;
   if (const int error = child_->start_error) {
-    failure.reason = "StartError";
+    failure.reason = FailureReason::start_error;
     failure.exit_code = error == ENOENT ? 127 : 126;  // as in a shell
     end.description = SystemError("cannot start " + options_.command.front(), error).what();
     failure.log_tail = end.description;
     return;
   }
   const int status = end.fate == Fate::failed ? child_->wait_status : SIGKILL;
-  failure.reason = WIFSIGNALED(status) ? "Signal" : "Error";
+  failure.reason = WIFSIGNALED(status) ? FailureReason::signal : FailureReason::error;
   failure.exit_code = exit_code_of(status);
   end.description = describe_exit(status);
   if (!number_ && failure.rank) end.description = "failed, and its launcher " + end.description;
   if (end.fate == Fate::failed && failure.exit_code == 128 + SIGKILL &&
       oom_kill_count() > oom_kills_before_) {
-    failure.reason = "OOMKilled";
+    failure.reason = FailureReason::oom_killed;
     end.description = "was killed for lack of memory";
   }
 }

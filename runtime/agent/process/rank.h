@@ -38,7 +38,7 @@ class Rank {
   /// To its process group. One that has not started yet gets it when it has.
   void signal(int signal);
   /// From now on its death is the agent's doing.
-  void doom();
+  void expect_kill();
   bool group_is_gone() const;
   /// Returns when to call it next.
   Deadline advance(Time now);
@@ -63,9 +63,9 @@ class Rank {
   /// TORCHELASTIC_ERROR_FILE, which `@record` writes as the exception passes.
   Fd error_file_;
   std::int64_t oom_kills_before_ = 0;
-  std::shared_ptr<const Child> child_;
+  std::unique_ptr<const Child> child_;
   int pending_signal_ = 0;
-  bool is_doomed_ = false;
+  bool expects_kill_ = false;
 };
 
 }  // namespace rankwise::agent

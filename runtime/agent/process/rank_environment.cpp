@@ -1,5 +1,6 @@
 #include "agent/process/rank_environment.h"
 
+#include "agent/frameworks/torch.h"
 #include "net/socket.h"
 #include "protocol/heartbeat_page.h"
 #include "protocol/variables.h"
@@ -38,43 +39,37 @@ Environment node_environment(const LaunchOptions& options, Environment inherited
     return environment;
   }
   if (options.nproc_per_node > 1) environment.emplace("OMP_NUM_THREADS", "1");
-  environment.emplace("TORCH_NCCL_ASYNC_ERROR_HANDLING", "1");
-  // An inherited True would have every rank wait for a store that nobody hosts.
-  environment["TORCHELASTIC_USE_AGENT_STORE"] = "False";
-  environment["TORCHELASTIC_MAX_RESTARTS"] = to_string(options.restart.limit);
   environment[kLocalWorldSize] = to_string(options.nproc_per_node);
   if (!options.takes_any_node_rank) environment[kGroupRank] = to_string(options.node_rank);
   environment[kGroupWorldSize] = to_string(options.nnodes);
-  environment["ROLE_NAME"] = options.role;
+  add_torch_node_variables(environment, options);
   return environment;
 }
 
 Environment rank_environment(const LaunchOptions& options, const AttemptIdentity& identity,
                              int local_rank) {
-  const Welcome& welcome = identity.welcome;
+  const Assignment& place = identity.place;
   Environment environment{{kMasterAddr, std::string(unbracketed(options.master_addr))},
                           {kMasterPort, to_string(identity.master_port)},
-                          {kWorldSize, to_string(welcome.world_size)},
+                          {kWorldSize, to_string(place.world_size)},
                           {kAttempt, to_string(identity.attempt)},
                           {kAgentSocketsVariable, identity.agent_sockets}};
   if (!options.master_ip_file.empty()) {
     // The cluster's DNS may go on denying the master's name long after the agents have met.
-    environment[kMasterAddr] = welcome.master_ip;
-    environment[std::string(kTorchrunPrefix) + kMasterAddr] = welcome.master_ip;
+    environment[kMasterAddr] = place.master_ip;
+    environment[std::string(kTorchrunPrefix) + kMasterAddr] = place.master_ip;
   }
   if (options.once_per_node) return environment;
-  if (!welcome.token.empty()) environment[kToken] = welcome.token;
-  if (welcome.store_port) environment[kStorePort] = to_string(*welcome.store_port);
-  const std::string rank = to_string(welcome.first_rank + local_rank);
+  if (!place.token.empty()) environment[kToken] = place.token;
+  if (place.store_port) environment[kStorePort] = to_string(*place.store_port);
+  const std::string rank = to_string(place.first_rank + local_rank);
   environment.insert({{kRank, rank},
                       {kLocalRank, to_string(local_rank)},
-                      {"ROLE_RANK", rank},
-                      {"ROLE_WORLD_SIZE", to_string(welcome.world_size)},
-                      {kNodeRank, to_string(welcome.node_rank)},
-                      {kGroupRank, to_string(welcome.node_rank)},
-                      {kRunId, options.run_id.empty() ? welcome.launch_id : options.run_id},
-                      {kLaunchId, welcome.launch_id},
-                      {"TORCHELASTIC_RESTART_COUNT", to_string(identity.attempt)}});
+                      {kNodeRank, to_string(place.node_rank)},
+                      {kGroupRank, to_string(place.node_rank)},
+                      {kRunId, options.run_id.empty() ? place.launch_id : options.run_id},
+                      {kLaunchId, place.launch_id}});
+  add_torch_rank_variables(environment, place, identity.attempt, place.first_rank + local_rank);
   return environment;
 }
 

@@ -17,7 +17,7 @@ int agent_port_of(const LaunchOptions& options);
 Environment node_environment(const LaunchOptions& options, Environment inherited);
 
 struct AttemptIdentity {
-  Welcome welcome;
+  Assignment place;
   int attempt = 0;
   int master_port = 0;
   /// For protocol::kAgentSocketsVariable.

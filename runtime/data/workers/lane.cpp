@@ -37,7 +37,7 @@ Lane::Lane(Pool& pool, int index, const Recipe& recipe)
 Lane::~Lane() {
   if (!worker_->is_ours()) return;
   cancel();
-  encode(commands_, Command::close, id_);
+  pack_into(commands_, Command::close, id_);
   try {
     flush();
   } catch (const Error& error) {
@@ -53,7 +53,7 @@ void Lane::attach(std::shared_ptr<WorkerProcess> worker) {
   worker_ = std::move(worker);
   slots_.clear();
   commands_.clear();
-  encode(commands_, Command::open, id_, index_, pool_.size(), recipe_.native);
+  pack_into(commands_, Command::open, id_, index_, pool_.size(), recipe_.native);
 }
 
 void Lane::push(Task task) {
@@ -67,8 +67,8 @@ void Lane::order(Pending& pending) {
   const std::size_t number = free_slot();
   pending.slot = slots_[number];
   const Task& task = pending.task;
-  encode(commands_, Command::produce, id_, number, pending.slot->issue_ticket(), task.seed,
-         task.epoch, task.indices, task.details, task.blend_turn);
+  pack_into(commands_, Command::produce, id_, number, pending.slot->issue_ticket(), task.seed,
+            task.epoch, task.indices, task.details, task.blend_turn);
 }
 
 std::size_t Lane::free_slot() {
@@ -77,7 +77,7 @@ std::size_t Lane::free_slot() {
     Fd memory = make_shared_memory(kFirstSlotBytes);
     slots_.push_back(std::make_shared<Slot>(memory));
     descriptors_.push_back(std::move(memory));
-    encode(commands_, Command::add_slot, id_);
+    pack_into(commands_, Command::add_slot, id_);
   }
   return number;
 }

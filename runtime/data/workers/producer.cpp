@@ -1,9 +1,9 @@
 #include "data/workers/producer.h"
 
+#include "base/config_formats.h"
 #include "base/strformat.h"
 #include "data/describe.h"
 #include "data/sources/blend_plan.h"
-#include "state/config_bytes.h"
 
 namespace rankwise::data {
 namespace {

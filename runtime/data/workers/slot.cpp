@@ -4,7 +4,7 @@
 #include <new>
 
 #include "data/describe.h"
-#include "data/workers/commands.h"
+#include "net/codec.h"
 
 namespace rankwise::data {
 namespace {

@@ -4,8 +4,8 @@
 #include <cstring>
 
 #include "data/describe.h"
-#include "data/workers/commands.h"
 #include "data/workers/handoff.h"
+#include "net/codec.h"
 
 namespace rankwise::data {
 
@@ -41,7 +41,7 @@ bool SlotWriter::finish() {
   manifest_.clear();
   for (std::size_t i = 0; i < arrays_.size(); ++i) {
     const Array& array = arrays_[i];
-    encode(manifest_, array.name, array.dtype, array.shape, offsets_[i], array.bytes.size());
+    pack_into(manifest_, array.name, array.dtype, array.shape, offsets_[i], array.bytes.size());
   }
   return publish(manifest_, false);
 }

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 
 from rankwise import _core
 from rankwise._core import available_backends
 from rankwise._state import ProcessState
+from rankwise._torch_group import end_torch_group, start_torch_group
 
 if TYPE_CHECKING:
     from datetime import timedelta
@@ -97,23 +97,3 @@ class Parallel:
         else:
             with self:
                 function(ProcessState().local_rank, *args, **kwargs)
-
-
-def start_torch_group() -> bool:
-    """Starts `torch.distributed` if torch is imported. False unless this call made the group."""
-    if "torch" not in sys.modules:
-        return False
-    import torch.distributed
-
-    from rankwise.torch import init_process_group
-
-    existed = torch.distributed.is_initialized()
-    init_process_group()
-    return not existed
-
-
-def end_torch_group() -> None:
-    import torch.distributed
-
-    if torch.distributed.is_initialized():
-        torch.distributed.destroy_process_group()

@@ -17,8 +17,8 @@ from typing import Any, NoReturn
 import cloudpickle
 
 from rankwise import _core
-from rankwise._parallel import end_torch_group, start_torch_group
 from rankwise._state import ProcessState, printable
+from rankwise._torch_group import end_torch_group, start_torch_group
 
 # Children get the caller's module path before they import anything, and never run its script. The
 # launcher imports as little as it can, because it must have no threads.

@@ -59,7 +59,7 @@ def test_a_long_greeting_is_dropped_unread(ports):
                 await_drop(client, SECONDS_TO_GREET / 2)
 
 
-def test_one_stranger_too_many_pushes_out_the_oldest(ports):
+def test_one_pending_connection_too_many_pushes_out_the_oldest(ports):
     # The store counts its two ranks among its connections.
     for port, allowed in zip(ports, (2 + 256, 128), strict=True):
         with contextlib.ExitStack() as held:

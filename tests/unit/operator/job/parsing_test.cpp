@@ -2,8 +2,8 @@
 #include <gmock/gmock.h>
 
 #include "base/strformat.h"
+#include "base/text.h"
 #include "job/pod_view.h"
-#include "job/text.h"
 #include "job/training_job.h"
 #include "manifests.h"
 

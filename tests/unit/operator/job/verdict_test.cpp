@@ -20,7 +20,8 @@ constexpr const char* kDirect = R"({"nodes": 3, "launch": "Direct"})";
 protocol::Report failing(Outcome outcome, int restarts, int first, int last, int code = 1) {
   protocol::Report report{.outcome = outcome, .attempt = last, .restarts = restarts};
   for (int attempt = std::max(first, last - 4); attempt <= last; ++attempt) {
-    report.failures.push_back({attempt, 5, 2, "Error", code, "Traceback\nValueError: bad\n"});
+    report.failures.push_back(
+        {attempt, 5, 2, protocol::FailureReason::error, code, "Traceback\nValueError: bad\n"});
   }
   return report;
 }
@@ -197,7 +198,7 @@ TEST(Budget, LossesThatKeepComingWithNoCauseAreChargedInTheEnd) {
 TEST(Budget, TheKillThatEndsAHangIsNoFatalCode) {
   World world = running(R"({"nodes": 3, "restart": {"limit": 0, "fatalExitCodes": [137]}})");
   protocol::Report report = failing(Outcome::failed, 0, 0, 0, 137);
-  report.failures.back().reason = "Hang";
+  report.failures.back().reason = protocol::FailureReason::hang;
   world.report(report);
   EXPECT_EQ(world.status().reason(), "RestartLimitExceeded");
 }
@@ -283,7 +284,8 @@ TEST(Reports, AbsurdNumbersAreBounded) {
                 kMax,
                 -7,
                 kInfinity,
-                {{kMax, -1, kMax, "Signal", -kMax, "", std::numeric_limits<std::int64_t>::max()}},
+                {{kMax, -1, kMax, protocol::FailureReason::signal, -kMax, "",
+                  std::numeric_limits<std::int64_t>::max()}},
                 {{1, {}, {{"x", kInfinity}}, kInfinity, {}, -kInfinity}}});
   world.reap();
   EXPECT_EQ(world.status().restarts, 3);

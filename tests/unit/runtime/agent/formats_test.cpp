@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "agent/frameworks/torch.h"
 #include "agent/messages.h"
 #include "agent/output/transcript.h"
 #include "agent/process/preload.h"
@@ -34,7 +35,7 @@ Report sample_report() {
           .restarts = 2,
           .lost_node = 2,
           .seconds_lost = 1.5,
-          .failures = {{3, 9, 1, "Signal", 137, "a\nb", 1700000000}},
+          .failures = {{3, 9, 1, FailureReason::signal, 137, "a\nb", 1700000000}},
           .progress = Progress{10, 20, {{"loss", 0.5}}, 60, 3, 0.25}};
 }
 
@@ -93,7 +94,8 @@ TEST(HarmlessTail, IsValidTextWithoutControls) {
 
 TEST(Heartbeat, RefusesMetricsPastTheLimits) {
   const auto error = [](std::int64_t step, const std::map<std::string, double>& metrics) {
-    return test::error_of<ConfigError>([&] { send_progress(step, std::nullopt, metrics); });
+    return test::error_of<ConfigError>(
+        [&] { heartbeat::send_progress(step, std::nullopt, metrics); });
   };
   std::map<std::string, double> many;
   while (many.size() <= kMaxMetrics) many["train/" + std::to_string(many.size())];

@@ -231,12 +231,12 @@ TEST_F(Store, AdmitsOnlyTheRanksOfItsAttempt) {
 
 TEST_F(Store, SurvivesSilentAndGarbledClients) {
   std::vector<Channel> silent;
-  while (silent.size() < Server::kSpareStrangers + 20) silent.push_back(dial());
+  while (silent.size() < Server::kSparePending + 20) silent.push_back(dial());
   EXPECT_THROW(silent.front().receive(Clock::now() + kLong), PeerError);
 
   Channel newer = dial();
-  newer.send(Writer().text("rankwise-store/2").take());
-  EXPECT_THAT(decode_admission(newer.receive()).reason, HasSubstr("rankwise-store/1"));
+  newer.send(pack(std::string_view("rankwise-store/3")));
+  EXPECT_THAT(decode_admission(newer.receive()).reason, HasSubstr("rankwise-store/2"));
 
   Channel wordy = dial();
   wordy.send(std::string(kMaxHandshakeBytes + 1, 'x'));

@@ -1,4 +1,4 @@
-#include "agent/coordinator/root_cause.h"
+#include "agent/coordinator/blame.h"
 
 #include <algorithm>
 #include <map>
@@ -41,14 +41,14 @@ RankEnd root_cause_of_failure(const std::vector<RankEnd>& ranks) {
   });
   const Suspicion suspicion = suspicion_of(cause, all_but_one);
   if (suspicion == Suspicion::was_failing) {
-    cause.failure.reason = "Error";
+    cause.failure.reason = FailureReason::error;
     cause.failure.exit_code = 1;
     cause.description = "raised an error and did not exit";
   } else if (suspicion == Suspicion::sole_survivor) {
-    cause.failure.reason = "Hang";
+    cause.failure.reason = FailureReason::hang;
     cause.description = "stopped answering its peers";
   } else if (suspicion == Suspicion::left_early) {
-    cause.failure.reason = "EarlyExit";
+    cause.failure.reason = FailureReason::early_exit;
     cause.description = "exited with code 0 while other ranks still needed it";
   }
   return cause;
@@ -68,7 +68,7 @@ RankEnd root_cause_of_hang(const std::vector<RankEnd>& ranks) {
                       all_have_steps ? rank.step : std::nullopt, rank.was_in_collective,
                       ranks_at_stack[rank.stack], rank.last_progress);
   });
-  cause.failure.reason = "Hang";
+  cause.failure.reason = FailureReason::hang;
   cause.description = cause.was_frozen ? "was frozen" : "stopped making progress";
   return cause;
 }

@@ -3,18 +3,22 @@
 #include <optional>
 #include <string>
 
-#include "agent/link/coordinator_link.h"
-#include "agent/process/attempt.h"
+#include "agent/launch.h"
+#include "agent/node/seams.h"
 
 namespace rankwise::agent {
 
+/// A failure of the agent itself, which no restart would mend.
+protocol::Failure start_error(int attempt, int node_rank, const std::string& message);
+
 /// Does on one node what the coordinator says, and ends by itself only when it cannot ask.
-class Agent {
+/// Pure: it is told the time, and acts only through its seams.
+class Node {
  public:
-  Agent(const NodeServices& services, CoordinatorLink& link);
+  Node(const LaunchOptions& options, Machine& machine, Link& link);
 
   /// Stops the whole job. Ranks still running as `grace_period` nears its end are killed.
-  void stop(int signal, Seconds grace_period);
+  void stop(int signal, Seconds grace_period, Time now);
   bool is_stopping() const { return stop_.has_value(); }
   void signal_ranks(int signal);
   /// Ends this node as lost, without waiting for its ranks.
@@ -26,28 +30,28 @@ class Agent {
   const std::optional<LaunchResult>& result() const { return result_; }
 
  private:
-  void on(const Refusal& refusal);
-  void on(const Welcome& welcome);
-  void on(const Ping& ping);
-  void on(const Start& start);
-  void on(const Halt& halt);
-  void on(const Charged& charged);
-  void on(const Stop& stop);
-  void on(const Finish& finish);
+  void on(const Refusal& refusal, Time now);
+  void on(const Ping& ping, Time now);
+  void on(const Start& start, Time now);
+  void on(const Halt& halt, Time now);
+  void on(const Charged& charged, Time now);
+  void on(const Stop& stop, Time now);
+  void on(const Finish& finish, Time now);
 
-  int node_rank() const { return welcome_ ? welcome_->node_rank : services_.options.node_rank; }
-  void begin_stopping(const Stop& stop, Seconds grace_period);
-  Deadline advance_attempt(Time now);
+  void begin_stopping(const Stop& stop, Seconds grace_period, Time now);
+  Deadline advance_ranks(Time now);
   void kill_stragglers();
   void note_save_cut_short(std::string_view cause);
   void finish_alone(protocol::Outcome outcome, int lost_node, std::string message, int exit_code);
   void conclude();
-  void save_report();
 
-  NodeServices services_;
-  CoordinatorLink& link_;
-  std::optional<Welcome> welcome_;
-  std::optional<Attempt> attempt_;
+  const LaunchOptions& options_;
+  Machine& machine_;
+  Link& link_;
+  int node_rank_;
+  /// The latest that it was told to start.
+  int attempt_ = -1;
+  std::unique_ptr<Ranks> ranks_;
   protocol::Report report_;
 
   std::optional<Stop> stop_;

@@ -1,4 +1,4 @@
-#include "agent/coordinator/progress_tracker.h"
+#include "agent/coordinator/progress.h"
 
 #include <algorithm>
 

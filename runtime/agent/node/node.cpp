@@ -1,0 +1,197 @@
+#include "agent/node/node.h"
+
+#include <csignal>
+#include <sstream>
+
+#include <ctime>
+#include "base/descriptors.h"
+#include "base/strformat.h"
+
+namespace rankwise::agent {
+namespace {
+
+using protocol::Outcome;
+
+std::string with_log_tail(std::string message, const protocol::Report& report) {
+  if (report.failures.empty() || report.failures.back().log_tail.empty() ||
+      report.failures.back().reason == FailureReason::start_error) {
+    return message;
+  }
+  message += "\n  The end of its output:";
+  std::istringstream lines(report.failures.back().log_tail);
+  for (std::string line; std::getline(lines, line);) message += "\n  | " + line;
+  return message;
+}
+
+}  // namespace
+
+protocol::Failure start_error(int attempt, int node_rank, const std::string& message) {
+  return {.attempt = attempt,
+          .node_rank = node_rank,
+          .reason = FailureReason::start_error,
+          .exit_code = 1,
+          .log_tail = message,
+          .time = std::time(nullptr)};
+}
+
+Node::Node(const LaunchOptions& options, Machine& machine, Link& link)
+    : options_(options),
+      machine_(machine),
+      link_(link),
+      node_rank_(options.node_rank),
+      report_{.attempt = options.first_attempt, .restarts = options.restart.already_charged} {}
+
+void Node::stop(int signal, Seconds grace_period, Time now) {
+  // First, so that the coordinator never takes the ranks' exits for success or failure.
+  link_.send(Signalled{signal});
+  begin_stopping({signal, node_rank_}, grace_period, now);
+}
+
+void Node::signal_ranks(int signal) {
+  if (ranks_) ranks_->signal(signal);
+}
+
+void Node::abandon(const std::string& reason) {
+  finish_alone(Outcome::peer_lost, node_rank_, reason, 1);
+  conclude();
+}
+
+Deadline Node::advance(Time now) {
+  if (result_) return kNoDeadline;
+  Deadline next = link_.advance(now);
+  for (const ToAgent& message : link_.take_messages()) {
+    if (!finish_) std::visit([&](const auto& held) { on(held, now); }, message);
+  }
+  // Ranks that are saving keep their grace period, whatever became of node 0.
+  if (link_.loss() && !stop_) finish_alone(Outcome::peer_lost, 0, *link_.loss(), 1);
+  if (finish_ && ranks_) ranks_->kill();
+  if (stop_ && now >= kill_at_) kill_stragglers();
+  if (ranks_) next = std::min(next, advance_ranks(now));
+  if (stop_ && (now >= leave_at_ || (!ranks_ && !link_.is_connected()))) {
+    finish_alone(
+        Outcome::stopped, stop_->node_rank,
+        strformat("stopped by {} to node {}", signal_name(stop_->signal), stop_->node_rank),
+        128 + stop_->signal);
+  }
+  if (finish_ && (!ranks_ || now >= leave_at_)) conclude();
+  return std::min({next, kill_at_, leave_at_});
+}
+
+void Node::on(const Refusal& refusal, Time) {
+  const std::string message = "node 0 refused this node: " + refusal.reason;
+  // In a pod, this is a race with the end of the set, and the operator knows better.
+  if (options_.in_pod) return finish_alone(Outcome::peer_lost, 0, message, 1);
+  report_.failures.push_back(start_error(report_.attempt, node_rank_, message));
+  finish_alone(Outcome::failed, node_rank_, message, 1);
+}
+
+void Node::on(const Ping&, Time) { link_.send(ranks_ ? ranks_->pulse() : Pulse{.attempt = -1}); }
+
+void Node::on(const Start& start, Time) {
+  if (start.attempt <= attempt_) return;
+  if (ranks_) return abandon("node 0 started an attempt out of turn");
+  attempt_ = start.attempt;
+  node_rank_ = start.assignment.node_rank;
+  if (stop_) return link_.send(Ended{start.attempt});
+  report_.outcome = Outcome::running;
+  report_.attempt = start.attempt;
+  machine_.save_report(report_);
+  ranks_ = machine_.start_ranks(start);
+}
+
+void Node::on(const Halt& halt, Time now) {
+  if (ranks_ && attempt_ == halt.attempt && !stop_) ranks_->halt(halt, now);
+}
+
+void Node::on(const Charged& charged, Time) {
+  if (charged.report.restarts <= report_.restarts) return;
+  report_ = charged.report;
+  machine_.save_report(report_);
+  machine_.say(LogLevel::warning, with_log_tail(charged.message, report_));
+}
+
+void Node::on(const Stop& stop, Time now) {
+  if (!stop_) begin_stopping(stop, options_.grace_period, now);
+}
+
+void Node::on(const Finish& finish, Time) { finish_ = finish; }
+
+void Node::begin_stopping(const Stop& stop, Seconds grace_period, Time now) {
+  const Seconds margin = std::min(grace_period / 4, kLongestStopMargin);
+  kill_at_ = std::min(kill_at_, after(now, grace_period - margin));
+  leave_at_ = std::min(leave_at_, after(now, std::max(grace_period - margin / 2, Seconds(0.5))));
+  if (stop_) return;
+  stop_ = stop;
+  // In case SIGKILL comes before the end.
+  report_.outcome = Outcome::stopped;
+  report_.lost_node = stop.node_rank;
+  if (ranks_) report_.last_output = ranks_->last_output();
+  machine_.save_report(report_);
+  if (ranks_) ranks_->stop(stop.signal);
+}
+
+void Node::kill_stragglers() {
+  kill_at_ = kNoDeadline;
+  if (!ranks_) return;
+  machine_.say(LogLevel::warning, "killing the ranks that have not stopped");
+  ranks_->kill();
+  // Now, because a rank that waits for a disk may outlast this agent.
+  note_save_cut_short("at the end of the grace period; a longer one would let it finish");
+}
+
+void Node::note_save_cut_short(std::string_view cause) {
+  if (report_.save_cut_short) return;
+  report_.save_cut_short = ranks_->saving_step();
+  if (!report_.save_cut_short) return;
+  machine_.save_report(report_);
+  machine_.say(
+      LogLevel::error,
+      strformat("the save of step {} was cut short {}. The job will resume from the checkpoint "
+                "before it.",
+                *report_.save_cut_short, cause));
+}
+
+Deadline Node::advance_ranks(Time now) {
+  // The signal went to a rank alone, as from a preStop hook.
+  if (!stop_ && ranks_->a_rank_left_on_a_stop()) stop(SIGTERM, options_.grace_period, now);
+  for (const RankFailed& failure : ranks_->take_failures()) link_.send(failure);
+  const Deadline next = ranks_->advance(now);
+  if (ranks_->is_over()) {
+    if (stop_)
+      note_save_cut_short("by the stop; a rank that calls should_stop() gets time to save");
+    link_.send(ranks_->pulse());
+    link_.send(ranks_->ended());
+    if (stop_) report_.last_output = ranks_->last_output();
+    ranks_.reset();
+    return kNoDeadline;
+  }
+  if (ranks_->is_stuck(now)) abandon("a rank's process does not die of SIGKILL");
+  return next;
+}
+
+void Node::finish_alone(Outcome outcome, int lost_node, std::string message, int exit_code) {
+  if (finish_) return;
+  finish_ = {report_, std::move(message), exit_code};
+  finish_->report.outcome = outcome;
+  finish_->report.lost_node = lost_node;
+}
+
+void Node::conclude() {
+  if (result_) return;
+  link_.close();
+  if (ranks_) ranks_->ended();  // for the last of their output
+  if (report_.save_cut_short) finish_->report.save_cut_short = report_.save_cut_short;
+  finish_->report.last_output = report_.last_output;
+  report_ = finish_->report;
+  machine_.save_report(report_);
+  result_ = {.exit_code = finish_->exit_code, .message = finish_->message, .report = report_};
+  const Outcome outcome = report_.outcome;
+  if (outcome == Outcome::failed || outcome == Outcome::recreate) {
+    machine_.say(LogLevel::error, with_log_tail(result_->message, report_));
+  } else if (outcome != Outcome::completed) {
+    machine_.say(outcome == Outcome::stopped ? LogLevel::warning : LogLevel::error,
+                 result_->message);
+  }
+}
+
+}  // namespace rankwise::agent

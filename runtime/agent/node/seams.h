@@ -1,0 +1,67 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent/messages.h"
+#include "rankwise/log.h"
+
+/// All that a Node touches. The agent puts processes and sockets behind these, and the simulator
+/// puts models. Each `advance` returns when to call it next.
+namespace rankwise::agent {
+
+/// This node's ranks in one attempt, from their start until no descendant of theirs is left.
+class Ranks {
+ public:
+  virtual ~Ranks() = default;
+
+  virtual void signal(int signal) = 0;
+  /// Passes the signal on, and lets the ranks' process groups end in their own time.
+  virtual void stop(int signal) = 0;
+  virtual void halt(const Halt& halt, Time now) = 0;
+  virtual void kill() = 0;
+
+  virtual Deadline advance(Time now) = 0;
+  /// Ranks that have failed since the last call.
+  virtual std::vector<RankFailed> take_failures() = 0;
+  virtual bool is_over() const = 0;
+  /// Something has outlived SIGKILL for so long that the node cannot be used again.
+  virtual bool is_stuck(Time now) const = 0;
+
+  /// A rank has exited, and should_stop() had said yes.
+  virtual bool a_rank_left_on_a_stop() = 0;
+  /// The end of the output of the rank that wrote last.
+  virtual std::string last_output() = 0;
+  /// The step of a save that a rank is in, or ended in.
+  virtual std::optional<std::int64_t> saving_step() = 0;
+  virtual Pulse pulse() = 0;
+  virtual Ended ended() = 0;
+};
+
+class Machine {
+ public:
+  virtual ~Machine() = default;
+
+  virtual std::unique_ptr<Ranks> start_ranks(const Start& start) = 0;
+  virtual void say(LogLevel level, std::string message) = 0;
+  /// Keeps it where the operator finds it once this agent has ended.
+  virtual void save_report(const protocol::Report& report) = 0;
+};
+
+/// The line to the coordinator.
+class Link {
+ public:
+  virtual ~Link() = default;
+
+  virtual bool is_connected() const = 0;
+  virtual void send(const ToCoordinator& message) = 0;
+  virtual std::vector<ToAgent> take_messages() = 0;
+  /// Why there will be no more of them.
+  virtual std::optional<std::string> loss() const = 0;
+  virtual void close() = 0;
+  virtual Deadline advance(Time now) = 0;
+};
+
+}  // namespace rankwise::agent
