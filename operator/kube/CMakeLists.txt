@@ -29,6 +29,7 @@ endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp yaml/*.cpp)
 rankwise_kube_library(rankwise_kube ${sources})
+target_include_directories(rankwise_kube SYSTEM PUBLIC ${UTFCPP_INCLUDE_DIR})
 target_link_libraries(rankwise_kube PRIVATE
   rankwise_http_${RANKWISE_HTTP} nlohmann_json::nlohmann_json OpenSSL::Crypto
   $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>)

@@ -1,3 +1,5 @@
+#include <utf8.h>
+
 #include "base/strformat.h"
 #include "base/system.h"
 #include "cli/cluster/logs.h"
@@ -10,7 +12,7 @@ namespace {
 
 /// What the kubelet expands to exactly `text`.
 std::string verbatim(const std::string& text) {
-  if (Json::parse(Json(text).dump()) != Json(text)) {
+  if (!utf8::is_valid(text)) {
     throw ConfigError(
         strformat("Kubernetes cannot pass on '{:.80}', which is not UTF-8", harmless_line(text)));
   }

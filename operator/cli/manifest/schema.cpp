@@ -1,6 +1,7 @@
 #include "cli/manifest/schema.h"
 
 #include <regex.h>
+#include <utf8.h>
 
 #include <algorithm>
 
@@ -111,7 +112,8 @@ class Checker {
       return refuse(path, strformat("must be one of {}, not {}{}", join(choices, ", "), shown(text),
                                     near.empty() ? "" : "; did you mean '" + near + "'?"));
     }
-    const auto characters = std::ranges::count_if(text, [](char c) { return (c & 0xC0) != 0x80; });
+    const auto characters =
+        utf8::distance(text.begin(), utf8::find_invalid(text.begin(), text.end()));
     check_count(characters, schema, "Length", "characters", path);
     if (const auto pattern = text_at(schema, "pattern");
         !pattern.empty() && !matches(text, pattern)) {

@@ -1,10 +1,13 @@
 #include "kube/yaml/document.h"
 
+#include <endian.h>
+#include <utf8.h>
+
 #include <charconv>
 
+#include "base/strformat.h"
 #include "kube/files.h"
 #include "kube/framing.h"
-#include "kube/yaml/encoding.h"
 #include "kube/yaml/node.h"
 
 namespace rankwise::kube::yaml {
@@ -49,6 +52,46 @@ Node::Child descend(const std::shared_ptr<const Node>& root, std::string_view& p
   Node::Child place{root, root->line};
   while (const Node::Child* child = step_into(*place.node, path)) place = Node::Child(*child);
   return place;
+}
+
+/// yaml-cpp reads UTF-16 too, but never hands out the decoded text, which must be cut into
+/// documents and checked before it is parsed. It also passes on bytes that are not UTF-8, and
+/// misses a lone CR.
+std::string without_byte_order_mark(std::string_view bytes, const Reading& reading) {
+  if (utf8::starts_with_bom(bytes)) return std::string(bytes.substr(3));
+  const bool is_big_endian = bytes.starts_with("\xFE\xFF");
+  if (!is_big_endian && !bytes.starts_with("\xFF\xFE")) return std::string(bytes);
+  std::u16string units((bytes.size() - 1) / 2, 0);
+  bytes.copy(reinterpret_cast<char*>(units.data()), bytes.size(), 2);
+  for (char16_t& unit : units) unit = is_big_endian ? be16toh(unit) : le16toh(unit);
+  const char* const cause = "cannot read this as UTF-16; save it as UTF-8";
+  if (bytes.size() % 2 != 0) reading.fail(1, cause);
+  try {
+    return utf8::utf16to8(units);
+  } catch (const utf8::exception&) {
+    reading.fail(1, cause);
+  }
+}
+
+/// The text with a newline at the end of each line. Fails for what kubectl refuses.
+std::string checked_lines(std::string_view bytes, const Reading& reading) {
+  const std::size_t invalid = utf8::find_invalid(bytes);
+  std::string text;
+  int line = 1;
+  for (std::size_t i = 0; i < bytes.size(); ++i) {
+    if (bytes.substr(i).starts_with("\r\n")) continue;
+    const unsigned char byte = bytes[i] == '\r' ? '\n' : bytes[i];
+    if (i == invalid || byte == 0) {
+      reading.fail(line,
+                   strformat("the byte 0x{:02X} is not UTF-8 text; save the file as UTF-8", byte));
+    }
+    if ((byte < ' ' && byte != '\t' && byte != '\n') || byte == 0x7F) {
+      reading.fail(line, strformat("the control character 0x{:02X} is not allowed", byte));
+    }
+    if (byte == '\n') ++line;
+    text += static_cast<char>(byte);
+  }
+  return text.ends_with('\n') ? text : text + '\n';
 }
 
 /// kubectl cuts at every line that begins with `---` before it parses anything.
@@ -131,7 +174,8 @@ std::string Document::spelling_of(std::string_view path) const {
 std::vector<Document> read_documents(std::string_view bytes, const std::string& file) {
   Reading reading{file};
   std::vector<Document> documents;
-  for (const Part& part : split(decode_text(bytes, reading), reading)) {
+  const std::string text = checked_lines(without_byte_order_mark(bytes, reading), reading);
+  for (const Part& part : split(text, reading)) {
     const auto root = parse_node(part.text, part.first_line, reading);
     Json value = root ? to_json(*root) : nullptr;
     if (value.is_null()) continue;

@@ -1,11 +1,11 @@
 #include "kube/yaml/strictness.h"
 
+#include <utf8.h>
 #include <yaml-cpp/exceptions.h>
 
 #include <algorithm>
 
 #include "kube/yaml/diagnosis.h"
-#include "kube/yaml/encoding.h"
 
 namespace rankwise::kube::yaml {
 namespace {
@@ -13,13 +13,12 @@ namespace {
 /// yaml-cpp turns the escapes \N and \_ into Latin-1. The input itself was valid UTF-8.
 std::string as_utf8(std::string_view text) {
   std::string mended;
-  while (!text.empty()) {
-    const std::size_t length = utf8_length(text);
-    if (length == 0) mended += '\xC2';
-    mended += text.substr(0, std::max<std::size_t>(length, 1));
-    text.remove_prefix(std::max<std::size_t>(length, 1));
+  for (std::size_t bad = 0; (bad = utf8::find_invalid(text)) != text.npos;) {
+    mended.append(text, 0, bad);
+    utf8::append(static_cast<unsigned char>(text[bad]), std::back_inserter(mended));
+    text.remove_prefix(bad + 1);
   }
-  return mended;
+  return mended.append(text);
 }
 
 }  // namespace

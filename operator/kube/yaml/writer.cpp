@@ -1,9 +1,10 @@
+#include <utf8.h>
+
 #include <algorithm>
 #include <cctype>
 
 #include "base/strformat.h"
 #include "kube/yaml/document.h"
-#include "kube/yaml/encoding.h"
 #include "kube/yaml/scalar.h"
 
 // yaml-cpp's emitter leaves "true" and "8" unquoted, which changes their type.
@@ -33,13 +34,6 @@ bool can_be_block(const std::string& text) {
 std::string inline_text(const Json& value) {
   if (value.is_string() && can_be_plain(value.as<std::string>())) return value.as<std::string>();
   return to_escaped_json(value);
-}
-
-std::uint32_t code_point(std::string_view utf8) {
-  std::uint32_t code = static_cast<unsigned char>(utf8.front());
-  if (utf8.size() > 1) code &= 0x7FU >> utf8.size();
-  for (const char byte : utf8.substr(1)) code = code << 6 | (byte & 0x3FU);
-  return code;
 }
 
 bool is_nested(const Json& value) {
@@ -81,17 +75,17 @@ void write(const Json& value, const std::string& indent, std::string& out) {
 }  // namespace
 
 std::string to_escaped_json(const Json& value) {
-  const std::string json = value.dump();
   std::string out;
-  for (std::string_view rest = json; !rest.empty();) {
-    const std::string_view bytes = rest.substr(0, utf8_length(rest));
-    rest.remove_prefix(bytes.size());
-    const std::uint32_t code = code_point(bytes);
+  for (const std::uint32_t code : utf8::utf8to32(value.dump())) {
     // Controls, line separators, changes of direction, and the byte order mark.
     const bool is_invisible = (code >= 0x7F && code <= 0x9F) ||
                               (code >= 0x2028 && code <= 0x202E) ||
                               (code >= 0x2066 && code <= 0x2069) || code == 0xFEFF;
-    out += is_invisible ? strformat("\\u{:04x}", code) : std::string(bytes);
+    if (is_invisible) {
+      out += strformat("\\u{:04x}", code);
+    } else {
+      utf8::append(code, std::back_inserter(out));
+    }
   }
   return out;
 }

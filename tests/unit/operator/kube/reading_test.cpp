@@ -56,6 +56,29 @@ TEST(Yaml, NamesTheLineAndTheCause) {
   }
 }
 
+std::string as_utf16(std::u16string_view text, bool is_big_endian) {
+  std::string bytes;
+  for (const char16_t unit : text) {
+    bytes += static_cast<char>(is_big_endian ? unit >> 8 : unit);
+    bytes += static_cast<char>(is_big_endian ? unit : unit >> 8);
+  }
+  return bytes;
+}
+
+TEST(Yaml, ReadsUtf16AsItReadsUtf8) {
+  for (const bool is_big_endian : {false, true}) {
+    const auto saved = [&](std::u16string_view text) { return as_utf16(text, is_big_endian); };
+    EXPECT_EQ(read_one(saved(u"\uFEFFa: é😀\r\n")), Json({{"a", "é😀"}}));
+    EXPECT_EQ(read_one(saved(u"\uFEFF{\t\"a\": \"\\ud83d\\ude00\"}")), Json({{"a", "😀"}}));
+    EXPECT_THAT(refusal_of(saved(u"\uFEFFa: 1\r\n---\r\nb: \"open\r\n")),
+                HasSubstr("f:3: a quote"));
+    EXPECT_THAT(refusal_of(saved(u"a: 1\n")), HasSubstr("save the file as UTF-8"));
+    EXPECT_THAT(refusal_of(saved(u"\uFEFFa: \xD83D")), HasSubstr("cannot read this as UTF-16"));
+    EXPECT_THAT(refusal_of(saved(u"\uFEFFa: 1") + "2"), HasSubstr("cannot read this as UTF-16"));
+  }
+  EXPECT_EQ(read_one("\uFEFFa: \"é\\_\\N\"\rb: 2"), Json({{"a", "é\u00A0\xC2\x85"}, {"b", 2}}));
+}
+
 TEST(Yaml, BoundsNestingAndAliases) {
   EXPECT_THAT(refusal_of(std::string(100'000, '[')), HasSubstr("nest deeper than 64"));
   std::string laughs = "a0: &a0 [x]\n";
