@@ -22,22 +22,6 @@ void print_message(Colour colour, std::string_view label, std::string_view text)
   std::fputs(line.c_str(), stderr);
 }
 
-std::string indented_json(const Json& value, const std::string& indent) {
-  const std::string deeper = indent + "    ";
-  std::vector<std::string> lines;
-  if (value.is_list()) {
-    for (const Json& item : value.list()) lines.push_back(deeper + indented_json(item, deeper));
-  } else if (value.is_map()) {
-    for (const auto& [key, item] : value.map()) {
-      lines.push_back(strformat("{}{}: {}", deeper, kube::yaml::to_escaped_json(key),
-                                indented_json(item, deeper)));
-    }
-  }
-  if (lines.empty()) return kube::yaml::to_escaped_json(value);
-  const std::string_view brackets = value.is_list() ? "[]" : "{}";
-  return strformat("{}\n{}\n{}{}", brackets[0], join(lines, ",\n"), indent, brackets[1]);
-}
-
 }  // namespace
 
 Screen Screen::of(int fd) {
@@ -97,10 +81,11 @@ void ObjectPrinter::add(const Json& object) {
   const bool is_first = !std::exchange(has_begun_, true);
   if (format_ == "name") return print(qualified_name(object) + '\n');
   if (format_ != "json") return print((is_first ? "" : "---\n") + kube::yaml::to_yaml(object));
-  if (is_single_) return print(indented_json(object, "") + '\n');
+  const std::string json = kube::yaml::to_escaped_json(object, 4);
+  if (is_single_) return print(json + '\n');
   const std::string indent(8, ' ');
   print((is_first ? "{\n    \"apiVersion\": \"v1\",\n    \"items\": [\n" : ",\n") + indent +
-        indented_json(object, indent));
+        join(split(json, '\n'), '\n' + indent));
 }
 
 void ObjectPrinter::finish() const {

@@ -41,7 +41,8 @@ std::vector<Document> read_documents(std::string_view bytes, const std::string& 
 
 /// Block-style YAML that reads back as `value`.
 std::string to_yaml(const Json& value);
-/// Compact JSON that is also YAML, with every character escaped that could steer a terminal.
-std::string to_escaped_json(const Json& value);
+/// JSON that is also YAML, with every character escaped that could steer a terminal. It is compact
+/// unless `indent` gives the spaces for each level.
+std::string to_escaped_json(const Json& value, int indent = -1);
 
 }  // namespace rankwise::kube::yaml

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "base/config_formats.h"
 #include "base/strformat.h"
 #include "kube/yaml/document.h"
 #include "kube/yaml/scalar.h"
@@ -74,9 +75,9 @@ void write(const Json& value, const std::string& indent, std::string& out) {
 
 }  // namespace
 
-std::string to_escaped_json(const Json& value) {
+std::string to_escaped_json(const Json& value, int indent) {
   std::string out;
-  for (const std::uint32_t code : utf8::utf8to32(value.dump())) {
+  for (const std::uint32_t code : utf8::utf8to32(indented_json(value, indent))) {
     // Controls, line separators, changes of direction, and the byte order mark.
     const bool is_invisible = (code >= 0x7F && code <= 0x9F) ||
                               (code >= 0x2028 && code <= 0x202E) ||
