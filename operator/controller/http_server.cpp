@@ -1,9 +1,11 @@
 #include "controller/http_server.h"
 
+#include <httplib.h>
 #include <sys/socket.h>
 
 #include <array>
 #include <cstring>
+#include <regex>
 #include <vector>
 
 #include "base/log.h"
@@ -20,13 +22,37 @@ constexpr std::size_t kMaxRequestBytes = 8192;
 constexpr auto kConnectionLifetime = 10s;
 
 /// Empty if there is none.
-std::string bearer_token(const std::string& request) {
-  const std::string_view header = "\r\nauthorization: bearer ";
-  const char* const found = ::strcasestr(request.c_str(), std::string(header).c_str());
-  if (found == nullptr) return "";
-  const std::string_view rest(found + header.size());
-  return std::string(rest.substr(0, rest.find_first_of(" \r")));
+std::string bearer_token(const httplib::Request& request) {
+  const std::string value = request.get_header_value("Authorization");
+  return ::strncasecmp(value.c_str(), "bearer ", 7) == 0 ? value.substr(7) : "";
 }
+
+/// cpp-httplib reads the request and writes the response, but does not get the connections: its
+/// listener speaks either TLS or plain HTTP, and each silent client would hold one of its threads.
+class Responder : httplib::Server {
+ public:
+  explicit Responder(const HttpServer::Handler& handler) {
+    set_pre_routing_handler([&](const httplib::Request& request, httplib::Response& response) {
+      const auto [status, body] = request.method == "GET"
+                                      ? handler(request.path, bearer_token(request))
+                                      : HttpResponse{405, "only GET is served\n"};
+      response.status = status;
+      response.set_content(body, "text/plain; version=0.0.4; charset=utf-8");
+      return HandlerResponse::Handled;
+    });
+  }
+
+  std::string answer(const std::string& received) {
+    // Any client could make an answer cost megabytes: of stack to parse a range, or to compress.
+    static const std::regex costly("\n(range|accept-encoding):", std::regex::icase);
+    const std::string request = std::regex_replace(received, costly, "\nIgnored:");
+    httplib::detail::BufferStream buffer;
+    buffer.write(request.data(), request.size());
+    bool is_closed = false;
+    process_request(buffer, true, is_closed, nullptr);
+    return buffer.get_buffer().substr(request.size());
+  }
+};
 
 }  // namespace
 
@@ -71,24 +97,10 @@ bool HttpServer::advance(Connection& connection) {
     if (!received) return false;
     request.append(buffer.data(), *received);
     if (request.find("\r\n\r\n") == std::string::npos) return request.size() < kMaxRequestBytes;
-    response = answer(request);
+    response = Responder(handler_).answer(request);
   }
   const std::optional<std::size_t> sent = stream.send(response);
   return sent && !response.erase(0, *sent).empty();
-}
-
-std::string HttpServer::answer(std::string_view request) const {
-  HttpResponse response{405, "only GET is served\n"};
-  if (request.starts_with("GET ")) {
-    request.remove_prefix(4);
-    response = handler_(request.substr(0, request.find_first_of(" ?\r")),
-                        bearer_token(std::string(request)));
-  }
-  return strformat(
-      "HTTP/1.1 {} {}\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\n"
-      "Content-Length: {}\r\nConnection: close\r\n\r\n{}",
-      response.status, response.status == 200 ? "OK" : "Error", response.body.size(),
-      response.body);
 }
 
 }  // namespace rankwise::controller

@@ -41,7 +41,6 @@ class HttpServer {
   void accept_waiting();
   /// False when the connection is done with.
   bool advance(Connection& connection);
-  std::string answer(std::string_view request) const;
 
   Fd listener_;
   Handler handler_;

@@ -225,6 +225,8 @@ def test_probes_tell_the_truth_and_outlast_idle_connections(rig):
             idle = [socket.create_connection(("127.0.0.1", operator.port())) for _ in range(50)]
         idle[-1].sendall(b"GET /" + b"a" * 9000)
         assert (operator.http("/healthz")[0], operator.http("/other")[0]) == (200, 404)
+        idle[-2].sendall(b"GET /healthz HTTP/1.1\r\nRange: bytes=" + b"1" * 8000 + b"-\r\n\r\n")
+        assert idle[-2].recv(4096).startswith(b"HTTP/1.1 200")
         for connection in idle:
             connection.close()
 
