@@ -17,10 +17,10 @@ void Executor::release_groups() {
   const int set = decision_.status.set->number;
   // The name holds part of the job's UID, which stands in for a precondition.
   const auto remove = [&](const kube::Resource& resource) {
-    return !context_.client.remove(target(resource, job::group_name(job_, set)), {}).is_null();
+    context_.client.remove(target(resource, job::group_name(job_, set)), {});
   };
   if (!actions_.release->gang.empty()) remove(pod_groups_of(actions_.release->gang));
-  if (actions_.release->kueue_workload && !remove(kWorkloads)) remove(kOlderWorkloads);
+  if (actions_.release->kueue_workload) remove(kWorkloads);
   if (notes_.released_set != set) has_advanced_ = true;
   notes_.released_set = set;
 }

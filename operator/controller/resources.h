@@ -10,9 +10,7 @@ namespace rankwise::controller {
 inline constexpr kube::Resource kNetworkPolicies{"networking.k8s.io/v1", "networkpolicies"};
 inline constexpr kube::Resource kVolcanoPodGroups{"scheduling.volcano.sh/v1beta1", "podgroups"};
 inline constexpr kube::Resource kCoschedulingPodGroups{"scheduling.x-k8s.io/v1alpha1", "podgroups"};
-/// Kueue 0.15 added the first, and later releases drop the second.
 inline constexpr kube::Resource kWorkloads{"kueue.x-k8s.io/v1beta2", "workloads"};
-inline constexpr kube::Resource kOlderWorkloads{"kueue.x-k8s.io/v1beta1", "workloads"};
 
 constexpr const kube::Resource& pod_groups_of(std::string_view gang) {
   return gang == "Volcano" ? kVolcanoPodGroups : kCoschedulingPodGroups;

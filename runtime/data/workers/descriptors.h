@@ -11,7 +11,7 @@ bool try_send_descriptor(const Fd& socket, const Fd& descriptor);
 Fd receive_descriptor(const Fd& socket);
 
 Fd duplicate(const Fd& descriptor);
-/// Becomes readable when the process ends. Empty before Linux 5.3.
+/// Becomes readable when the process ends. Empty in a sandbox without pidfd_open, such as gVisor.
 Fd open_process(int pid);
 
 }  // namespace rankwise::data
