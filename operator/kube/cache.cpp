@@ -4,6 +4,23 @@
 
 #include "base/log.h"
 
+// The cache has two sources: the watch, which is ordered but late, and the answers to our own
+// writes, which are early but in no order. Whenever `mutex_` is free:
+//
+// 1. An entry is at least as new as our last recorded write to it, so that a reconcile does not
+//    repeat what the previous one did. Older events for it are dropped, except a deletion, which is
+//    final because a UID is never used again.
+// 2. A write at or below `version_` is ignored. The watch has delivered it already, and perhaps the
+//    object's deletion too, so storing it could revive the object.
+// 3. `ahead_` holds exactly the entries that came from a write. Each stays until an event or a list
+//    reaches it. A list that began after the write overrules it even with a lower version, because
+//    the server may have been restored from a backup.
+// 4. Only the watch calls `changed`, with no lock held, and `before` is what it last reported. If
+// an
+//    object that only a write knew of is deleted, `before` is that write, since readers saw it.
+// 5. A list takes effect at once, at its end, so readers never see half of one.
+// 6. No entry is null, and `groups_` indexes exactly those that have a group. Only `store` changes
+//    either map.
 namespace rankwise::kube {
 namespace {
 
