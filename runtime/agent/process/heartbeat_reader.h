@@ -12,7 +12,7 @@
 
 namespace rankwise::agent {
 
-/// What one rank has said through protocol/heartbeat.h.
+/// What one rank has said through state/heartbeat.h.
 struct Heartbeat {
   std::optional<Time> first_beat, last_beat;
   bool blames_peer = false;
