@@ -14,9 +14,9 @@
 ///     void fields(Halt& halt, auto& field) { field("attempt", halt.attempt)("isHang",
 ///     halt.is_hang); }
 ///
-/// An enum has `names_of(Enum)`, its names in order. A struct from an untrusted source also has
-/// `check_bounds(Struct&)`, which runs after it is read. An unset optional is left out, and a key
-/// that is absent leaves its field as it was.
+/// An enum has `names_of(Enum)`, its names in order, or is a number. A struct from an untrusted
+/// source also has `check_bounds(Struct&)`, which runs after it is read. An unset optional is left
+/// out, and a key that is absent leaves its field as it was.
 namespace rankwise {
 
 /// A style derives from this, and may add `write(value)` and `read(json, value)` for other types.
@@ -76,8 +76,10 @@ Json write_json(const T& value, const Style& style) {
     return std::isfinite(value) ? Json(value) : Json(std::to_string(value));
   } else if constexpr (std::is_integral_v<T> || std::is_same_v<T, std::string>) {
     return value;
-  } else if constexpr (std::is_enum_v<T>) {
+  } else if constexpr (requires { names_of(value); }) {
     return names_of(value).at(static_cast<std::size_t>(value));
+  } else if constexpr (std::is_enum_v<T>) {
+    return static_cast<int>(value);
   } else if constexpr (requires { value.has_value(); }) {
     return value ? write_json(*value, style) : Json();
   } else if constexpr (requires { typename T::mapped_type; }) {
@@ -103,11 +105,13 @@ void read_json(const Json& json, T& value, const Style& style) {
     value = json.is_string() ? std::strtod(json.as<std::string>().c_str(), nullptr) : json.as<T>();
   } else if constexpr (std::is_integral_v<T> || std::is_same_v<T, std::string>) {
     value = json.as<T>();
-  } else if constexpr (std::is_enum_v<T>) {
+  } else if constexpr (requires { names_of(value); }) {
     const auto& names = names_of(value);
     const auto found = std::ranges::find(names, json.as<std::string>());
     if (found == names.end()) throw ConfigError("a value has an unknown name");
     value = static_cast<T>(found - names.begin());
+  } else if constexpr (std::is_enum_v<T>) {
+    value = static_cast<T>(json.as<int>());
   } else if constexpr (requires { value.has_value(); }) {
     read_json(json, value.emplace(), style);
   } else if constexpr (requires { typename T::mapped_type; }) {

@@ -26,8 +26,9 @@ bool bind_to(const Fd& socket, const Address& address, socklen_t size = sizeof(A
   return ::bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), size) == 0;
 }
 
-std::unique_ptr<addrinfo, void (*)(addrinfo*)> resolve(std::string_view host, int port) {
-  const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+std::unique_ptr<addrinfo, void (*)(addrinfo*)> resolve(std::string_view host, int port,
+                                                       int flags = 0) {
+  const addrinfo hints{.ai_flags = AI_NUMERICSERV | flags, .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
   const int status = ::getaddrinfo(std::string(unbracketed(host)).c_str(),
                                    std::to_string(port).c_str(), &hints, &found);
@@ -35,7 +36,7 @@ std::unique_ptr<addrinfo, void (*)(addrinfo*)> resolve(std::string_view host, in
   return {found, ::freeaddrinfo};
 }
 
-std::pair<sockaddr_un, socklen_t> local_address(std::string_view name) {
+std::pair<sockaddr_un, socklen_t> abstract_address(std::string_view name) {
   sockaddr_un address{.sun_family = AF_UNIX};
   if (name.size() >= sizeof address.sun_path) {
     throw ConfigError(strformat("the local socket name \"{}\" is too long", name));
@@ -58,10 +59,7 @@ int connect_or_errno(const Fd& socket, const addrinfo& address, Deadline deadlin
     if (errno != EINPROGRESS) return errno;
     if (!wait_for(socket.get(), POLLOUT, deadline)) return ETIMEDOUT;
   }
-  int error = 0;
-  socklen_t size = sizeof error;
-  ::getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &error, &size);
-  return error == 0 && is_connected_to_itself(socket) ? ECONNREFUSED : error;
+  return socket_error(socket);
 }
 
 }  // namespace
@@ -122,8 +120,26 @@ Fd connect_tcp(std::string_view host, int port, Deadline deadline) {
   throw_errno(strformat("cannot connect to {} port {}", host, port), error);
 }
 
+Fd begin_connecting(std::string_view ip, int port) {
+  const auto address = resolve(ip, port, AI_NUMERICHOST);
+  Fd socket(::socket(address->ai_family, kStream, 0));
+  if (!socket || (::connect(socket.get(), address->ai_addr, address->ai_addrlen) != 0 &&
+                  errno != EINPROGRESS)) {
+    throw_errno(strformat("cannot connect to {} port {}", ip, port));
+  }
+  set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
+  return socket;
+}
+
+int socket_error(const Fd& socket) {
+  int error = 0;
+  socklen_t size = sizeof error;
+  ::getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &error, &size);
+  return error == 0 && is_connected_to_itself(socket) ? ECONNREFUSED : error;
+}
+
 Fd listen_local(std::string_view name) {
-  const auto [address, size] = local_address(name);
+  const auto [address, size] = abstract_address(name);
   Fd socket(::socket(AF_UNIX, kStream, 0));
   if (!bind_to(socket, address, size) || ::listen(socket.get(), SOMAXCONN) != 0) {
     throw_errno(strformat("cannot listen on the local socket {}", name));
@@ -132,7 +148,7 @@ Fd listen_local(std::string_view name) {
 }
 
 Fd connect_local(std::string_view name) {
-  const auto [address, size] = local_address(name);
+  const auto [address, size] = abstract_address(name);
   Fd socket(::socket(AF_UNIX, kStream, 0));
   if (::connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), size) != 0) {
     throw_errno(strformat("cannot connect to the local socket {}", name));

@@ -22,6 +22,10 @@ int bound_port(const Fd& socket);
 bool is_this_machine(std::string_view host);
 /// One try at each address of `host`.
 Fd connect_tcp(std::string_view host, int port, Deadline deadline);
+/// Does not wait. The socket becomes writable, and `socket_error` then tells how it went.
+Fd begin_connecting(std::string_view ip, int port);
+/// 0 or an errno.
+int socket_error(const Fd& socket);
 
 /// Local sockets have abstract names, which leave no file behind.
 Fd listen_local(std::string_view name);

@@ -16,6 +16,7 @@ std::vector<std::string> agent_arguments(const AgentSettings& settings) {
   for (const int code : settings.fatal_exit_codes) add("fatal-exit-codes", code);
   if (settings.hang_timeout_seconds) add("hang-timeout", *settings.hang_timeout_seconds);
   for (const std::string& module : settings.preload) add("preload", module);
+  for (const std::string& word : settings.setup) add("setup", word);
   add("grace-period", settings.grace_period_seconds);
   if (!settings.report_file.empty()) add("report-file", settings.report_file);
   add("report-bytes", settings.report_bytes);

@@ -23,6 +23,7 @@ struct AgentSettings {
   std::vector<int> fatal_exit_codes;
   std::optional<int> hang_timeout_seconds;
   std::vector<std::string> preload;
+  std::vector<std::string> setup;
   int grace_period_seconds = 30;
   /// Where the agent writes its Report: the container's terminationMessagePath.
   std::string report_file;

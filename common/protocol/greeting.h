@@ -16,6 +16,8 @@ inline constexpr std::size_t kMaxLiveReportBytes = 16384;
 
 inline constexpr std::string_view kJoinPurpose = "join";
 inline constexpr std::string_view kQueryPurpose = "query";
+/// A query whose second message is a Handover.
+inline constexpr std::string_view kRosterPurpose = "roster";
 
 /// What the agents of one set prove, from RANKWISE_TOKEN and RANKWISE_SET. It keeps out the job's
 /// other sets, to which stale DNS can lead.

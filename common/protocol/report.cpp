@@ -95,7 +95,18 @@ void check_bounds(Progress& progress) {
   }
 }
 
+void check_bounds(Presence& presence) {
+  require_up_to("absent", presence.absent.size(), kMaxAbsences);
+  require_up_to("readySpares", presence.ready_spares.size(), std::size_t{kMaxSpares});
+  require_up_to("pauseSeconds", presence.pause_seconds, kMaxSeconds);
+  for (const Absence& absence : presence.absent) {
+    require_up_to("unheard", absence.unheard_seconds, kMaxSeconds);
+    require_up_to("silent", absence.silent_seconds, kMaxSeconds);
+  }
+}
+
 void check_bounds(Report& report) {
+  require_up_to("operatorCharges", report.operator_charges, kMaxCount);
   require_up_to("attempt", report.attempt, kMaxCount);
   require_up_to("restarts", report.restarts, kMaxCount);
   require_up_to("lostNode", report.lost_node, kMaxCount);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "protocol/failure_reason.h"
+#include "protocol/roster.h"
 
 /// What agents tell the operator: live from the coordinator, and at the end in each pod's
 /// termination message.
@@ -41,8 +42,38 @@ struct Progress {
   bool operator==(const Progress&) const = default;
 };
 
+/// A member that an agent expects to hear from, and does not.
+struct Absence {
+  MemberId member{};
+  /// Since its agent's last message, and since its kernel's last acknowledgement.
+  double unheard_seconds = 0;
+  double silent_seconds = 0;
+  bool has_joined = false;
+
+  bool operator==(const Absence&) const = default;
+};
+
+/// What an agent that has a roster adds to a live report.
+struct Presence {
+  int term = 0;
+  /// The coordinator names the members that it misses, and a member names the coordinator.
+  std::vector<Absence> absent;
+  /// There are more than kMaxAbsences.
+  bool misses_more = false;
+  /// Spares that are connected and preloaded.
+  std::vector<MemberId> ready_spares;
+  /// From the last loss until the ranks were started again.
+  std::optional<double> pause_seconds;
+  /// This agent is ending, and its ranks are gone.
+  bool has_left = false;
+
+  bool operator==(const Presence&) const = default;
+};
+
+inline constexpr std::size_t kMaxAbsences = 48;
+
 enum class Outcome {
-  /// Not every agent has joined yet.
+  /// Not every member has joined yet, or one is being replaced.
   waiting,
   running,
   /// Every rank of the job exited 0 in an attempt that was not told to stop.
@@ -78,6 +109,11 @@ struct Report {
   bool never_joined = false;
   /// With Outcome::stopped: the end of what this node's ranks wrote.
   std::string last_output;
+  /// How many of `restarts` are Roster::operator_charges.
+  int operator_charges = 0;
+  /// Who answers a live query. The address of a lost pod may have passed to another.
+  std::optional<MemberId> member;
+  std::optional<Presence> presence;
 
   bool operator==(const Report&) const = default;
 };

@@ -27,18 +27,32 @@ void fields(Progress& progress, auto& field) {
   field("dataWaitShare", progress.data_wait_share);
 }
 
+void fields(Absence& absence, auto& field) {
+  field("member", absence.member)("unheard", absence.unheard_seconds);
+  field("silent", absence.silent_seconds).rare("hasJoined", absence.has_joined);
+}
+
+void fields(Presence& presence, auto& field) {
+  field("term", presence.term)("absent", presence.absent)("missesMore", presence.misses_more);
+  field("readySpares", presence.ready_spares)("pauseSeconds", presence.pause_seconds);
+  field("hasLeft", presence.has_left);
+}
+
 void fields(Report& report, auto& field) {
   field("outcome", report.outcome)("attempt", report.attempt)("restarts", report.restarts);
   field("lostNode", report.lost_node)("secondsLost", report.seconds_lost);
   field("failures", report.failures)("progress", report.progress);
   field("saveCutShort", report.save_cut_short).rare("lastOutput", report.last_output);
   field.rare("backingOff", report.is_backing_off).rare("neverJoined", report.never_joined);
+  field.rare("operatorCharges", report.operator_charges)("member", report.member)("presence",
+                                                                                  report.presence);
 }
 
 /// Pods are not trusted. These shorten text and lists, and throw ConfigError for a number out of
 /// range.
 void check_bounds(Failure& failure);
 void check_bounds(Progress& progress);
+void check_bounds(Presence& presence);
 void check_bounds(Report& report);
 
 }  // namespace rankwise::protocol

@@ -32,8 +32,16 @@ inline constexpr const char* kJob = "RANKWISE_JOB";
 inline constexpr const char* kEphemeralMounts = "RANKWISE_EPHEMERAL_MOUNTS";
 /// Set where the training container asks for no GPU.
 inline constexpr const char* kNoGpus = "RANKWISE_NO_GPUS";
+/// Where the agent takes rosters. Without it, the loss of any pod ends the set.
+inline constexpr const char* kMemberPort = "RANKWISE_MEMBER_PORT";
+/// The MemberId of a spare or a replacement.
+inline constexpr const char* kMember = "RANKWISE_MEMBER";
+/// A spare's NODE_RANK. The kubelet expands $(NODE_RANK) to this, and the agent this to the rank.
+inline constexpr const char* kUnknownNodeRank = "<rankwise-node-rank>";
 
 // Set for each rank.
+/// The roster's term, once a member has been replaced. It keeps retired ranks from checkpoints.
+inline constexpr const char* kTerm = "RANKWISE_TERM";
 inline constexpr const char* kRank = "RANK";
 inline constexpr const char* kLocalRank = "LOCAL_RANK";
 inline constexpr const char* kLocalWorldSize = "LOCAL_WORLD_SIZE";
@@ -44,6 +52,7 @@ inline constexpr const char* kRunId = "TORCHELASTIC_RUN_ID";
 inline constexpr const char* kLaunchId = "RANKWISE_LAUNCH_ID";
 
 // Set by users.
+inline constexpr int kDefaultPeerTimeoutSeconds = 20;
 inline constexpr const char* kAgentPort = "RANKWISE_AGENT_PORT";
 /// Seconds of silence after which an agent counts as lost.
 inline constexpr const char* kPeerTimeout = "RANKWISE_PEER_TIMEOUT";

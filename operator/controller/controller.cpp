@@ -34,10 +34,7 @@ Controller::Controller(const kube::Client& client, const Options& options, Metri
               {.job_changed = [this](const std::string& key) { queue_.add(key); },
                .pod_changed = [this](const job::PodView& pod) { on_pod(pod); }}),
       poller_(
-          options.report_interval, metrics,
-          [this](const std::string& key, job::SetReport report) {
-            if (memory_.hear_live(key, std::move(report))) queue_.add(key);
-          },
+          options.report_interval, metrics, [this](const std::string& key) { queue_.add(key); },
           stop_.get_token()) {
   for (int i = 0; i < options.workers; ++i) workers_.emplace_back([this] { work(); });
 }
@@ -55,7 +52,7 @@ Snapshot Controller::snapshot() const {
 
 void Controller::on_pod(const job::PodView& pod) {
   if (pod.deletion_time && pod.report() != nullptr) {
-    memory_.keep_final_report(pod.owner, {pod.set, *pod.report()});
+    memory_.keep_final_report(pod.owner, {pod.set, *pod.report(), pod.member()});
   }
   queue_.add_after(pod.owner, kGatheringPerRank * memory_.notes(pod.owner).pods);
 }
@@ -73,7 +70,7 @@ void Controller::work() {
 void Controller::process(const std::string& key) {
   const std::shared_ptr<const job::Job> job = caches_.find_job(key);
   if (!job) {
-    poller_.drop(key);
+    poller_.follow(key, {});
     memory_.forget(key);
     return;
   }
@@ -98,34 +95,45 @@ void Controller::process(const std::string& key) {
 void Controller::reconcile(const job::Job& job, Notes& notes) {
   const std::string key = key_of(job);
   recall_strays(client_, caches_, job);
-  const job::Observed observed = observe(job, notes);
+  const job::Time now = wall_clock();
+  const job::Observed observed = observe(job, notes, now);
   notes.pods = static_cast<int>(observed.pods.size());
-  const job::Decision decision = job::reconcile(job, observed, wall_clock(), options_.timing);
+  const job::Decision decision = job::reconcile(job, observed, now, options_.timing);
 
   if (decision.look_again) {
     queue_.add_after(key, std::min(*decision.look_again - wall_clock(), kLongestSleep));
   }
-  decision.coordinator ? follow_coordinator(job, *decision.coordinator) : poller_.drop(key);
   if (job.status.is_finished()) memory_.forget_reports(key);
 
   Executor executor({client_, caches_, metrics_, options_, tokens_}, job, decision, notes);
-  executor.run();
+  if (!executor.store_status()) return;
+  // Only now, so that no agent ever sees a roster that was not stored.
+  poller_.follow(key, plan_polls(job, decision.questions));
+  executor.act();
   if (executor.has_advanced()) queue_.add(key);
   if (notes.next_creation > Clock::now()) queue_.add_after(key, notes.next_creation - Clock::now());
 }
 
-void Controller::follow_coordinator(const job::Job& job, const job::PodView& pod) {
+PollPlan Controller::plan_polls(const job::Job& job, const job::Questions& questions) {
+  if (questions.pods.empty()) return {};
+  const job::PodView& pod = *questions.pods.front();
   const std::string token =
       pod.has_plain_token
           ? strformat("{}-{}", job.uid, pod.set)
           : protocol::token_of_set(tokens_.of(job), job::set_identity(job, pod.set));
-  poller_.follow(key_of(job), {pod.set, pod.ip, job.spec.agent_port, token});
+  PollPlan plan{.set = pod.set, .token = token, .is_urgent = questions.is_urgent};
+  if (questions.handover) plan.handover = protocol::encode_handover(*questions.handover);
+  for (const job::PodPointer& asked : questions.pods) {
+    plan.agents.push_back({asked->member(), asked->ip, job::member_port(job, asked->member())});
+  }
+  return plan;
 }
 
-job::Observed Controller::observe(const job::Job& job, const Notes& notes) const {
+job::Observed Controller::observe(const job::Job& job, const Notes& notes, job::Time now) const {
   const std::string key = key_of(job);
   job::Observed observed{.pods = caches_.pods.in_group(key),
                          .reports = memory_.reports(key),
+                         .contacts = poller_.contacts(key, now),
                          .creation = notes.creation,
                          .released_set = notes.released_set,
                          .last_status_write = notes.last_status_write};

@@ -5,11 +5,11 @@
 #include <thread>
 #include <vector>
 
+#include "controller/agent_poller.h"
 #include "controller/caches.h"
 #include "controller/memory.h"
 #include "controller/metrics.h"
 #include "controller/options.h"
-#include "controller/report_poller.h"
 #include "controller/tokens.h"
 #include "kube/work_queue.h"
 
@@ -34,8 +34,8 @@ class Controller {
   void work();
   void process(const std::string& key);
   void reconcile(const job::Job& job, Notes& notes);
-  void follow_coordinator(const job::Job& job, const job::PodView& pod);
-  job::Observed observe(const job::Job& job, const Notes& notes) const;
+  PollPlan plan_polls(const job::Job& job, const job::Questions& questions);
+  job::Observed observe(const job::Job& job, const Notes& notes, job::Time now) const;
 
   const Options& options_;
   Metrics& metrics_;
@@ -46,7 +46,7 @@ class Controller {
   Memory memory_;
   // These own threads that use what is above, so they come last.
   Caches caches_;
-  ReportPoller poller_;
+  AgentPoller poller_;
   std::vector<std::jthread> workers_;
 };
 

@@ -29,7 +29,8 @@ class NameTaken : public Error {
 }  // namespace
 
 void Executor::create_set() {
-  if (!actions_.apply_service && actions_.create_pods.empty()) return;
+  const bool has_pods = !actions_.create_pods.empty() || !actions_.create_members.empty();
+  if (!actions_.apply_service && !has_pods) return;
   const int set = decision_.status.set->number;
   if (notes_.creation && notes_.creation->set == set && Clock::now() < notes_.next_creation) return;
 
@@ -40,7 +41,7 @@ void Executor::create_set() {
     if (actions_.apply_service && (!selects_later || notes_.prepared_set != set)) {
       apply_service(selects_later ? -1 : set);
     }
-    if (!actions_.create_pods.empty()) {
+    if (has_pods) {
       prepare_set();
       create_pods();
     }
@@ -130,28 +131,39 @@ void Executor::prepare_set() {
 }
 
 void Executor::create_pods() {
-  const int set = decision_.status.set->number;
-  const job::PodTexts texts(job::PodBuilder(job_, decision_.status, context_.options.render));
+  const job::PodBuilder builder(job_, decision_.status, context_.options.render,
+                                actions_.lost_machines);
+  const job::PodTexts texts(builder);
   const std::vector<int>& ranks = actions_.create_pods;
+  const std::vector<job::MemberId>& newcomers = actions_.create_members;
   kube::run_in_growing_batches(
-      ranks.size(), context_.options.parallel_requests, [&](std::size_t i) {
+      ranks.size() + newcomers.size(), context_.options.parallel_requests, [&](std::size_t i) {
         if (i > 0 && Clock::now() >= step_deadline_) return;
-        const std::string name = job::pod_name(job_, set, ranks[i]);
-        Json pod;
-        try {
-          pod = context_.client.create_briefly(target(kube::kPods), texts.of(ranks[i]));
-        } catch (const kube::ApiError& error) {
-          if (error.is_already_exists()) pod = find_own(kube::kPods, name);
-          if (pod.is_null()) throw;
-          pod = restore_job_label(context_.client, job_, std::move(pod));
-        }
-        if (text_at(pod, "metadata", "labels", job::kSetLabel) != std::to_string(set) ||
-            text_at(pod, "metadata", "labels", job::kNodeRankLabel) != std::to_string(ranks[i])) {
-          throw NameTaken("Pod", name);
-        }
-        context_.caches.pods.record_write(pod);
-        context_.metrics.count(Count::pods_created);
+        if (i < ranks.size()) return create_pod(job::MemberId{ranks[i]}, texts.of(ranks[i]));
+        create_pod(newcomers[i - ranks.size()], builder.build(newcomers[i - ranks.size()]).dump());
       });
+}
+
+void Executor::create_pod(job::MemberId member, const std::string& text) {
+  const job::SetRecord& set = *decision_.status.set;
+  const std::string name = job::pod_name(job_, set, member);
+  Json pod;
+  try {
+    pod = context_.client.create_briefly(target(kube::kPods), text);
+  } catch (const kube::ApiError& error) {
+    if (error.is_already_exists()) pod = find_own(kube::kPods, name);
+    if (pod.is_null()) throw;
+    pod = restore_job_label(context_.client, job_, std::move(pod));
+  }
+  const int number = static_cast<int>(member);
+  if (text_at(pod, "metadata", "labels", job::kSetLabel) != std::to_string(set.number) ||
+      text_at(pod, "metadata", "labels",
+              number < set.nodes ? job::kNodeRankLabel : job::kMemberLabel) !=
+          std::to_string(number)) {
+    throw NameTaken("Pod", name);
+  }
+  context_.caches.pods.record_write(pod);
+  context_.metrics.count(Count::pods_created);
 }
 
 Json Executor::ensure(const kube::Resource& resource, const Json& object) const {

@@ -20,8 +20,7 @@ Executor::Executor(const Context& context, const job::Job& job, const job::Decis
       actions_(decision.actions),
       notes_(notes) {}
 
-void Executor::run() {
-  if (!store_status()) return;
+void Executor::act() {
   std::exception_ptr first_error;
   for (const auto step :
        {&Executor::remove_pods, &Executor::release_groups, &Executor::create_set,
@@ -60,6 +59,11 @@ void Executor::patch_pods() {
   for_each_pod(actions_.stop_pods, [&](const job::PodView& pod) {
     return context_.client.patch(target(kube::kPods, pod.name), job::stop_pod_patch(pod));
   });
+  for (const auto& [promoted, node_rank] : actions_.promote_pods) {
+    for_each_pod({promoted}, [&, rank = node_rank](const job::PodView& pod) {
+      return context_.client.patch(target(kube::kPods, pod.name), job::promotion_patch(pod, rank));
+    });
+  }
   for_each_pod(actions_.tell_master, [&](const job::PodView& pod) {
     return context_.client.patch(
         target(kube::kPods, pod.name),

@@ -28,21 +28,21 @@ class Executor {
   Executor(const Context& context, const job::Job& job, const job::Decision& decision,
            Notes& notes);
 
+  /// False if the job has changed or gone since it was cached, so that the decision is void.
+  bool store_status();
   /// Throws the first error, but only after trying what does not depend on the failed request.
-  void run();
+  void act();
   /// Something changed that the next pass should see at once.
   bool has_advanced() const { return has_advanced_; }
 
  private:
-  /// False if the job has changed or gone since it was cached, so that the decision is void.
-  bool store_status();
-
   // events.cpp
   void post_events() const;
   void post_event(const job::Event& event) const;
 
   // removal.cpp
   void remove_pods();
+  Json abandon(const job::PodView& pod) const;
   void release_groups();
   void delete_job();
 
@@ -53,6 +53,7 @@ class Executor {
   void apply_network_policy(bool may_exist);
   void prepare_set();
   void create_pods();
+  void create_pod(job::MemberId member, const std::string& text);
   /// Creates `object`, or returns the one that this job already has of that name.
   Json ensure(const kube::Resource& resource, const Json& object) const;
   /// Null if there is none. Throws if the name is another owner's.

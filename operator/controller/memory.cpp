@@ -27,34 +27,19 @@ void Memory::keep(const std::string& key, Notes notes) {
 
 std::vector<job::SetReport> Memory::reports(const std::string& key) const {
   const std::lock_guard lock(mutex_);
-  std::vector<job::SetReport> reports;
-  for (const auto* source : {&live_, &parting_}) {
-    if (const auto found = source->find(key); found != source->end()) {
-      reports.push_back(found->second);
-    }
-  }
-  return reports;
-}
-
-bool Memory::hear_live(const std::string& key, job::SetReport report) {
-  const std::lock_guard lock(mutex_);
-  const auto [known, is_first] = live_.try_emplace(key, report);
-  if (is_first) return true;
-  if (known->second.set == report.set && known->second.report == report.report) return false;
-  known->second = std::move(report);
-  return true;
+  const auto found = final_reports_.find(key);
+  return found == final_reports_.end() ? std::vector<job::SetReport>() : std::vector{found->second};
 }
 
 void Memory::keep_final_report(const std::string& key, job::SetReport report) {
   const std::lock_guard lock(mutex_);
-  const auto [known, is_first] = parting_.try_emplace(key, report);
+  const auto [known, is_first] = final_reports_.try_emplace(key, report);
   if (!is_first && extent(known->second) < extent(report)) known->second = std::move(report);
 }
 
 void Memory::forget_reports(const std::string& key) {
   const std::lock_guard lock(mutex_);
-  live_.erase(key);
-  parting_.erase(key);
+  final_reports_.erase(key);
 }
 
 void Memory::forget(const std::string& key) {

@@ -32,8 +32,6 @@ class Memory {
   void keep(const std::string& key, Notes notes);
 
   std::vector<job::SetReport> reports(const std::string& key) const;
-  /// False if it is the same as the last.
-  bool hear_live(const std::string& key, job::SetReport report);
   /// A deleted pod's report may be in the cache only for an instant. The furthest is kept.
   void keep_final_report(const std::string& key, job::SetReport report);
   void forget_reports(const std::string& key);
@@ -43,8 +41,7 @@ class Memory {
  private:
   mutable std::mutex mutex_;
   std::unordered_map<std::string, Notes> notes_;
-  std::unordered_map<std::string, job::SetReport> live_;
-  std::unordered_map<std::string, job::SetReport> parting_;
+  std::unordered_map<std::string, job::SetReport> final_reports_;
 };
 
 }  // namespace rankwise::controller

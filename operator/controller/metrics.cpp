@@ -56,10 +56,12 @@ Value data_wait_ratio(const job::Status& status) {
   return percent ? Value(*percent / 100) : std::nullopt;
 }
 
-constexpr std::array<JobGauge, 9> kJobGauges{{
+constexpr std::array<JobGauge, 10> kJobGauges{{
     {{"rankwise_job_ready_nodes", "Ready pods."}, of_status<&job::Status::ready_nodes>},
+    {{"rankwise_job_ready_spares", "Spares that could take over at once."},
+     of_status<&job::Status::spares_ready>},
     {{"rankwise_job_restarts", "Failures charged."}, of_status<&job::Status::restarts>},
-    {{"rankwise_job_disruptions", "Sets lost, uncharged."}, of_status<&job::Status::disruptions>},
+    {{"rankwise_job_disruptions", "Losses not charged."}, of_status<&job::Status::disruptions>},
     {{"rankwise_job_lost_seconds", "Time lost to restarts."},
      of_status<&job::Status::seconds_lost>},
     {{"rankwise_job_step", "The last step reported."}, of_progress<&job::Progress::step>},
@@ -105,6 +107,22 @@ MetricFamily for_each_job(const Snapshot& snapshot, const JobGauge& job_gauge) {
   MetricFamily family = gauge(job_gauge.description);
   for (const auto& job : snapshot.jobs) {
     if (const Value value = job_gauge.read(job->status)) add(family, *value, labels_of(*job));
+  }
+  return family;
+}
+
+MetricFamily member_losses(const Snapshot& snapshot) {
+  MetricFamily family =
+      gauge({"rankwise_job_member_loss_seconds", "What each of the last replaced pods cost."});
+  for (const auto& job : snapshot.jobs) {
+    for (const job::MemberLoss& loss : job->status.losses) {
+      if (!loss.seconds) continue;
+      Labels labels = labels_of(*job);
+      labels.insert(
+          labels.end(),
+          {{"lost_pod", loss.pod_name}, {"lost_node", loss.node_name}, {"reason", loss.reason}});
+      add(family, *loss.seconds, std::move(labels));
+    }
   }
   return family;
 }
@@ -171,7 +189,7 @@ std::string Metrics::expose(const Snapshot& snapshot) const {
                 static_cast<double>(snapshot.cached_pods)),
          jobs_by_phase(snapshot)});
   for (const JobGauge& job_gauge : kJobGauges) write({for_each_job(snapshot, job_gauge)});
-  write({reported_metrics(snapshot)});
+  write({member_losses(snapshot), reported_metrics(snapshot)});
   return std::move(text).str();
 }
 

@@ -4,7 +4,21 @@
 
 namespace rankwise::controller {
 
+// Its host name then leads to its replacement alone, and its queue has room for that one.
+Json Executor::abandon(const job::PodView& pod) const {
+  const kube::Target named = target(kube::kPods, pod.name);
+  Json left = context_.client.remove(named, {.uid = pod.uid, .grace_period_seconds = 0});
+  if (!left.is_null()) context_.metrics.count(Count::pods_deleted);
+  Json::List finalizers = items_at(left, "metadata", "finalizers");
+  if (std::erase(finalizers, Json(job::kKueueFinalizer)) == 0) return left;
+  return context_.client.patch(
+      named,
+      {{"metadata",
+        {{"resourceVersion", left["metadata"]["resourceVersion"]}, {"finalizers", finalizers}}}});
+}
+
 void Executor::remove_pods() {
+  for_each_pod(actions_.abandon_pods, [&](const job::PodView& pod) { return abandon(pod); });
   for_each_pod(actions_.delete_pods, [&](const job::PodView& pod) {
     Json answer = context_.client.remove(target(kube::kPods, pod.name), {.uid = pod.uid});
     if (!answer.is_null()) context_.metrics.count(Count::pods_deleted);

@@ -18,13 +18,17 @@ Json restore_job_label(const kube::Client& client, const job::Job& job, Json pod
 void recall_strays(const kube::Client& client, Caches& caches, const job::Job& job) {
   const std::optional<job::SetRecord>& set = job.status.set;
   if (job.deleting || !set || set->state != job::SetState::created) return;
-  std::set<int> present;
-  for (const auto& pod : caches.pods.in_group(key_of(job))) {
-    if (pod->set == set->number) present.insert(pod->node_rank);
+  std::set<job::MemberId> missing;
+  for (int rank = 0; rank < set->nodes; ++rank) missing.insert(set->member_at(rank));
+  if (set->roster) {
+    missing.insert(set->roster->spares.begin(), set->roster->spares.end());
+    for (const job::MemberId member : set->roster->awaited) missing.erase(member);
   }
-  for (int rank = 0; rank < set->nodes; ++rank) {
-    if (present.contains(rank)) continue;
-    Json pod = client.find({kube::kPods, job.ns, job::pod_name(job, set->number, rank)});
+  for (const auto& pod : caches.pods.in_group(key_of(job))) {
+    if (pod->set == set->number) missing.erase(pod->member());
+  }
+  for (const job::MemberId member : missing) {
+    Json pod = client.find({kube::kPods, job.ns, job::pod_name(job, *set, member)});
     if (job::owner_key(pod) != key_of(job)) continue;
     caches.pods.record_write(restore_job_label(client, job, std::move(pod)));
   }

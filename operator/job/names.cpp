@@ -9,6 +9,22 @@ std::string pod_name(const Job& job, int set, int node_rank) {
   return strformat("{}-{}-{}", job.name, set, node_rank);
 }
 
+std::string pod_name(const Job& job, const SetRecord& set, MemberId member) {
+  const int number = static_cast<int>(member);
+  return number < set.nodes ? pod_name(job, set.number, number)
+                            : strformat("{}-{}-m{}", job.name, set.number, number);
+}
+
+int member_port(const Job& job, MemberId member) {
+  if (!job.spec.host_network || member == MemberId{0}) return job.spec.agent_port;
+  // Such pods may share a machine. These lie below the usual master port and Kubernetes' node
+  // ports.
+  constexpr unsigned kFirst = 20000, kCount = 9000;
+  unsigned start = 0;
+  for (const unsigned char letter : job.uid) start = (start * 31 + letter) % kCount;
+  return static_cast<int>(kFirst + (start + static_cast<unsigned>(member)) % kCount);
+}
+
 std::string host_name(const Job& job, int node_rank) {
   return strformat("{}-{}", job.name, node_rank);
 }

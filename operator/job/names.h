@@ -1,11 +1,13 @@
 #pragma once
 
 #include <string>
+#include "protocol/roster.h"
 
 /// The names, labels and annotations of what the operator builds.
 namespace rankwise::job {
 
 struct Job;
+struct SetRecord;
 
 inline constexpr const char* kApiVersion = "rankwise.dev/v1alpha1";
 inline constexpr const char* kKind = "TrainingJob";
@@ -14,6 +16,11 @@ inline constexpr const char* kPlural = "trainingjobs";
 inline constexpr const char* kJobLabel = "rankwise.dev/job";
 inline constexpr const char* kSetLabel = "rankwise.dev/set";
 inline constexpr const char* kNodeRankLabel = "rankwise.dev/node-rank";
+/// The MemberId of a spare or a replacement.
+inline constexpr const char* kMemberLabel = "rankwise.dev/member";
+inline constexpr const char* kSpareLabel = "rankwise.dev/spare";
+/// On a pod that may not be scheduled on these machines, which were just lost.
+inline constexpr const char* kAvoidsAnnotation = "rankwise.dev/avoids";
 /// Names a pod's training container.
 inline constexpr const char* kContainerAnnotation = "rankwise.dev/container";
 /// Node 0's IP. The kubelet hands it to the agent as a file.
@@ -23,7 +30,11 @@ inline constexpr const char* kAllStartedAnnotation = "rankwise.dev/all-started";
 
 inline constexpr const char* kKueuePrefix = "kueue.x-k8s.io/";
 inline constexpr const char* kKueueQueueLabel = "kueue.x-k8s.io/queue-name";
+inline constexpr const char* kKueueFinalizer = "kueue.x-k8s.io/managed";
 
+std::string pod_name(const Job& job, const SetRecord& set, protocol::MemberId member);
+/// Where that member's agent listens.
+int member_port(const Job& job, protocol::MemberId member);
 std::string pod_name(const Job& job, int set, int node_rank);
 std::string host_name(const Job& job, int node_rank);
 /// A set's PodGroup and its Kueue Workload. Never that of an earlier job of the same name.

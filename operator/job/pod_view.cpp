@@ -14,8 +14,7 @@ namespace {
 constexpr std::size_t kLogTailBytes = 2048;
 constexpr int kShortestDeadline = 1;
 
-int number_label(const Json& metadata, const char* label) {
-  const std::string text = text_at(metadata, "labels", label);
+int number_in(const std::string& text) {
   const char* const end = text.data() + text.size();
   int number = -1;
   return std::from_chars(text.data(), end, number).ptr == end ? number : -1;
@@ -168,8 +167,12 @@ PodView parse_pod(const Json& pod) {
       .owner = owner_key(pod),
       .node_name = text_at(spec, "nodeName"),
       .ip = text_at(status, "podIP"),
-      .set = number_label(metadata, kSetLabel),
-      .node_rank = number_label(metadata, kNodeRankLabel),
+      .set = number_in(text_at(metadata, "labels", kSetLabel)),
+      .node_rank = number_in(text_at(metadata, "labels", kNodeRankLabel)),
+      .newcomer = number_in(text_at(metadata, "labels", kMemberLabel)),
+      .first_attempt = std::max(
+          0, number_in(
+                 text_at(find_item(member(declared, "env"), "name", protocol::kAttempt), "value"))),
       .deletion_time = timestamp_of(member(metadata, "deletionTimestamp")),
       .ready = is_true(member(trainer, "ready")),
       .terminal = phase == "Succeeded" || phase == "Failed",
@@ -181,6 +184,15 @@ PodView parse_pod(const Json& pod) {
       .has_probe = !member(declared, "livenessProbe").is_null() ||
                    !member(declared, "startupProbe").is_null(),
       .has_start_hook = !member(declared, "lifecycle", "postStart").is_null(),
+      // The node controller clears Ready, and only the kubelet would clear the other.
+      .node_is_lost = text_at(condition(status, "Ready"), "status") == "False" &&
+                      text_at(condition(status, "ContainersReady"), "status") == "True" &&
+                      items_at(spec, "readinessGates").empty(),
+      .avoids_machines = !text_at(metadata, "annotations", kAvoidsAnnotation).empty(),
+      .is_stopped_by_queue = text_at(condition(status, "TerminationTarget"), "status") == "True",
+      .is_abandoned =
+          int_of(member(metadata, "deletionGracePeriodSeconds")) == 0 &&
+          std::ranges::count(items_at(metadata, "finalizers"), Json(kKueueFinalizer)) == 0,
       .grace_seconds = int_of(member(spec, "terminationGracePeriodSeconds")).value_or(0)};
   view.disruption = find_disruption(status, trainer, view.deletion_time.has_value());
   if (const Json& scheduled = condition(status, "PodScheduled");
@@ -213,6 +225,11 @@ std::string owner_key(const std::string& ns, const std::string& uid) { return ns
 Json stop_pod_patch(const PodView& pod) {
   return {{"metadata", {{"uid", pod.uid}}},
           {"spec", {{"activeDeadlineSeconds", kShortestDeadline}}}};
+}
+
+Json promotion_patch(const PodView& pod, int node_rank) {
+  const Json labels{{kNodeRankLabel, std::to_string(node_rank)}, {kSpareLabel, nullptr}};
+  return {{"metadata", {{"uid", pod.uid}, {"labels", labels}}}};
 }
 
 Json annotation_patch(const PodView& pod, const char* key, const std::string& value) {

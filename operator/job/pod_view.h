@@ -41,6 +41,9 @@ struct PodView {
   /// -1 if the label is not a number.
   int set = -1;
   int node_rank = -1;
+  /// Of a spare or a replacement.
+  int newcomer = -1;
+  int first_attempt = 0;
 
   std::optional<Timestamp> scheduled_time;
   /// Once it is being deleted: when its grace period ends.
@@ -60,12 +63,23 @@ struct PodView {
   /// For either of these, the kubelet stops the training container and marks no disruption.
   bool has_probe = false;
   bool has_start_hook = false;
+  /// Kubernetes has stopped hearing from its kubelet.
+  bool node_is_lost = false;
+  bool avoids_machines = false;
+  /// Kueue is stopping its whole group.
+  bool is_stopped_by_queue = false;
+  /// It was deleted with no grace period, and no finalizer of Kueue's holds it.
+  bool is_abandoned = false;
   int grace_seconds = 0;
 
   std::shared_ptr<const PodNote> obstacle;
   std::shared_ptr<const PodNote> disruption;
   std::shared_ptr<const PodExit> exit;
 
+  protocol::MemberId member() const {
+    return protocol::MemberId{newcomer >= 0 ? newcomer : node_rank};
+  }
+  bool is_going() const { return deletion_time || disruption || exit; }
   const protocol::Report* report() const { return exit && exit->report ? &*exit->report : nullptr; }
 };
 
@@ -86,6 +100,8 @@ std::string owner_key(const std::string& ns, const std::string& uid);
 
 /// Makes the kubelet stop a pod's containers but keep the pod and its logs.
 Json stop_pod_patch(const PodView& pod);
+/// Makes a spare's labels those of a member.
+Json promotion_patch(const PodView& pod, int node_rank);
 Json annotation_patch(const PodView& pod, const char* key, const std::string& value);
 
 }  // namespace rankwise::job

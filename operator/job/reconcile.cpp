@@ -1,5 +1,6 @@
 #include "job/reconcile.h"
 
+#include <utility>
 #include "job/policy/policies.h"
 
 namespace rankwise::job {
@@ -7,9 +8,9 @@ namespace {
 
 /// In this order, what has already happened to the pods counts before a change or a deadline.
 void advance(Pass& pass) {
-  for (const auto policy :
-       {start_clock, absorb_reports, judge_set, enforce_lowered_limit, follow_spec,
-        enforce_deadline, retire_set, start_set, track_creation, describe_set}) {
+  for (const auto policy : {start_clock, absorb_reports, follow_roster, judge_set,
+                            enforce_lowered_limit, follow_spec, enforce_deadline, retire_set,
+                            start_set, track_creation, keep_spares, bound_the_wait, describe_set}) {
     if (pass.status.is_finished()) break;
     policy(pass);
   }
@@ -20,15 +21,22 @@ void advance(Pass& pass) {
 
 }  // namespace
 
+void Contact::note(Answer latest, Time began, Time now) {
+  if (std::exchange(answer, latest) != latest || since == Time()) since = now;
+  asked = began;
+  if (latest != Answer::silent) last_acknowledged = began;
+}
+
 Decision reconcile(const Job& job, const Observed& observed, Time now, const Timing& timing) {
   if (job.deleting) return {.status = job.status};  // the garbage collector takes what it owns
 
   Pass pass(job, observed, now, timing);
   advance(pass);
+  begin_term_if_changed(pass);
   update_conditions(pass);
   pace_status(pass);
 
-  Decision decision{.actions = plan_actions(pass), .coordinator = coordinator_of(pass)};
+  Decision decision{.actions = plan_actions(pass), .questions = plan_questions(pass)};
   decision.status = std::move(pass.status);
   decision.events = std::move(pass.events);
   decision.look_again = pass.look_again;

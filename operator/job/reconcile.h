@@ -16,6 +16,33 @@ using PodPointer = std::shared_ptr<const PodView>;
 struct SetReport {
   int set = 0;
   protocol::Report report;
+  /// Whose it is, so that it stops counting once that member is retired.
+  std::optional<MemberId> member;
+};
+
+/// What came of the operator's latest question to one agent.
+struct Contact {
+  enum class Answer {
+    report,
+    /// The machine is there, and no agent of this member listens.
+    refused,
+    /// The machine accepted the connection, and the agent said nothing.
+    mute,
+    /// Not even the machine's kernel answered.
+    silent,
+  };
+
+  int set = 0;
+  MemberId member{};
+  Answer answer = Answer::silent;
+  /// When the first of an unbroken series of this answer came, and when the last was asked for.
+  Time since, asked;
+  std::optional<Time> last_acknowledged;
+  /// The latest, which may be from before `since`.
+  std::shared_ptr<const protocol::Report> report;
+
+  /// Records how a question that was put at `began` has ended at `now`.
+  void note(Answer latest, Time began, Time now);
 };
 
 /// How the last try at creating a set's objects went.
@@ -33,8 +60,10 @@ struct Observed {
   std::vector<PodPointer> pods;
   /// The set that the job's Service selects; empty without a Service.
   std::optional<int> service_set;
-  /// From the coordinator, and from pods that have since been deleted.
+  /// From pods that have since been deleted.
   std::vector<SetReport> reports;
+  /// With those that the last decision named, in the order of their members.
+  std::vector<Contact> contacts;
   std::optional<Creation> creation;
   /// The last set for which Actions::release succeeded.
   std::optional<int> released_set;
@@ -59,12 +88,19 @@ struct Release {
 /// All idempotent, and all for the set in the decision's status.
 struct Actions {
   std::vector<PodPointer> delete_pods;
+  /// Deleted without a grace period, and freed of Kueue's finalizer.
+  std::vector<PodPointer> abandon_pods;
   /// With stop_pod_patch.
   std::vector<PodPointer> stop_pods;
   std::optional<Release> release;
   bool apply_service = false;
   /// Node ranks, in order.
   std::vector<int> create_pods;
+  /// Replacements and spares, and the machines that they are kept off.
+  std::vector<MemberId> create_members;
+  std::vector<std::string> lost_machines;
+  /// Spares that have become members, with their node ranks.
+  std::vector<std::pair<PodPointer, int>> promote_pods;
   /// These get kMasterIpAnnotation.
   std::vector<PodPointer> tell_master;
   std::string master_ip;
@@ -79,14 +115,23 @@ struct Event {
   std::string message;
 };
 
+/// Whom to ask for reports, again and again, once the status is stored.
+struct Questions {
+  /// The coordinator comes first.
+  std::vector<PodPointer> pods;
+  /// Given to each of them.
+  std::optional<protocol::Handover> handover;
+  /// A member is missing or leaving, so every answer matters at once.
+  bool is_urgent = false;
+};
+
 struct Decision {
   /// If it differs from the job's, it must be stored before any action is taken.
   Status status;
   Actions actions;
   /// To post once the status is stored.
   std::vector<Event> events;
-  /// Node 0, while it can be asked for reports.
-  PodPointer coordinator;
+  Questions questions;
   std::optional<Time> look_again;
 };
 

@@ -38,7 +38,16 @@ SetRecord next_set(const Job& job, const Status& status) {
     set.step_before =
         std::max(status.set->step_before, status.progress ? status.progress->step : 0);
     set.lost_since = status.set->lost_since;
+    set.abandoned = status.set->abandoned;
   }
+  if (!job.spec.has_members()) return set;
+  RosterRecord& roster = set.roster.emplace();
+  roster.first_attempt = set.first_attempt;
+  roster.restarts = set.restarts_before;
+  roster.next_member = set.nodes;
+  // Elsewhere spares come once the members have their machines, and so never take one from them.
+  if (set.kueue) set.queued_spares = job.spec.spares;
+  for (int i = 0; i < set.queued_spares; ++i) roster.spares.push_back(roster.add_newcomer());
   return set;
 }
 
@@ -90,13 +99,20 @@ void render(Job job, const RenderOptions& options, const std::function<void(cons
   Status& status = job.status;
   if (!status.set || !status.set->is_active()) status.set = next_set(job, status);
 
+  std::optional<RosterRecord>& roster = status.set->roster;
+  while (roster && !status.set->kueue && std::ssize(roster->spares) < job.spec.spares)
+    roster->spares.push_back(roster->add_newcomer());
+
   for (const Json& object :
        {render_service(job, status.set->number), render_network_policy(job, options),
         render_pod_group(job, *status.set)}) {
     if (!object.is_null()) each(object);
   }
   const PodBuilder builder(job, status, options);
-  for (int rank = 0; rank < status.set->nodes; ++rank) each(builder.build(rank));
+  for (int rank = 0; rank < status.set->nodes; ++rank)
+    each(builder.build(status.set->member_at(rank)));
+  for (std::size_t i = 0; roster && i < roster->spares.size(); ++i)
+    each(builder.build(roster->spares[i]));
 }
 
 }  // namespace rankwise::job

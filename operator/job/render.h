@@ -49,25 +49,34 @@ Json render_pod_group(const Job& job, const SetRecord& set);
 /// Does once what all the pods of a set share. `job` must outlive it. Const use is thread-safe.
 class PodBuilder {
  public:
-  /// `status.set` is the set to build.
-  PodBuilder(const Job& job, const Status& status, const RenderOptions& options);
-  Json build(int node_rank) const;
+  /// `status.set` is the set to build. Newcomers are kept off `lost_machines`.
+  PodBuilder(const Job& job, const Status& status, const RenderOptions& options,
+             std::vector<std::string> lost_machines = {});
+  /// One of the set's first pods.
+  Json build(int node_rank) const { return build(MemberId{node_rank}); }
+  /// Any pod of the roster.
+  Json build(MemberId member) const;
+  /// The first pods differ in more than their number.
+  bool has_own_ports() const { return job_.spec.host_network; }
 
  private:
   const Job& job_;
   SetRecord set_;
+  std::vector<std::string> lost_machines_;
   Json metadata_;
   Json spec_;
   Json trainer_;
 };
 
 /// A set's pods as JSON. All but node 0 differ only in their number, so they are serialised once.
+/// `builder` must outlive it.
 class PodTexts {
  public:
   explicit PodTexts(const PodBuilder& builder);
   std::string of(int node_rank) const;
 
  private:
+  const PodBuilder& builder_;
   std::string first_;
   /// What lies between the places of the number.
   std::vector<std::string> pieces_;

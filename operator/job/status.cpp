@@ -71,6 +71,20 @@ static void fields(Condition& condition, auto& field) {
   field("lastTransitionTime", condition.since);
 }
 
+static void fields(MemberLoss& loss, auto& field) {
+  field("podName", loss.pod_name)("nodeName", loss.node_name)("nodeRank", loss.node_rank);
+  field("reason", loss.reason)("time", loss.time);
+  field("replacement", loss.replacement)("seconds", loss.seconds);
+}
+
+static void fields(RosterRecord& roster, auto& field) {
+  protocol::fields(static_cast<protocol::Roster&>(roster), field);
+  field("taken", roster.is_taken)("nextMember", roster.next_member)("awaited", roster.awaited);
+  field("waitingSince", roster.waiting_since)("lastLossTime", roster.last_loss_time);
+  field("lastLostAttempt", roster.last_lost_attempt)("createAfter", roster.create_after);
+  field.rare("spareFailures", roster.spare_failures)("addSpareAfter", roster.add_spare_after);
+}
+
 static void fields(SetRecord& set, auto& field) {
   field("number", set.number);
   field("state", set.state);
@@ -90,6 +104,7 @@ static void fields(SetRecord& set, auto& field) {
   field("exitingSince", set.exiting_since);
   field("lostSince", set.lost_since);
   field("retryTime", set.retry_time);
+  field("roster", set.roster).rare("queuedSpares", set.queued_spares)("abandoned", set.abandoned);
 }
 
 static void fields(Status& status, auto& field) {
@@ -102,12 +117,14 @@ static void fields(Status& status, auto& field) {
   field("disruptions", status.disruptions);
   field("nodes", status.nodes);
   field("readyNodes", status.ready_nodes);
+  field.rare("sparesReady", status.spares_ready);
   field("selector", status.selector);
   field("startTime", status.start_time);
   field("completionTime", status.completion_time);
   field("observedGeneration", status.observed_generation);
   field("secondsLost", status.seconds_lost);
   field("failures", status.failures);
+  field("losses", status.losses);
   field("progress", status.progress);
   field("saveCutShort", status.save_cut_short);
   field("nodeFailures", status.node_failures);

@@ -8,9 +8,12 @@
 
 #include "job/json.h"
 #include "job/timestamp.h"
+#include "protocol/roster.h"
 
 /// A TrainingJob's status. crds/source/trainingjob.yaml describes the public fields.
 namespace rankwise::job {
+
+using protocol::MemberId;
 
 enum class Phase { pending, running, restarting, suspended, succeeded, failed };
 std::string_view name_of(Phase phase);
@@ -64,6 +67,41 @@ struct NodeFailures {
   bool operator==(const NodeFailures&) const = default;
 };
 
+/// A pod that held a node rank, and was retired while the others stayed.
+struct MemberLoss {
+  std::string pod_name;
+  std::string node_name;
+  int node_rank = 0;
+  std::string reason;
+  Timestamp time;
+  std::string replacement;
+  /// Until the ranks were started again.
+  std::optional<double> seconds;
+
+  bool operator==(const MemberLoss&) const = default;
+};
+
+/// The roster, and what the operator must remember to write the next.
+struct RosterRecord : protocol::Roster {
+  /// The coordinator has answered with a roster of this set, so a loss need not end the set.
+  bool is_taken = false;
+  int next_member = 0;
+  /// Their pods are yet to be created. Any other that is missing was deleted.
+  std::vector<MemberId> awaited;
+  /// Since when a loss has kept the ranks from running.
+  std::optional<Timestamp> waiting_since;
+  std::optional<Timestamp> last_loss_time;
+  /// Losses of one attempt are one setback.
+  std::optional<int> last_lost_attempt;
+  /// Pods that keep failing are made ever more slowly.
+  std::optional<Timestamp> create_after;
+  int spare_failures = 0;
+  std::optional<Timestamp> add_spare_after;
+
+  MemberId add_newcomer() { return awaited.emplace_back(MemberId{next_member++}); }
+  bool operator==(const RosterRecord&) const = default;
+};
+
 enum class SetState {
   /// A missing pod is yet to be created.
   creating,
@@ -109,6 +147,16 @@ struct SetRecord {
   /// The next set begins no earlier.
   std::optional<Timestamp> retry_time;
 
+  /// Unset where any loss ends the set: without the agent, with Recreate, and from release 0.1.0.
+  std::optional<RosterRecord> roster;
+  /// The spares that Kueue was asked for. A group that it has admitted cannot grow.
+  int queued_spares = 0;
+  /// Pods whose machine or agent does not answer, which are removed without waiting for either.
+  std::vector<std::string> abandoned;
+
+  MemberId member_at(int node_rank) const {
+    return roster ? roster->member_at(node_rank) : MemberId{node_rank};
+  }
   bool is_active() const { return state == SetState::creating || state == SetState::created; }
   bool operator==(const SetRecord&) const = default;
 };
@@ -123,12 +171,14 @@ struct Status {
   int disruptions = 0;
   int nodes = 0;
   int ready_nodes = 0;
+  int spares_ready = 0;
   std::string selector;
   std::optional<Timestamp> start_time;
   std::optional<Timestamp> completion_time;
   std::int64_t observed_generation = 0;
   double seconds_lost = 0;
   std::vector<Failure> failures;
+  std::vector<MemberLoss> losses;
   std::optional<Progress> progress;
   std::optional<SaveCutShort> save_cut_short;
   std::vector<NodeFailures> node_failures;

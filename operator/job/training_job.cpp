@@ -29,6 +29,9 @@ RestartPolicy parse_restart(const Json& restart) {
                        .hang_timeout_seconds = int_of(member(restart, "hangTimeoutSeconds")),
                        .preload = strings_of(member(restart, "preload"))};
   policy.limit = int_of(member(restart, "limit")).value_or(policy.limit);
+  policy.silence = seconds_of(member(restart, "silenceSeconds")).value_or(policy.silence);
+  policy.replace_timeout =
+      seconds_of(member(restart, "replaceTimeoutSeconds")).value_or(policy.replace_timeout);
   for (const Json& code : items_at(restart, "fatalExitCodes")) {
     policy.fatal_exit_codes.push_back(int_of(code).value_or(0));
   }
@@ -127,36 +130,42 @@ void refuse_other_node_count(const Json& container, Job& job) {
   }
 }
 
-void resolve_ports(const Json& container, Spec& spec) {
+void resolve_agent_settings(const Json& container, Spec& spec) {
   const auto port = [&](const char* name) {
     return port_of(find_item(member(container, "env"), "name", name));
   };
   spec.master_port = port(protocol::kMasterPort).value_or(protocol::kDefaultMasterPort);
   spec.agent_port =
       port(protocol::kAgentPort).value_or(protocol::default_agent_port(spec.master_port));
+  const std::string timeout =
+      text_at(find_item(member(container, "env"), "name", protocol::kPeerTimeout), "value");
+  int seconds = protocol::kDefaultPeerTimeoutSeconds;
+  std::from_chars(timeout.data(), timeout.data() + timeout.size(), seconds);
+  spec.peer_timeout = std::chrono::seconds(seconds);
 }
 
 /// FNV-1a of resolved values, so that a new default in the CRD restarts no job. Hashes are stored:
 /// what goes in must stay the same from release to release.
 std::string hash_of(const Spec& spec) {
-  const Json inputs = Json::List{spec.pod_template,
-                                 spec.nodes,
-                                 spec.gpus_per_node,
-                                 spec.gpu_resource,
-                                 spec.processes_per_node,
-                                 spec.container_name,
-                                 name_of(spec.launch),
-                                 spec.backend,
-                                 spec.topology,
-                                 spec.seed.value_or(-1),
-                                 spec.restart.in_place,
-                                 spec.restart.fatal_exit_codes,
-                                 spec.restart.hang_timeout_seconds.value_or(0),
-                                 spec.restart.preload,
-                                 spec.gang,
-                                 spec.volcano_queue};
+  Json::List inputs{spec.pod_template,
+                    spec.nodes,
+                    spec.gpus_per_node,
+                    spec.gpu_resource,
+                    spec.processes_per_node,
+                    spec.container_name,
+                    name_of(spec.launch),
+                    spec.backend,
+                    spec.topology,
+                    spec.seed.value_or(-1),
+                    spec.restart.in_place,
+                    spec.restart.fatal_exit_codes,
+                    spec.restart.hang_timeout_seconds.value_or(0),
+                    spec.restart.preload,
+                    spec.gang,
+                    spec.volcano_queue};
+  if (!spec.setup.empty()) inputs.emplace_back(spec.setup);
   std::uint64_t hash = 0xcbf29ce484222325;
-  for (const unsigned char byte : inputs.dump()) hash = (hash ^ byte) * 0x100000001b3;
+  for (const unsigned char byte : Json(inputs).dump()) hash = (hash ^ byte) * 0x100000001b3;
   return strformat("{:016x}", hash);
 }
 
@@ -175,8 +184,11 @@ Spec parse_plain_fields(const Json& spec) {
   const std::string backend = text_at(spec, "backend");
   return {.pod_template = member(spec, "template").dump(),
           .nodes = int_of(member(spec, "nodes")).value_or(1),
+          .spares = std::clamp(int_of(member(spec, "spares")).value_or(0), 0, protocol::kMaxSpares),
           .gpu_resource = gpu_resource(spec),
           .container_name = text_at(training_container(spec), "name"),
+          .host_network = is_true(member(spec, "template", "spec", "hostNetwork")),
+          .setup = strings_of(member(spec, "setup", "command")),
           .backend = backend == "NCCL" ? "nccl" : (backend == "Gloo" ? "gloo" : "auto"),
           .seed = long_of(member(spec, "seed")),
           .restart = parse_restart(member(spec, "restart")),
@@ -210,7 +222,7 @@ Job parse_job(const Json& object) {
 
   resolve_processes(spec, job);
   resolve_topology(spec, job);
-  resolve_ports(training_container(spec), job.spec);
+  resolve_agent_settings(training_container(spec), job.spec);
   const std::optional<Launch> launch = parse_launch(text_at(spec, "launch"));
   if (launch) {
     job.spec.launch = *launch;

@@ -19,6 +19,8 @@ struct RestartPolicy {
   std::vector<int> fatal_exit_codes;
   std::optional<int> hang_timeout_seconds;
   std::vector<std::string> preload;
+  std::chrono::seconds silence{5};
+  std::chrono::seconds replace_timeout{600};
 };
 
 /// A spec with every default and every `Auto` worked out.
@@ -29,6 +31,7 @@ struct Spec {
   std::string hash;
 
   int nodes = 1;
+  int spares = 0;
   int gpus_per_node = 0;
   std::string gpu_resource;
   int processes_per_node = 1;
@@ -36,6 +39,10 @@ struct Spec {
   Launch launch = Launch::ranks;
   int master_port = 0;
   int agent_port = 0;
+  bool host_network = false;
+  /// RANKWISE_PEER_TIMEOUT, where the template gives it literally.
+  std::chrono::seconds peer_timeout{};
+  std::vector<std::string> setup;
   /// As RANKWISE_BACKEND and RANKWISE_TOPOLOGY take them.
   std::string backend;
   std::string topology;
@@ -50,6 +57,7 @@ struct Spec {
   std::optional<std::chrono::seconds> ttl_after_finished;
 
   bool has_agent() const { return launch != Launch::direct; }
+  bool has_members() const { return has_agent() && restart.in_place; }
   bool pod_is_one_rank() const { return processes_per_node == 1 && launch != Launch::node; }
 };
 

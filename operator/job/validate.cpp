@@ -6,6 +6,7 @@
 
 #include "base/strformat.h"
 #include "job/manifest.h"
+#include "job/names.h"
 
 namespace rankwise::job {
 namespace {
@@ -102,6 +103,42 @@ void check_launch(const Json& spec, Problems& problems) {
   }
 }
 
+bool reads_node_rank_label(const Json& container) {
+  return std::ranges::any_of(items_at(container, "env"), [](const Json& variable) {
+    return text_at(variable, "valueFrom", "fieldRef", "fieldPath") ==
+           strformat("metadata.labels['{}']", kNodeRankLabel);
+  });
+}
+
+void check_members(const Json& spec, Problems& problems) {
+  const bool has_agent =
+      text_at(spec, "launch") != "Direct" && !items_at(training_container(spec), "command").empty();
+  const char* const needs_agent =
+      "needs the agent, which needs a command on the training container and a launch other than "
+      "Direct";
+  if (!has_agent && !member(spec, "setup").is_null())
+    problems.push_back({"spec.setup", needs_agent});
+  if (int_of(member(spec, "spares")).value_or(0) == 0) return;
+  if (!has_agent) problems.push_back({"spec.spares", needs_agent});
+  if (text_at(spec, "restart", "mode") == "Recreate") {
+    problems.push_back(
+        {"spec.spares", "needs restart.mode InPlace, because Recreate replaces every pod"});
+  }
+  const auto names_a_rank = [](const std::string& word) { return word.find("RANK)") != word.npos; };
+  if (std::ranges::any_of(strings_of(member(spec, "setup", "command")), names_a_rank)) {
+    problems.push_back(
+        {"spec.setup",
+         "cannot use a rank with spares, because a spare is set up before it has one"});
+  }
+  for (const char* kind : {"containers", "initContainers"}) {
+    if (std::ranges::none_of(items_at(spec, "template", "spec", kind), reads_node_rank_label))
+      continue;
+    problems.push_back({strformat("spec.template.spec.{}", kind),
+                        "cannot read the node-rank label with spares, because a spare starts "
+                        "without it; in the training container, use $(NODE_RANK)"});
+  }
+}
+
 void check_parallelism(const Json& spec, Problems& problems) {
   const std::vector<std::string> order = axis_order(spec);
   if (std::set(order.begin(), order.end()).size() != order.size()) {
@@ -135,6 +172,7 @@ std::vector<Problem> validate(const Json& job) {
   check_launch(spec, problems);
   check_variables(training_container(spec), problems);
   check_pod(member(spec, "template", "spec"), problems);
+  check_members(spec, problems);
   check_parallelism(spec, problems);
   check_scheduling(member(spec, "scheduling"), problems);
   return problems;

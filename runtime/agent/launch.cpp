@@ -13,8 +13,12 @@
 #include "agent/process/gpu_check.h"
 #include "agent/process/preload.h"
 #include "agent/process/process_tree.h"
+#include "agent/process/setup.h"
 #include "agent/process/signals.h"
 #include "base/log.h"
+#include "base/system.h"
+#include "net/socket.h"
+#include "protocol/variables.h"
 
 namespace rankwise::agent {
 namespace {
@@ -57,10 +61,19 @@ Programs programs_of(const LaunchOptions& options) {
   return programs;
 }
 
-std::unique_ptr<CoordinatorServer> serve_on_node_0(Reactor& reactor, Console& console,
-                                                   const LaunchOptions& options) {
-  if (options.node_rank != 0) return nullptr;
-  return std::make_unique<CoordinatorServer>(reactor, console, options);
+Fd reserve_store_port(const LaunchOptions& options) {
+  const bool is_chosen =
+      get_variable(protocol::kStorePort) || options.environment.contains(protocol::kStorePort);
+  return options.nnodes == 1 || options.node_rank != 0 || options.in_pod || is_chosen
+             ? Fd()
+             : reserve_tcp(0);
+}
+
+Assignment shared_by_all(const LaunchOptions& options, const Fd& store_port) {
+  const bool needs_token = options.nnodes > 1 && options.token.empty();
+  return {.launch_id = (options.run_id.empty() ? "" : options.run_id + "-") + random_name(),
+          .token = needs_token ? random_name() + random_name() : "",
+          .store_port = store_port ? std::optional(bound_port(store_port)) : std::nullopt};
 }
 
 /// The event loop of one node.
@@ -72,9 +85,12 @@ class Launch final : Machine {
         signal_watch_(reactor_, signals.fd(), [this] { read_signals(); }),
         console_(reactor_),
         spawner_(std::in_place, reactor_, console_, std::move(keeper)),
-        server_(serve_on_node_0(reactor_, console_, options)),
-        link_(reactor_, console_, options, server_ ? server_->connect_own_agent() : Fd()),
-        node_(std::in_place, options, static_cast<Machine&>(*this), link_),
+        store_port_(reserve_store_port(options)),
+        link_(reactor_, console_, options,
+              [this](const Join& join) { return server_->connect_own_agent(join); }),
+        member_(options, shared_by_all(options, store_port_), *this, link_, Clock::now()),
+        node_(member_.node()),
+        server_(std::in_place, reactor_, console_, options, member_),
         timeout_at_(deadline_after(options.timeout.value_or(Seconds::max()))) {
     if (preloads) spawner_->start_preloading();
     if (options.parent_fd < 0) return;
@@ -86,15 +102,14 @@ class Launch final : Machine {
 
   LaunchResult run() {
     try {
-      while (!node_->result()) take_turn();
+      while (!node_.result()) take_turn();
     } catch (const KeeperLost& error) {
-      node_->abandon(error.what());
+      node_.abandon(error.what());
     }
-    LaunchResult result = *node_->result();
+    LaunchResult result = *node_.result();
     if (timed_out_ && result.report.outcome == protocol::Outcome::stopped) {
       result = {kTimedOutExitCode, true, timeout_message(), result.report};
     }
-    node_.reset();
     spawner_.reset();
     wind_down();
     if (options_.in_pod) await_log_reader();
@@ -105,6 +120,8 @@ class Launch final : Machine {
   std::unique_ptr<Ranks> start_ranks(const Start& start) override {
     return std::make_unique<Attempt>(NodeServices{options_, reactor_, console_, *spawner_}, start);
   }
+
+  bool is_warm() const override { return spawner_->is_warm(); }
 
   void say(LogLevel level, std::string message) override {
     console_.say(level, std::move(message));
@@ -118,20 +135,20 @@ class Launch final : Machine {
     const Time now = Clock::now();
     if (now >= timeout_at_) {
       timeout_at_ = kNoDeadline;
-      timed_out_ = !node_->is_stopping();
+      timed_out_ = !node_.is_stopping();
       console_.say(LogLevel::error, timeout_message());
       stop(SIGTERM, options_.grace_period);
     }
-    if (console_.reader_has_left() && !node_->is_stopping()) stop(SIGTERM, options_.grace_period);
-    Deadline next = std::min({timeout_at_, spawner_->advance(now), node_->advance(now)});
-    if (server_) next = std::min(next, server_->advance(now));
-    if (!node_->result()) reactor_.wait(next);
+    if (console_.reader_has_left() && !node_.is_stopping()) stop(SIGTERM, options_.grace_period);
+    Deadline next = std::min({timeout_at_, spawner_->advance(now), node_.advance(now)});
+    next = std::min(next, server_->advance(now));
+    if (!node_.result()) reactor_.wait(next);
   }
 
   void read_signals() {
     while (const std::optional<int> signal = signals_.next()) {
       if (*signal == SIGUSR1 || *signal == SIGUSR2) {
-        if (node_) node_->signal_ranks(*signal);
+        node_.signal_ranks(*signal);
       } else {
         // A second Ctrl-C means now. A second SIGTERM does not: schedulers repeat theirs.
         const bool is_impatient = *signal == SIGINT && std::exchange(was_interrupted_, true);
@@ -141,9 +158,9 @@ class Launch final : Machine {
   }
 
   void stop(int signal, Seconds grace_period) {
-    const Seconds patience = node_ ? std::max(grace_period, kHurriedDrain) : kHurriedDrain;
+    const Seconds patience = node_.result() ? kHurriedDrain : std::max(grace_period, kHurriedDrain);
     exit_by_ = std::min(exit_by_, deadline_after(patience));
-    if (node_) node_->stop(signal, grace_period, Clock::now());
+    if (!node_.result()) node_.stop(signal, grace_period, Clock::now());
   }
 
   void wind_down() {
@@ -175,9 +192,12 @@ class Launch final : Machine {
   std::optional<Watch> parent_watch_;
   Console console_;
   std::optional<Spawner> spawner_;
-  std::unique_ptr<CoordinatorServer> server_;
+  /// Held for the ranks' store.
+  Fd store_port_;
   CoordinatorLink link_;
-  std::optional<Node> node_;
+  Member member_;
+  Node& node_;
+  std::optional<Server> server_;
 
   Deadline timeout_at_;
   Deadline exit_by_ = kNoDeadline;
@@ -200,6 +220,7 @@ LaunchResult launch(const LaunchOptions& options) {
     log_warning("/proc is missing, so processes that leave a rank's group will not be killed");
   }
   const Programs programs = programs_of(options);
+  if (std::optional<LaunchResult> ended = run_setup(options, programs.environment)) return *ended;
   Signals signals;
   if (!options.gpu_checker.empty()) check_gpus(options.gpu_checker, programs.environment);
   Keeper keeper = start_keeper(programs);

@@ -58,7 +58,7 @@ struct LaunchOptions {
   int nnodes = 1;
   int node_rank = 0;
   /// Takes the rank that node 0 gives it as it arrives. `node_rank` then says only that it is not
-  /// 0.
+  /// 0. A spare is such a node.
   bool takes_any_node_rank = false;
   std::string master_addr = "127.0.0.1";
   /// Unset: a free port on one node, else 29500.
@@ -103,8 +103,18 @@ struct LaunchOptions {
   std::string all_started_file;
   /// RANKWISE_SET.
   std::string set;
+  /// Set for an agent that takes rosters, on that port.
+  std::optional<protocol::MemberId> member;
+  int member_port = 0;
+  /// As in Join.
+  std::string incarnation;
+  /// Runs once, before anything else.
+  std::vector<std::string> setup;
   /// The Python that checks the GPUs before anything starts; empty for no check.
   std::string gpu_checker;
+
+  /// A spare or a replacement, which knows no coordinator until it is handed a roster.
+  bool is_newcomer() const { return member && static_cast<int>(*member) >= nnodes; }
 };
 
 struct LaunchResult {

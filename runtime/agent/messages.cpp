@@ -11,7 +11,7 @@ namespace rankwise::agent {
 namespace {
 
 // In the order of the variants.
-constexpr std::array kToCoordinator{"pulse", "rankFailed", "ended", "signalled"};
+constexpr std::array kToCoordinator{"pulse", "rankFailed", "ended", "signalled", "ready"};
 constexpr std::array kToAgent{"refusal", "ping", "start", "halt", "charged", "stop", "finish"};
 constexpr std::array<std::string_view, 3> kFates{"succeeded", "failed", "killedByAgent"};
 
@@ -35,6 +35,11 @@ static const auto& names_of(Fate) { return kFates; }
 void fields(Join& m, auto& field) {
   field("nodeRank", m.node_rank)("nnodes", m.nnodes)("nprocPerNode", m.nproc_per_node);
   field("masterIp", m.master_ip)("launchName", m.launch_name);
+  field("member", m.member)("incarnation", m.incarnation)("term", m.term)("ownIp", m.own_ip);
+}
+void fields(Ready& m, auto& field) {
+  field("attempt", m.attempt)("report", m.report)("launchId", m.launch_id)("interruptedAt",
+                                                                           m.interrupted_at);
 }
 void fields(RankPulse& m, auto& field) {
   field("rank", m.rank)("step", m.step)("dataWaitShare", m.data_wait_share);
@@ -58,19 +63,24 @@ void fields(Ended& m, auto& field) {
   field("attempt", m.attempt)("ranks", m.ranks)("savingStep", m.saving_step);
 }
 void fields(Signalled& m, auto& field) { field("signal", m.signal); }
-void fields(Refusal& m, auto& field) { field("reason", m.reason)("wrongToken", m.wrong_token); }
+void fields(Refusal& m, auto& field) {
+  field("reason", m.reason)("wrongToken", m.wrong_token).rare("isBehind", m.is_behind);
+}
 void fields(Assignment& m, auto& field) {
   field("nodeRank", m.node_rank)("firstRank", m.first_rank)("worldSize", m.world_size);
   field("masterIp", m.master_ip)("launchId", m.launch_id)("token", m.token)("storePort",
                                                                             m.store_port);
+  field("term", m.term)("followsALoss", m.follows_a_loss)("masterHasMoved", m.master_has_moved);
 }
-void fields(Ping&, auto&) {}
+void fields(Ping& m, auto& field) { field("term", m.term)("silenceSeconds", m.silence_seconds); }
 void fields(Start& m, auto& field) { field("attempt", m.attempt)("assignment", m.assignment); }
 void fields(Halt& m, auto& field) {
   field("attempt", m.attempt)("isHang", m.is_hang)("spareBefore", m.spare_before);
 }
 void fields(Charged& m, auto& field) { field("report", m.report)("message", m.message); }
-void fields(Stop& m, auto& field) { field("signal", m.signal)("nodeRank", m.node_rank); }
+void fields(Stop& m, auto& field) {
+  field("signal", m.signal)("nodeRank", m.node_rank)("attempt", m.attempt);
+}
 void fields(Finish& m, auto& field) {
   field("report", m.report)("message", m.message)("exitCode", m.exit_code);
 }

@@ -16,11 +16,9 @@
 namespace rankwise::agent {
 
 using protocol::FailureReason;
+using protocol::MemberId;
 
 inline constexpr std::size_t kMaxMessageBytes = 8 << 20;
-
-/// Who an agent is, for as long as it lives. Its place in an attempt is an Assignment.
-enum class MemberId : int {};
 
 /// Sent with the greeting.
 struct Join {
@@ -31,6 +29,24 @@ struct Join {
   /// The address at which this agent reached the coordinator.
   std::string master_ip;
   std::string launch_name;
+
+  // The rest is from agents that take rosters.
+  std::optional<MemberId> member;
+  /// Random, which tells an agent that dials again from a copy of its pod.
+  std::string incarnation;
+  int term = 0;
+  /// The address from which it dialled.
+  std::string own_ip;
+};
+
+/// An agent that takes rosters has no ranks, and could start some.
+struct Ready {
+  /// The latest that it was told to start, or -1.
+  int attempt = -1;
+  protocol::Report report;
+  std::string launch_id;
+  /// When a loss ended its last attempt.
+  std::optional<Time> interrupted_at;
 };
 
 struct RankPulse {
@@ -97,12 +113,14 @@ struct Signalled {
   int signal = 0;
 };
 
-using ToCoordinator = std::variant<Pulse, RankFailed, Ended, Signalled>;
+using ToCoordinator = std::variant<Pulse, RankFailed, Ended, Signalled, Ready>;
 
 struct Refusal {
   std::string reason;
   /// The coordinator may be another job's, reached through a stale address.
   bool wrong_token = false;
+  /// It has yet to get the roster that the agent has.
+  bool is_behind = false;
 };
 
 /// The place that a member holds in one attempt, and what its ranks need to meet the others.
@@ -115,9 +133,17 @@ struct Assignment {
   /// For the ranks' store, where the user has chosen none.
   std::string token;
   std::optional<int> store_port;
+  int term = 0;
+  /// Some member has been replaced, and may still have ranks behind a partition.
+  bool follows_a_loss = false;
+  /// The name of the master may lead nowhere, or to a lost pod.
+  bool master_has_moved = false;
 };
 
-struct Ping {};
+struct Ping {
+  int term = 0;
+  double silence_seconds = 0;
+};
 
 struct Start {
   int attempt = 0;
@@ -143,6 +169,8 @@ struct Charged {
 struct Stop {
   int signal = 0;
   int node_rank = 0;
+  /// With this, only that attempt ends, and the agent stays for the next roster.
+  std::optional<int> attempt;
 };
 
 struct Finish {

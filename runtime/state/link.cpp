@@ -3,6 +3,7 @@
 #include "base/strformat.h"
 #include "net/socket.h"
 #include "rankwise/error.h"
+#include "net/tcp_state.h"
 
 namespace rankwise {
 namespace {
@@ -76,7 +77,7 @@ std::string Link::own_address(std::chrono::duration<double> timeout) {
   if (endpoint_.is_local()) return "127.0.0.1";
   const Turn turn(*this);
   const store::Client& connected = client(timeout);
-  if (!server_) return store::local_address(connected.socket());
+  if (!server_) return local_address(connected.socket());
   std::string address = server_->address_seen_by_peers(deadline_after(timeout));
   if (address.empty()) throw TimeoutError("timed out: no other rank reached rank 0");
   return address;

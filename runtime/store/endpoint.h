@@ -20,7 +20,4 @@ struct Endpoint {
   Fd connect(Deadline deadline) const;
 };
 
-/// The numeric address of this end of a TCP connection.
-std::string local_address(const Fd& socket);
-
 }  // namespace rankwise::store

@@ -8,6 +8,7 @@
 
 #include "base/log.h"
 #include "net/socket.h"
+#include "net/tcp_state.h"
 #include "rankwise/error.h"
 #include "store/quiet_thread.h"
 

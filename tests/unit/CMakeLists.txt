@@ -17,5 +17,5 @@ if(RANKWISE_OPERATOR)
   endforeach()
   rankwise_unit_test(simulator rankwise_job)
   target_sources(simulator_test PRIVATE operator/job/world.cpp operator/job/manifests.cpp)
-  target_compile_options(simulator_test PRIVATE -O2) # it runs millions of steps
+  target_compile_options(simulator_test PRIVATE -O1) # it runs millions of steps
 endif()

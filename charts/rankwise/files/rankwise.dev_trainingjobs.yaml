@@ -23,6 +23,7 @@ spec:
     - {name: Phase, type: string, jsonPath: .status.phase}
     - {name: Nodes, type: integer, jsonPath: .spec.nodes}
     - {name: Ready, type: integer, jsonPath: .status.readyNodes}
+    - {name: Spares, type: integer, jsonPath: .status.sparesReady, priority: 1}
     - {name: Restarts, type: integer, jsonPath: .status.restarts}
     - {name: Disruptions, type: integer, jsonPath: .status.disruptions, priority: 1}
     - {name: Step, type: integer, jsonPath: .status.progress.step}
@@ -70,6 +71,22 @@ spec:
                 Direct leaves out'}
             - {rule: '!(self.launch in [''Direct'', ''Node'']) || !has(self.restart.preload) || size(self.restart.preload) == 0', fieldPath: .restart.preload, message: 'needs
                 launch Ranks, because the agent must start the ranks itself'}
+            - {rule: '!has(self.setup) || (self.launch != ''Direct'' && self.template.spec.containers.all(c, !(c.name == (has(self.containerName) ? self.containerName
+                : self.template.spec.containers[0].name)) || (has(c.command) && size(c.command) > 0)))', fieldPath: .setup, message: 'needs the agent, which needs
+                a command on the training container and a launch other than Direct'}
+            - {rule: 'self.spares == 0 || (self.launch != ''Direct'' && self.template.spec.containers.all(c, !(c.name == (has(self.containerName) ? self.containerName
+                : self.template.spec.containers[0].name)) || (has(c.command) && size(c.command) > 0)))', fieldPath: .spares, message: 'needs the agent, which needs
+                a command on the training container and a launch other than Direct'}
+            - {rule: self.spares == 0 || self.restart.mode == 'InPlace', fieldPath: .spares, message: 'needs restart.mode InPlace, because Recreate replaces every
+                pod'}
+            - {rule: 'self.spares == 0 || !has(self.setup) || self.setup.command.all(w, !w.contains(''RANK)''))', fieldPath: .setup, message: 'cannot use a rank with
+                spares, because a spare is set up before it has one'}
+            - {rule: 'self.spares == 0 || self.template.spec.containers.all(c, !has(c.env) || c.env.all(e, !has(e.valueFrom) || !has(e.valueFrom.fieldRef) || e.valueFrom.fieldRef.fieldPath
+                != "metadata.labels[''rankwise.dev/node-rank'']"))', fieldPath: .template.spec.containers, message: 'cannot read the node-rank label with spares,
+                because a spare starts without it; in the training container, use $(NODE_RANK)'}
+            - {rule: 'self.spares == 0 || !has(self.template.spec.initContainers) || self.template.spec.initContainers.all(c, !has(c.env) || c.env.all(e, !has(e.valueFrom)
+                || !has(e.valueFrom.fieldRef) || e.valueFrom.fieldRef.fieldPath != "metadata.labels[''rankwise.dev/node-rank'']"))', fieldPath: .template.spec.initContainers,
+              message: 'cannot read the node-rank label with spares, because a spare starts without it; in the training container, use $(NODE_RANK)'}
             - {rule: '(!has(self.processesPerNode) && !has(self.gpusPerNode) && self.template.spec.containers.exists(c, (c.name == (has(self.containerName) ? self.containerName
                 : self.template.spec.containers[0].name)) && has(c.resources) && has(dyn(c.resources).limits) && self.gpuResource in dyn(c.resources).limits)) ||
                 self.nodes * (has(self.processesPerNode) ? self.processesPerNode : has(self.gpusPerNode) && self.gpusPerNode > 0 ? self.gpusPerNode : 1) % (self.parallelism.tensor
@@ -166,6 +183,8 @@ spec:
               fieldPath: .restart.preload, message: may change only while the job is suspended}
             - {rule: 'oldSelf.suspend || (has(self.scheduling) ? has(oldSelf.scheduling) && self.scheduling == oldSelf.scheduling : !has(oldSelf.scheduling))', fieldPath: .scheduling,
               message: may change only while the job is suspended}
+            - {rule: 'oldSelf.suspend || (has(self.setup) ? has(oldSelf.setup) && self.setup == oldSelf.setup : !has(oldSelf.setup))', fieldPath: .setup, message: may
+                change only while the job is suspended}
             properties:
               template:
                 type: object
@@ -2077,6 +2096,20 @@ spec:
                           podGroupName: {type: string}
               nodes: {type: integer, format: int32, default: 1, minimum: 1, maximum: 10000, description: 'How many pods to run. A change, also by `kubectl scale`,
                   restarts the job at the new size and is not charged.'}
+              spares: {type: integer, format: int32, default: 0, minimum: 0, maximum: 100, description: 'Pods beyond `nodes` that wait, set up and preloaded, to take
+                  the place of one that is lost. Each holds a node''s GPUs. Under Kueue, a change applies from the next set.'}
+              setup:
+                type: object
+                description: What each pod does once, before it preloads and before its first ranks.
+                required: [command]
+                properties:
+                  command:
+                    type: array
+                    minItems: 1
+                    maxItems: 64
+                    x-kubernetes-list-type: atomic
+                    items: {type: string, maxLength: 16384}
+                    description: Runs in the training container, without a shell. If it fails, the pod has failed, which is charged.
               gpusPerNode: {type: integer, format: int32, minimum: 0, maximum: 1024, description: 'The training container''s limit of `gpuResource`, in place of the
                   template''s. When unset, the template''s limit counts, else 0.'}
               gpuResource: {type: string, default: nvidia.com/gpu, maxLength: 317, pattern: '^[a-z0-9]([-a-z0-9.]*[a-z0-9])?/[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$',
@@ -2143,6 +2176,10 @@ spec:
                     description: 'Exit codes that fail the job at once. A signal counts as 128 plus its number. With `launch: Node` they are the launcher''s codes.'
                   hangTimeoutSeconds: {type: integer, format: int32, minimum: 1, maximum: 2147483647, description: 'A job without progress for this long is restarted,
                       which is charged. Progress is the runtime''s heartbeat, or output for programs that do not use the runtime.'}
+                  silenceSeconds: {type: integer, format: int32, default: 5, minimum: 2, maximum: 3600, description: A machine that acknowledges nothing for this
+                      long ends the attempt. Its pod is replaced if the operator cannot reach it either.}
+                  replaceTimeoutSeconds: {type: integer, format: int32, default: 600, minimum: 1, maximum: 2147483647, description: 'How long the other pods hold
+                      their GPUs for a replacement that does not come. Then all are given up, and a new set is made.'}
                   preload:
                     type: array
                     maxItems: 64
@@ -2192,12 +2229,13 @@ spec:
                 enum: [Pending, Running, Restarting, Suspended, Succeeded, Failed]
                 description: For display. Programs should read the conditions.
               message: {type: string, description: One line that says why the job waits or failed.}
-              launch: {type: string, description: What `spec.launch` came to.}
+              launch: {type: string, description: 'The launch mode in use: `spec.launch`, or what `Auto` chose.'}
               attempt: {type: integer, description: 'The present attempt, from 0. Every start of the ranks is one, charged or not.'}
               restarts: {type: integer, description: Failures charged against `restart.limit`.}
-              disruptions: {type: integer, description: 'Sets of pods lost to the cluster, and not charged.'}
-              nodes: {type: integer, description: Pods of the present set.}
+              disruptions: {type: integer, description: 'Losses of a pod, or of a whole set, that were not charged.'}
+              nodes: {type: integer, description: 'Pods of the present set, without its spares.'}
               readyNodes: {type: integer, description: Pods whose training container is ready.}
+              sparesReady: {type: integer, description: Spares that could take over at once.}
               selector: {type: string, description: The label selector of the job's pods.}
               startTime: {type: string, format: date-time, description: 'When all pods were first scheduled, since the last resume.'}
               completionTime: {type: string, format: date-time, description: When the job completed or failed.}
@@ -2220,6 +2258,21 @@ spec:
                     exitCode: {type: integer, description: 128 plus the number for a signal.}
                     logTail: {type: string, description: The end of the rank's output.}
                     time: {type: string, format: date-time, description: When it failed.}
+              losses:
+                type: array
+                description: The last 16 pods that were replaced while the others stayed, oldest first.
+                x-kubernetes-list-type: atomic
+                items:
+                  type: object
+                  properties:
+                    podName: {type: string, description: The pod that was lost.}
+                    nodeName: {type: string, description: Its Kubernetes node.}
+                    nodeRank: {type: integer, description: The node rank that it held.}
+                    reason: {type: string, description: '`Deleted`, `Silent` (its machine), `NodeLost`, `Unreachable` (its agent), `Stopped`, Kubernetes'' reason
+                        for a disruption, or the reason of a failure.'}
+                    time: {type: string, format: date-time, description: When it was retired.}
+                    replacement: {type: string, description: The pod that took its place.}
+                    seconds: {type: number, description: From the loss until the ranks were started again.}
               progress:
                 type: object
                 description: What the program last gave to `report`.
@@ -2274,3 +2327,40 @@ spec:
                   exitingSince: {type: string, format: date-time}
                   lostSince: {type: string, format: date-time}
                   retryTime: {type: string, format: date-time}
+                  queuedSpares: {type: integer}
+                  abandoned:
+                    type: array
+                    x-kubernetes-list-type: atomic
+                    items: {type: string}
+                  roster:
+                    type: object
+                    properties:
+                      term: {type: integer}
+                      replaced:
+                        type: array
+                        x-kubernetes-list-type: atomic
+                        items:
+                          type: object
+                          properties:
+                            nodeRank: {type: integer}
+                            member: {type: integer}
+                      spares:
+                        type: array
+                        x-kubernetes-list-type: atomic
+                        items: {type: integer}
+                      coordinator: {type: integer}
+                      firstAttempt: {type: integer}
+                      restarts: {type: integer}
+                      operatorCharges: {type: integer}
+                      taken: {type: boolean}
+                      nextMember: {type: integer}
+                      awaited:
+                        type: array
+                        x-kubernetes-list-type: atomic
+                        items: {type: integer}
+                      waitingSince: {type: string, format: date-time}
+                      lastLossTime: {type: string, format: date-time}
+                      lastLostAttempt: {type: integer}
+                      createAfter: {type: string, format: date-time}
+                      spareFailures: {type: integer}
+                      addSpareAfter: {type: string, format: date-time}

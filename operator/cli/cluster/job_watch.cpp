@@ -16,8 +16,9 @@ kube::Selector pods_of(const Json& object) {
 void keep_own_in_order(Snapshot& snapshot) {
   std::erase_if(snapshot.pods,
                 [&](const PodView& pod) { return pod.owner_uid != snapshot.job.uid; });
-  std::ranges::sort(snapshot.pods, {},
-                    [](const PodView& pod) { return std::pair(pod.set, pod.node_rank); });
+  std::ranges::sort(snapshot.pods, {}, [](const PodView& pod) {
+    return std::tuple(pod.set, pod.is_spare, pod.node_rank);
+  });
 }
 
 /// Later failures are retried, but a first one is more likely a missing right than a passing fault.

@@ -40,7 +40,9 @@ void check_ranks(const job::Job& job, const LogsOptions& options) {
 std::vector<PodView> readable_pods(const Snapshot& now, const LogsOptions& options) {
   const LogFormat format = format_for(now, options);
   std::vector<PodView> pods = now.pods;
-  std::erase_if(pods, [&](const PodView& pod) { return !pod.has_started || !format.wants(pod); });
+  std::erase_if(pods, [&](const PodView& pod) {
+    return !pod.has_started || pod.is_spare || !format.wants(pod);
+  });
   // The pods of an old set may linger beside their successors, which must not end a follower.
   std::set<int> nodes;
   for (const PodView& pod : pods) nodes.insert(pod.node_rank);

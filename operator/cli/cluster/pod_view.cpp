@@ -67,6 +67,7 @@ PodView view_of_pod(const Json& pod) {
           .container = container,
           .set = number_in_label(pod, job::kSetLabel),
           .node_rank = number_in_label(pod, job::kNodeRankLabel),
+          .is_spare = !text_at(pod, "metadata", "labels", job::kSpareLabel).empty(),
           .node_name = text_at(pod, "spec", "nodeName"),
           .state = state.name,
           .detail = state.detail,

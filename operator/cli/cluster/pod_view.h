@@ -16,6 +16,7 @@ struct PodView {
   std::string container;
   int set = 0;
   int node_rank = 0;
+  bool is_spare = false;
   std::string node_name;
   /// As `kubectl get pods` would put it, such as Running or ImagePullBackOff.
   std::string state;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <span>
 
 #include "base/strformat.h"
 #include "cli/cluster/charts.h"
@@ -112,8 +113,10 @@ std::string node_table(const Snapshot& now, bool all, const Screen& screen) {
     const std::int64_t count = now.job.spec.processes_per_node;
     const std::int64_t first = pod.node_rank * count;
     rows.push_back(
-        {std::to_string(pod.node_rank),
-         count == 1 ? std::to_string(first) : strformat("{}-{}", first, first + count - 1),
+        {pod.is_spare ? "spare" : std::to_string(pod.node_rank),
+         pod.is_spare ? "-"
+         : count == 1 ? std::to_string(first)
+                      : strformat("{}-{}", first, first + count - 1),
          pod.name, pod.node_name.empty() ? "-" : pod.node_name,
          pod.detail.empty() ? pod.state : strformat("{}: {:.200}", pod.state, pod.detail)});
     colours.push_back(pod.is_healthy() ? Colour::plain
@@ -142,6 +145,19 @@ std::string failure_table(const std::vector<job::Failure>& failures, const Scree
   return text;
 }
 
+std::string loss_table(const std::vector<job::MemberLoss>& losses, const Screen& screen,
+                       job::Timestamp time) {
+  constexpr std::size_t kShown = 5;
+  if (losses.empty()) return "";
+  std::vector<Row> rows{{"LOST", "NODE", "POD", "HOST", "REASON", "REPLACED BY", "COST"}};
+  for (const job::MemberLoss& loss : std::span(losses).last(std::min(losses.size(), kShown))) {
+    rows.push_back({age(loss.time, time) + " ago", std::to_string(loss.node_rank), loss.pod_name,
+                    loss.node_name.empty() ? "-" : loss.node_name, loss.reason, loss.replacement,
+                    loss.seconds ? strformat("{:.1f}s", *loss.seconds) : "-"});
+  }
+  return table(rows, {}, screen);
+}
+
 std::string charted_metric(const job::StringMap& metrics, const std::string& wanted) {
   if (!wanted.empty() || metrics.contains("loss")) return wanted.empty() ? "loss" : wanted;
   for (const auto& metric : metrics) {
@@ -161,7 +177,7 @@ std::string StatusView::draw(const Snapshot& now, const Screen& screen, job::Tim
     text += metric_lines(*status.progress, screen);
   }
   return text + node_table(now, options_.all_nodes, screen) +
-         failure_table(status.failures, screen, time);
+         loss_table(status.losses, screen, time) + failure_table(status.failures, screen, time);
 }
 
 void StatusView::remember(const job::Progress& progress) {

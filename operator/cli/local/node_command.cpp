@@ -139,11 +139,14 @@ LocalPlan plan_locally(job::Job job, const Machine& machine) {
   job.uid = random_name();
   if (job.ns.empty()) job.ns = "default";
   job.spec.master_port = machine.master_port;
-  const job::Status status{.set = job::next_set(job, {})};
+  job::Status status{.set = job::next_set(job, {})};
+  status.set->roster.reset();  // no operator would write the next
   const job::PodBuilder builder(job, status, {});
   const protocol::AgentSettings settings = settings_of(job.spec, pod_spec);
   LocalPlan plan;
   warn_of_omissions(pod_spec, trainer, plan.warnings);
+  if (!job.spec.setup.empty())
+    plan.warnings.insert("setup.command is not run, because it would change this machine");
   for (int node_rank = 0; node_rank < job.spec.nodes; ++node_rank) {
     const Json pod = builder.build(node_rank);
     const Json& container =

@@ -100,6 +100,7 @@ protocol::AgentSettings settings_for(const PodDraft& pod, const Spec& spec, cons
   settings.hang_timeout_seconds = spec.restart.hang_timeout_seconds;
   settings.marks_start = true;
   settings.preload = spec.restart.preload;
+  settings.setup = spec.setup;
   settings.grace_period_seconds = int_of(member(pod.spec, "terminationGracePeriodSeconds"))
                                       .value_or(settings.grace_period_seconds);
   settings.report_file = report_file.empty() ? "/dev/termination-log" : report_file;

@@ -1,5 +1,7 @@
+#include <algorithm>
 #include <set>
 
+#include "base/strformat.h"
 #include "job/names.h"
 #include "job/pod/parts.h"
 #include "job/policy/bad_nodes.h"
@@ -51,10 +53,15 @@ void set_network(Json& spec, const Job& job) {
   }
 }
 
-/// With hostNetwork, only this tells the scheduler to keep two jobs' node 0 off one machine.
-void declare_ports(Json& trainer, const Json& pod_spec, const Spec& spec) {
-  std::set<int> ports{spec.master_port, protocol::default_store_port(spec.master_port)};
-  if (spec.has_agent()) ports.insert(spec.agent_port);
+/// With hostNetwork, only this tells the scheduler to keep two pods that need one port off one
+/// machine.
+void declare_ports(Json& trainer, const Json& pod_spec, const Job& job, const Place& place) {
+  const Spec& spec = job.spec;
+  std::set<int> ports;
+  if (place.node_rank.value_or(0) == 0)
+    ports = {spec.master_port, protocol::default_store_port(spec.master_port)};
+  if (spec.has_members() || (spec.has_agent() && place.node_rank == 0))
+    ports.insert(member_port(job, place.member));
   for (const Json& container : items_at(pod_spec, "containers")) {
     for (const Json& port : items_at(container, "ports")) {
       ports.erase(int_of(member(port, "containerPort")).value_or(0));
@@ -64,22 +71,50 @@ void declare_ports(Json& trainer, const Json& pod_spec, const Spec& spec) {
     append(trainer, {"ports"}, {{"containerPort", port}, {"hostPort", port}});
 }
 
-/// Only a preference, so that a job still runs where there is no other node.
-void avoid_nodes(Json& spec, const std::vector<std::string>& nodes) {
-  if (nodes.empty()) return;
+Json::List outside(const std::vector<std::string>& nodes) {
   Json::List fields;
   for (const std::string& node : nodes) {
     fields.push_back(
         {{"key", "metadata.name"}, {"operator", "NotIn"}, {"values", Json::List{node}}});
   }
+  return fields;
+}
+
+/// Only a preference, so that a job still runs where there is no other node.
+void avoid_nodes(Json& spec, const std::vector<std::string>& nodes) {
+  if (nodes.empty()) return;
   append(spec, {"affinity", "nodeAffinity", "preferredDuringSchedulingIgnoredDuringExecution"},
-         {{"weight", 100}, {"preference", {{"matchFields", fields}}}});
+         {{"weight", 100}, {"preference", {{"matchFields", outside(nodes)}}}});
+}
+
+/// For a minute the scheduler takes a dead machine for one with room, where the pod would be stuck.
+void forbid_nodes(Json& metadata, Json& spec, const std::vector<std::string>& nodes) {
+  if (nodes.empty()) return;
+  const char* const required = "requiredDuringSchedulingIgnoredDuringExecution";
+  Json::List terms = items_at(spec, "affinity", "nodeAffinity", required, "nodeSelectorTerms");
+  if (terms.empty()) terms.emplace_back(Json::Map());
+  for (Json& term : terms) {
+    for (Json& field : outside(nodes)) append(term, {"matchFields"}, std::move(field));
+  }
+  put(spec, {"affinity", "nodeAffinity", required, "nodeSelectorTerms"}, std::move(terms));
+  put(metadata, {"annotations", kAvoidsAnnotation}, Json(nodes).dump());
+}
+
+Place place_of(const SetRecord& set, MemberId member) {
+  if (static_cast<int>(member) < set.nodes) return {member, static_cast<int>(member)};
+  // PodTexts builds a pod with a made-up number.
+  if (!set.roster || static_cast<int>(member) >= set.roster->next_member)
+    return {member, static_cast<int>(member)};
+  const auto seat = std::ranges::find(set.roster->replaced, member, &protocol::Seat::member);
+  return {member,
+          seat != set.roster->replaced.end() ? std::optional(seat->node_rank) : std::nullopt, true};
 }
 
 }  // namespace
 
-PodBuilder::PodBuilder(const Job& job, const Status& status, const RenderOptions& options)
-    : job_(job), set_(status.set.value()) {
+PodBuilder::PodBuilder(const Job& job, const Status& status, const RenderOptions& options,
+                       std::vector<std::string> lost_machines)
+    : job_(job), set_(status.set.value()), lost_machines_(std::move(lost_machines)) {
   const Json pod_template = Json::parse(job.spec.pod_template);
   PodDraft pod{member(pod_template, "metadata"), member(pod_template, "spec")};
   pod.trainer = find_item(member(pod.spec, "containers"), "name", job.spec.container_name);
@@ -102,28 +137,37 @@ PodBuilder::PodBuilder(const Job& job, const Status& status, const RenderOptions
   trainer_ = std::move(pod.trainer);
 }
 
-Json PodBuilder::build(int node_rank) const {
+Json PodBuilder::build(MemberId id) const {
+  const Place place = place_of(set_, id);
+  const int number = static_cast<int>(id);
   Json metadata = metadata_;
-  metadata.set("name", pod_name(job_, set_.number, node_rank));
-  put(metadata, {"labels", kNodeRankLabel}, std::to_string(node_rank));
+  Json spec = spec_;
+  metadata.set("name",
+               place.is_newcomer ? pod_name(job_, set_, id) : pod_name(job_, set_.number, number));
+  put(metadata, {"labels", kNodeRankLabel},
+      place.node_rank ? Json(std::to_string(*place.node_rank)) : Json());
+  put(metadata, {"labels", kSpareLabel}, place.node_rank ? Json() : Json("true"));
+  put(metadata, {"labels", kMemberLabel},
+      place.is_newcomer ? Json(std::to_string(number)) : Json());
+  if (place.is_newcomer) forbid_nodes(metadata, spec, lost_machines_);
 
   Json::List containers = items_at(spec_, "containers");
   for (Json& container : containers) {
     if (text_at(container, "name") != job_.spec.container_name) continue;
     container = trainer_;
-    container.set("env", pod_variables(job_, set_, node_rank, trainer_, spec_));
-    if (node_rank == 0 && is_true(member(spec_, "hostNetwork")))
-      declare_ports(container, spec_, job_.spec);
+    container.set("env", pod_variables(job_, set_, place, trainer_, spec_));
+    if (job_.spec.host_network) declare_ports(container, spec_, job_, place);
   }
-  Json spec = spec_;
-  spec.set("hostname", host_name(job_, node_rank)).set("containers", std::move(containers));
+  spec.set("hostname", place.node_rank ? host_name(job_, *place.node_rank)
+                                       : strformat("{:.50}-m{}", job_.name, number));
+  spec.set("containers", std::move(containers));
 
   Json pod{{"apiVersion", "v1"}, {"kind", "Pod"}};
   pod.set("metadata", std::move(metadata)).set("spec", std::move(spec));
   return pod;
 }
 
-PodTexts::PodTexts(const PodBuilder& builder) : first_(builder.build(0).dump()) {
+PodTexts::PodTexts(const PodBuilder& builder) : builder_(builder), first_(builder.build(0).dump()) {
   int marker = 1'234'567'890;
   while (first_.find(std::to_string(marker)) != std::string::npos) ++marker;
   const std::string text = builder.build(marker).dump();
@@ -135,6 +179,7 @@ PodTexts::PodTexts(const PodBuilder& builder) : first_(builder.build(0).dump()) 
 
 std::string PodTexts::of(int node_rank) const {
   if (node_rank == 0) return first_;
+  if (builder_.has_own_ports()) return builder_.build(node_rank).dump();
   std::string text = pieces_.front();
   for (std::size_t i = 1; i < pieces_.size(); ++i)
     text.append(std::to_string(node_rank)) += pieces_[i];

@@ -7,9 +7,15 @@ namespace {
 
 void add_to_kueue(Json& metadata, const Job& job, const SetRecord& set) {
   put(metadata, {"labels", "kueue.x-k8s.io/pod-group-name"}, group_name(job, set.number));
-  put(metadata, {"annotations", "kueue.x-k8s.io/pod-group-total-count"}, std::to_string(set.nodes));
-  // Topology-aware placement then puts neighbouring ranks near each other.
-  put(metadata, {"annotations", "kueue.x-k8s.io/pod-group-pod-index-label"}, kNodeRankLabel);
+  put(metadata, {"annotations", "kueue.x-k8s.io/pod-group-total-count"},
+      std::to_string(set.nodes + set.queued_spares));
+  // Kueue would otherwise take a replacement, whose affinity differs, for a pod of another kind.
+  put(metadata, {"annotations", "kueue.x-k8s.io/role-hash"}, "main");
+  // Topology-aware placement then puts neighbouring ranks near each other. It needs every pod
+  // to have a rank.
+  if (set.queued_spares == 0) {
+    put(metadata, {"annotations", "kueue.x-k8s.io/pod-group-pod-index-label"}, kNodeRankLabel);
+  }
   // Kueue then frees the quota once the pods have ended, however they ended.
   put(metadata, {"annotations", "kueue.x-k8s.io/retriable-in-group"}, "false");
 }

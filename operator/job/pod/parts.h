@@ -12,12 +12,19 @@ struct PodDraft {
   Json trainer;
 };
 
+struct Place {
+  MemberId member{};
+  /// Unknown for a spare.
+  std::optional<int> node_rank;
+  bool is_newcomer = false;
+};
+
 /// The name, namespace, job label and owner of any object of the job.
 Json owned_metadata(const Job& job, const std::string& name);
 
 /// Ours, then the template's.
-Json::List pod_variables(const Job& job, const SetRecord& set, int node_rank, const Json& trainer,
-                         const Json& pod_spec);
+Json::List pod_variables(const Job& job, const SetRecord& set, const Place& place,
+                         const Json& trainer, const Json& pod_spec);
 /// It has a limit of something like a GPU, or a resource claim.
 bool may_have_gpus(const Json& container, const Spec& spec);
 /// Gives the trainer its limit, and hides the machine's GPUs from containers that ask for none.

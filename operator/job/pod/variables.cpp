@@ -50,8 +50,8 @@ StringMap c10d_variables(const Job& job, const SetRecord& set, int node_rank, co
 
 }  // namespace
 
-Json::List pod_variables(const Job& job, const SetRecord& set, int node_rank, const Json& trainer,
-                         const Json& pod_spec) {
+Json::List pod_variables(const Job& job, const SetRecord& set, const Place& place,
+                         const Json& trainer, const Json& pod_spec) {
   using namespace protocol;
   const Spec& spec = job.spec;
   Json::List variables;
@@ -59,6 +59,8 @@ Json::List pod_variables(const Job& job, const SetRecord& set, int node_rank, co
     variables.push_back({{"name", name}, {"value", strformat("{}", value)}});
   };
 
+  const std::string node_rank =
+      place.node_rank ? std::to_string(*place.node_rank) : kUnknownNodeRank;
   // One node needs no DNS, whose answer may lag behind the pod.
   const std::string master =
       set.nodes == 1 ? "127.0.0.1" : strformat("{}.{}", host_name(job, 0), job.name);
@@ -77,14 +79,17 @@ Json::List pod_variables(const Job& job, const SetRecord& set, int node_rank, co
   if (spec.seed) add(kSeed, *spec.seed);
   add(kTopology, spec.topology);
   add(kBackend, spec.backend);
-  add(kAttempt, set.first_attempt);
+  add(kAttempt, place.is_newcomer ? set.roster->first_attempt : set.first_attempt);
+  if (set.roster) add(kMemberPort, member_port(job, place.member));
+  if (place.is_newcomer) add(kMember, static_cast<int>(place.member));
   add(kSet, set_identity(job, set.number));
   add(kJob, strformat("{}/{}", job.ns, job.name));
   add(kEphemeralMounts, ephemeral_mounts(trainer, pod_spec));
   const Json secret{{"name", token_secret_name(job)}, {"key", "token"}};
   variables.push_back({{"name", kToken}, {"valueFrom", {{"secretKeyRef", secret}}}});
   if (!may_have_gpus(trainer, spec)) add(kNoGpus, 1);
-  for (const auto& [name, value] : c10d_variables(job, set, node_rank, trainer)) add(name, value);
+  for (const auto& [name, value] : c10d_variables(job, set, place.node_rank.value_or(-1), trainer))
+    add(name, value);
 
   for (const Json& variable : items_at(trainer, "env")) {
     if (text_at(variable, "name") != kMasterPort) variables.push_back(variable);

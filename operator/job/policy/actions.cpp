@@ -15,8 +15,12 @@ bool is_being_stopped(Pass& pass, const PodView& pod) {
 
 void plan_removals(Pass& pass, Actions& actions) {
   for (const PodPointer& pod : pass.observed.pods) {
+    if (is_abandoned(pass, *pod)) {
+      if (!pod->is_abandoned) actions.abandon_pods.push_back(pod);
+      continue;
+    }
     if (pod->deletion_time) continue;
-    const bool is_current = pass.pod(pod->node_rank) == pod.get();
+    const bool is_current = pass.pod(pod->member()) == pod.get();
     if (is_current && pass.set_is_active()) continue;
     if (is_current && is_being_stopped(pass, *pod)) {
       if (!pod->told_to_stop) actions.stop_pods.push_back(pod);
@@ -38,6 +42,30 @@ void plan_release(Pass& pass, Actions& actions) {
   actions.release = Release{pass.status.set->gang, pass.status.set->kueue && !keeps_pods};
 }
 
+void plan_members(Pass& pass, Actions& actions) {
+  const SetRecord& set = *pass.status.set;
+  const RosterRecord& roster = *set.roster;
+  for (const auto& [node_rank, member] : roster.replaced) {
+    const PodView* pod = pass.pod(member);
+    if (pod != nullptr && pod->node_rank != node_rank)
+      actions.promote_pods.emplace_back(pass.members.at(member), node_rank);
+  }
+  if (roster.awaited.empty() || !pass.job.problems.empty() ||
+      (roster.create_after && !pass.has_come(*roster.create_after)))
+    return;
+  actions.create_members = roster.awaited;
+  actions.lost_machines = lost_machines(pass);
+  if (!set.kueue) return;
+  // Kueue deletes a pod that its group has no room for, and a terminating pod still takes room.
+  const auto takes_room = [&](const PodPointer& pod) {
+    return pod->set == set.number && !pod->terminal &&
+           !(pod->deletion_time && pod->node_name.empty());
+  };
+  const auto room = set.nodes + set.queued_spares - std::ssize(actions.create_pods) -
+                    std::ranges::count_if(pass.observed.pods, takes_room);
+  actions.create_members.resize(std::clamp<std::ptrdiff_t>(room, 0, std::ssize(roster.awaited)));
+}
+
 void plan_set(const Pass& pass, Actions& actions) {
   const SetRecord& set = *pass.status.set;
   actions.apply_service = pass.observed.service_set != set.number;
@@ -50,8 +78,11 @@ void plan_set(const Pass& pass, Actions& actions) {
   const PodView* master = pass.pod(0);
   if (set.nodes == 1 || !pass.job.spec.has_agent() || master == nullptr || master->ip.empty())
     return;
+  if (set.roster && !set.roster->replaced.empty()) return;  // the roster tells them
   actions.master_ip = master->ip;
-  if (set.running_since && !master->knows_all_started && !master->exit) {
+  // A setup may take any time.
+  if (set.running_since && pass.job.spec.setup.empty() && !master->knows_all_started &&
+      !master->exit) {
     actions.tell_all_started = {pass.pods[0]};
   }
   for (const PodPointer& pod : pass.pods) {
@@ -66,15 +97,9 @@ Actions plan_actions(Pass& pass) {
   plan_removals(pass, actions);
   plan_release(pass, actions);
   if (pass.set_is_active()) plan_set(pass, actions);
+  if (pass.roster() != nullptr) plan_members(pass, actions);
   actions.delete_job = has_outlived_ttl(pass);
   return actions;
-}
-
-PodPointer coordinator_of(const Pass& pass) {
-  const PodView* master = pass.pod(0);
-  const bool answers = pass.set_is_active() && pass.job.spec.has_agent() && master != nullptr &&
-                       master->started && !master->exit;
-  return answers && !master->ip.empty() ? pass.pods[0] : nullptr;
 }
 
 }  // namespace rankwise::job

@@ -19,41 +19,63 @@ bool is_fatal(const Pass& pass, const Failure& failure) {
          protocol::is_fatal(*reason, failure.exit_code, pass.job.spec.restart.fatal_exit_codes);
 }
 
-void restart(Pass& pass, const std::string& cause) {
-  end_set(pass, Ending::setback);
-  pass.status.phase = Phase::restarting;
-  pass.say("Restarting", cause);
-}
-
 void run_out(Pass& pass, const std::string& cause) {
   finish(pass, Phase::failed, "RestartLimitExceeded",
          strformat("restart.limit ({}) is used up: {}", pass.job.spec.restart.limit, cause));
 }
 
-void charge(Pass& pass, bool fatal, const std::string& cause) {
+/// False if the job has failed.
+bool charge(Pass& pass, bool fatal, const std::string& cause) {
   using protocol::Charge;
   const Charge charge =
       protocol::charge_for(fatal, pass.status.restarts, pass.job.spec.restart.limit);
   if (charge == Charge::fatal)
-    return finish(pass, Phase::failed, "FatalExitCode", "fatal exit code: " + cause);
-  if (charge == Charge::exhausted) return run_out(pass, cause);
-  ++pass.status.restarts;
-  restart(pass, cause);
+    finish(pass, Phase::failed, "FatalExitCode", "fatal exit code: " + cause);
+  if (charge == Charge::exhausted) run_out(pass, cause);
+  if (charge == Charge::restart) ++pass.status.restarts;
+  return charge == Charge::restart;
+}
+
+bool is_charged(Pass& pass, const Loss& loss) {
+  if (loss.cost != Loss::Cost::unexplained) return loss.cost == Loss::Cost::charged;
+  std::optional<int>& losses = pass.status.set->unexplained_losses;
+  losses = was_healthy(pass) ? 0 : losses.value_or(0) + 1;
+  if (losses > kFreeLosses) return true;
+  if (loss.failure.reason != "Stopped") blame_node(pass.status, loss.failure.node_name);
+  return false;
 }
 
 }  // namespace
 
-void charge_failure(Pass& pass, const Failure& failure) {
+std::optional<std::string> pay_for(Pass& pass, const Loss& loss) {
+  const Failure& failure = loss.failure;
+  if (!is_charged(pass, loss)) {
+    ++pass.status.disruptions;
+    pass.warn("Disrupted", failure.log_tail);
+    return failure.log_tail + "; not charged";
+  }
+  const std::string cause = describe(failure);
   // The agents may have charged this attempt just before they were lost.
-  if (!record_failure(pass.status, failure)) return restart(pass, describe(failure));
-  pass.warn("RankFailed", describe(failure));
-  charge(pass, is_fatal(pass, failure), describe(failure));
+  if (!record_failure(pass.status, failure)) return cause;
+  pass.warn("RankFailed", cause);
+  return charge(pass, is_fatal(pass, failure), cause) ? std::optional(cause) : std::nullopt;
+}
+
+void lose_set(Pass& pass, const Loss& loss) {
+  if (const std::optional<std::string> cause = pay_for(pass, loss))
+    restart_in_new_set(pass, *cause);
+}
+
+void restart_in_new_set(Pass& pass, const std::string& cause) {
+  end_set(pass, Ending::setback);
+  pass.status.phase = Phase::restarting;
+  pass.say("Restarting", cause);
 }
 
 void follow_agents(Pass& pass, const protocol::Report& report) {
   const Status& status = pass.status;
   const std::string cause = last_failure(status);
-  if (report.outcome == protocol::Outcome::recreate) return restart(pass, cause);
+  if (report.outcome == protocol::Outcome::recreate) return restart_in_new_set(pass, cause);
 
   const bool fatal = !report.failures.empty() && is_fatal(pass, status.failures.back());
   if (!fatal && status.restarts < status.set->restart_limit) {
@@ -61,21 +83,7 @@ void follow_agents(Pass& pass, const protocol::Report& report) {
     return finish(pass, Phase::failed, "AgentFailed", cause);
   }
   // The agents know only the limit that they started with, which may have been raised since.
-  charge(pass, fatal, cause);
-}
-
-void count_disruption(Pass& pass, const std::string& what_happened) {
-  ++pass.status.disruptions;
-  pass.warn("Disrupted", what_happened);
-  restart(pass, what_happened + "; not charged");
-}
-
-void count_unexplained_loss(Pass& pass, const Failure& failure) {
-  std::optional<int>& losses = pass.status.set->unexplained_losses;
-  losses = was_healthy(pass) ? 0 : losses.value_or(0) + 1;
-  if (losses > kFreeLosses) return charge_failure(pass, failure);
-  if (failure.reason != "Stopped") blame_node(pass.status, failure.node_name);
-  count_disruption(pass, failure.log_tail);
+  if (charge(pass, fatal, cause)) restart_in_new_set(pass, cause);
 }
 
 void enforce_lowered_limit(Pass& pass) {

@@ -14,7 +14,7 @@ Status without_progress(Status status) {
 }
 
 Status without_display(Status status) {
-  status.nodes = status.ready_nodes = 0;
+  status.nodes = status.ready_nodes = status.spares_ready = 0;
   status.message.clear();
   for (Condition& condition : status.conditions) condition.message.clear();
   return without_progress(std::move(status));

@@ -19,22 +19,49 @@ Pass::Pass(const Job& job, const Observed& observed, Time now, const Timing& tim
 
 void Pass::select_set() {
   pods.clear();
+  members.clear();
   reports.clear();
   if (!status.set) return;
   const SetRecord& set = *status.set;
-  pods.resize(std::max(set.nodes, 0));
+  for (int rank = 0; rank < set.nodes; ++rank) members[set.member_at(rank)];
+  for (std::size_t i = 0; set.roster && i < set.roster->spares.size(); ++i)
+    members[set.roster->spares[i]];
   for (const PodPointer& pod : observed.pods) {
-    if (pod->set != set.number || pod->node_rank < 0 || pod->node_rank >= set.nodes) continue;
+    const auto slot = pod->set == set.number ? members.find(pod->member()) : members.end();
     // A copy of a pod, as `kubectl debug` makes, never takes its place.
-    PodPointer& slot = pods[pod->node_rank];
-    if (!slot || pod->name == pod_name(job, set.number, pod->node_rank)) slot = pod;
+    if (slot != members.end() && (!slot->second || pod->name == pod_name(job, set, pod->member())))
+      slot->second = pod;
   }
-  for (const PodPointer& pod : pods) {
+  for (int rank = 0; rank < set.nodes; ++rank) {
+    const PodPointer& pod = pods.emplace_back(members[set.member_at(rank)]);
     if (pod && pod->report() != nullptr) reports.push_back(pod->report());
   }
   for (const SetReport& heard : observed.reports) {
-    if (heard.set == set.number) reports.push_back(&heard.report);
+    const bool is_spare = set.roster && std::ranges::count(set.roster->spares, heard.member) > 0;
+    if (heard.set == set.number && !is_spare && (!heard.member || members.contains(*heard.member)))
+      reports.push_back(&heard.report);
   }
+  for (const Contact& heard : observed.contacts) {
+    if (heard.set == set.number && heard.report && members.contains(heard.member))
+      reports.push_back(heard.report.get());
+  }
+}
+
+const PodView* Pass::pod(MemberId member) const {
+  const auto found = members.find(member);
+  return found == members.end() ? nullptr : found->second.get();
+}
+
+const Contact* Pass::contact(MemberId member) const {
+  const auto found = std::ranges::lower_bound(observed.contacts, member, {}, &Contact::member);
+  const bool is_its = found != observed.contacts.end() && found->member == member &&
+                      found->set == status.set->number;
+  return is_its ? &*found : nullptr;
+}
+
+const protocol::Report* Pass::live_report() const {
+  const Contact* last = contact(status.set->roster ? status.set->roster->coordinator : MemberId{0});
+  return last != nullptr && last->answer == Contact::Answer::report ? last->report.get() : nullptr;
 }
 
 const PodView* Pass::pod(int node_rank) const {

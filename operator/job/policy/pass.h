@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -25,15 +26,25 @@ struct Pass {
 
   /// The set's pods by node rank; null where there is none.
   std::vector<PodPointer> pods;
-  /// Every report of the set.
+  /// The same, and the spares, by who they are.
+  std::map<MemberId, PodPointer> members;
+  /// Every report of the set, but for those of retired members.
   std::vector<const protocol::Report*> reports;
 
-  /// Fills `pods` and `reports` for `status.set`.
+  /// Fills these three for `status.set`.
   void select_set();
   bool set_is(SetState state) const { return status.set && status.set->state == state; }
   bool set_is_active() const { return status.set && status.set->is_active(); }
   /// Null if there is none, whatever the number.
   const PodView* pod(int node_rank) const;
+  const PodView* pod(MemberId member) const;
+  /// Null unless the set is active and has one.
+  RosterRecord* roster() {
+    return set_is_active() && status.set->roster ? &*status.set->roster : nullptr;
+  }
+  const Contact* contact(MemberId member) const;
+  /// Null unless the coordinator gave one when it was last asked.
+  const protocol::Report* live_report() const;
   const protocol::Report* report_with(protocol::Outcome outcome) const;
   /// The last try at creating this set, if one is known.
   const Creation* creation() const;

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "job/policy/losses.h"
 #include "job/policy/pass.h"
 
 /// The policies, by the file that holds them.
@@ -21,15 +22,34 @@ std::string describe(const Failure& failure);
 // verdict.cpp: whether a set completed, failed or was disrupted.
 void judge_set(Pass& pass);
 
+// members.cpp: replacing single pods.
+/// Takes note of pods that have appeared or gone, and of what the coordinator says of the roster.
+void follow_roster(Pass& pass);
+/// False if what has happened needs a new set.
+bool replace_lost_members(Pass& pass);
+void bound_the_wait(Pass& pass);
+void begin_term_if_changed(Pass& pass);
+
+// spares.cpp: who fills an empty place.
+/// The best spare that could take over; empty if none has started.
+std::optional<MemberId> choose_spare(const Pass& pass);
+/// Gives the node rank to that spare, or else to a new pod.
+void fill_seat(Pass& pass, int node_rank, std::optional<MemberId> spare);
+void keep_spares(Pass& pass);
+/// Those that Kubernetes may not yet know to be gone.
+std::vector<std::string> lost_machines(Pass& pass);
+
+// questions.cpp
+Questions plan_questions(Pass& pass);
+
 // budget.cpp: what a failure or a disruption costs.
-/// For a failure that no agent has counted.
-void charge_failure(Pass& pass, const Failure& failure);
+/// Counts it. Returns the cause, for the status, unless the job has failed of it.
+std::optional<std::string> pay_for(Pass& pass, const Loss& loss);
+/// Pays for it, and makes way for a new set.
+void lose_set(Pass& pass, const Loss& loss);
+void restart_in_new_set(Pass& pass, const std::string& cause);
 /// For a set that its agents ended with Outcome::recreate or Outcome::failed.
 void follow_agents(Pass& pass, const protocol::Report& report);
-void count_disruption(Pass& pass, const std::string& what_happened);
-/// A disruption that may be the job's own doing. Charged once it keeps happening to a job that gets
-/// nowhere. `failure.log_tail` says what happened.
-void count_unexplained_loss(Pass& pass, const Failure& failure);
 void enforce_lowered_limit(Pass& pass);
 
 // sets.cpp: the steps from one set to the next.
@@ -37,6 +57,8 @@ void enforce_lowered_limit(Pass& pass);
 enum class Ending { setback, request };
 /// It ran for long, or got further than any before it, as a crash at one step never does.
 bool was_healthy(const Pass& pass);
+/// None after the first setback, then 1 s, 2 s, 4 s, ...
+std::optional<Timestamp> time_to_retry(const Pass& pass, int setbacks);
 void end_set(Pass& pass, Ending ending);
 void finish(Pass& pass, Phase phase, std::string reason, std::string message);
 void retire_set(Pass& pass);
@@ -66,6 +88,5 @@ void pace_status(Pass& pass);
 
 // actions.cpp: what makes the cluster match the status.
 Actions plan_actions(Pass& pass);
-PodPointer coordinator_of(const Pass& pass);
 
 }  // namespace rankwise::job

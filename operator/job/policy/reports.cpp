@@ -20,16 +20,18 @@ double bounded(double value, double max) {
 
 Failure to_failure(const Pass& pass, const protocol::Failure& failure) {
   const PodView* pod = pass.pod(failure.node_rank);
-  return {.attempt = std::clamp(failure.attempt, pass.status.set->first_attempt,
-                                std::max(pass.status.attempt, pass.status.set->first_attempt)),
-          .rank = failure.rank,
-          .pod_name = pod_name(pass.job, pass.status.set->number, failure.node_rank),
-          .node_name = pod != nullptr ? pod->node_name : "",
-          .reason = std::string(name_of(failure.reason)),
-          .exit_code = failure.exit_code,
-          .log_tail = failure.log_tail,
-          .time = Timestamp(
-              std::chrono::seconds(std::clamp<std::int64_t>(failure.time, 0, kLatestTime)))};
+  return {
+      .attempt = std::clamp(failure.attempt, pass.status.set->first_attempt,
+                            std::max(pass.status.attempt, pass.status.set->first_attempt)),
+      .rank = failure.rank,
+      .pod_name = pod != nullptr ? pod->name
+                                 : pod_name(pass.job, pass.status.set->number, failure.node_rank),
+      .node_name = pod != nullptr ? pod->node_name : "",
+      .reason = std::string(name_of(failure.reason)),
+      .exit_code = failure.exit_code,
+      .log_tail = failure.log_tail,
+      .time =
+          Timestamp(std::chrono::seconds(std::clamp<std::int64_t>(failure.time, 0, kLatestTime)))};
 }
 
 Progress to_progress(const protocol::Progress& reported) {
@@ -51,16 +53,22 @@ Progress to_progress(const protocol::Progress& reported) {
 
 void absorb_counts(Status& status, const protocol::Report& report) {
   status.attempt = std::max(status.attempt, std::min(report.attempt, kMaxCount));
-  status.restarts = std::max(status.restarts, std::min(report.restarts, status.set->restart_limit));
+  // The agents may not have heard of the operator's latest charges.
+  const std::int64_t restarts = std::int64_t{report.restarts} - report.operator_charges +
+                                (status.set->roster ? status.set->roster->operator_charges : 0);
+  status.restarts = static_cast<int>(std::max<std::int64_t>(
+      status.restarts, std::min<std::int64_t>(restarts, status.set->restart_limit)));
   const double lost = status.set->seconds_lost_before + bounded(report.seconds_lost, kMaxSeconds);
   status.seconds_lost = std::max(status.seconds_lost, std::round(lost * 1000) / 1000);
 }
 
 void absorb_save_cut_short(Pass& pass, const protocol::Report& report) {
   std::optional<SaveCutShort>& known = pass.status.save_cut_short;
-  // A set stops only once, so any record from it is of this save.
-  if (!report.save_cut_short || (known && known->attempt >= pass.status.set->first_attempt)) return;
-  known = {pass.status.attempt, *report.save_cut_short, pass.stamp()};
+  const int attempt = std::clamp(report.attempt, pass.status.set->first_attempt,
+                                 std::max(pass.status.attempt, pass.status.set->first_attempt));
+  // An attempt stops only once, so any record from it is of this save.
+  if (!report.save_cut_short || (known && known->attempt >= attempt)) return;
+  known = {attempt, *report.save_cut_short, pass.stamp()};
   pass.warn("SaveCutShort",
             strformat("the pods stopped before the save of step {} was finished, so the job "
                       "resumes from the checkpoint before it; a save needs should_stop() and a "

@@ -12,12 +12,6 @@ using namespace std::chrono_literals;
 constexpr std::chrono::seconds kHealthyRun = 10min;
 constexpr std::chrono::seconds kLongestDelay = 2min;
 
-/// None after the first setback, then 1 s, 2 s, 4 s, ...
-std::chrono::seconds delay_after(int setbacks) {
-  if (setbacks <= 1) return 0s;
-  return std::min(kLongestDelay, std::chrono::seconds(1 << std::min(setbacks - 2, 10)));
-}
-
 bool is_released(const Pass& pass) {
   const SetRecord& set = *pass.status.set;
   return (set.gang.empty() && !set.kueue) || pass.observed.released_set == set.number;
@@ -25,9 +19,18 @@ bool is_released(const Pass& pass) {
 
 }  // namespace
 
+std::optional<Timestamp> time_to_retry(const Pass& pass, int setbacks) {
+  if (setbacks <= 1) return std::nullopt;
+  const std::chrono::seconds delay(1 << std::min(setbacks - 2, 10));
+  return std::chrono::ceil<std::chrono::seconds>(pass.now) + std::min(kLongestDelay, delay);
+}
+
 bool was_healthy(const Pass& pass) {
   const SetRecord& set = *pass.status.set;
-  return (set.running_since && pass.now - *set.running_since >= kHealthyRun) ||
+  const auto since =
+      std::max(set.running_since, set.roster ? set.roster->last_loss_time : std::nullopt);
+  return (set.running_since && pass.now - *since >= kHealthyRun &&
+          !(set.roster && set.roster->waiting_since)) ||
          (pass.status.progress && pass.status.progress->step > set.step_before);
 }
 
@@ -47,9 +50,8 @@ void end_set(Pass& pass, Ending ending) {
     set.unexplained_losses.reset();
   }
   if (set.running_since) set.lost_since = set.exiting_since.value_or(pass.stamp());
-  if (const std::chrono::seconds delay = delay_after(++set.setbacks); delay > 0s) {
-    set.retry_time = std::chrono::ceil<std::chrono::seconds>(pass.now) + delay;
-  }
+  if (set.roster && set.roster->waiting_since) set.lost_since = set.roster->waiting_since;
+  if (const auto time = time_to_retry(pass, ++set.setbacks)) set.retry_time = time;
 }
 
 void finish(Pass& pass, Phase phase, std::string reason, std::string message) {
@@ -57,7 +59,7 @@ void finish(Pass& pass, Phase phase, std::string reason, std::string message) {
   Status& status = pass.status;
   status.phase = phase;
   status.completion_time = pass.stamp();
-  status.nodes = status.ready_nodes = 0;
+  status.nodes = status.ready_nodes = status.spares_ready = 0;
   if (status.progress) status.progress->seconds_left.reset();
   if (phase == Phase::succeeded) {
     pass.note(reason, "every rank exited 0");
@@ -69,6 +71,7 @@ void finish(Pass& pass, Phase phase, std::string reason, std::string message) {
 
 bool pods_have_stopped(Pass& pass) {
   return std::ranges::all_of(pass.observed.pods, [&](const PodPointer& pod) {
+    if (pod->is_abandoned && is_abandoned(pass, *pod)) return true;
     if (!pod->deletion_time) return pod->terminal && pass.status.is_finished();
     // A finalizer may hold a dead pod for ever, and a dead node a live one.
     return pod->terminal || pod->node_name.empty() ||

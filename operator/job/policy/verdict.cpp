@@ -1,9 +1,9 @@
-// The coordinator's word decides if there is one. Otherwise a disruption excuses every exit that
-// comes with it, and of the remaining exits the earliest is to blame.
+// The coordinator's word decides if there is one, and next the roster. Where a whole set is lost, a
+// disruption excuses every exit that comes with it, and of the other exits the earliest is to
+// blame.
 #include <algorithm>
 
 #include "base/strformat.h"
-#include "job/names.h"
 #include "job/policy/policies.h"
 
 namespace rankwise::job {
@@ -43,15 +43,6 @@ bool follow_coordinator(Pass& pass) {
   return true;
 }
 
-Failure loss_of(const Pass& pass, const PodView* pod, std::string reason, std::string what) {
-  return {.attempt = pass.status.attempt,
-          .pod_name = pod != nullptr ? pod->name : "",
-          .node_name = pod != nullptr ? pod->node_name : "",
-          .reason = std::move(reason),
-          .log_tail = std::move(what),
-          .time = pass.stamp()};
-}
-
 /// A new set would be a new Workload, which undoes what Kueue or an administrator decided.
 bool judge_deactivation(Pass& pass) {
   for (const PodPointer& pod : pass.pods) {
@@ -70,33 +61,20 @@ bool judge_disruption(Pass& pass) {
   // A pod with a stated cause says more than one that is merely gone.
   for (const PodPointer& pod : pass.pods) {
     if (!pod || !pod->disruption) continue;
-    const auto& [reason, message] = *pod->disruption;
-    const std::string what = strformat("pod {} was disrupted ({}): {}", pod->name, reason, message);
-    // The job itself may be what its machines cannot hold.
-    if (reason == kRefusedByNode || reason == kNodeRestarted || reason == "TerminationByKubelet") {
-      count_unexplained_loss(pass, loss_of(pass, pod.get(), reason, what));
-    } else {
-      count_disruption(pass, what);
-    }
+    lose_set(pass, loss_by_disruption(pass, *pod));
     return true;
   }
   for (int rank = 0; rank < pass.status.set->nodes; ++rank) {
     const PodView* pod = pass.pod(rank);
-    if (pod != nullptr ? !pod->deletion_time : pass.set_is(SetState::creating)) continue;
-    count_disruption(
-        pass, strformat("pod {} was deleted", pod_name(pass.job, pass.status.set->number, rank)));
+    const MemberId member = pass.status.set->member_at(rank);
+    const bool is_awaited =
+        pass.set_is(SetState::creating) ||
+        (pass.roster() != nullptr && std::ranges::count(pass.roster()->awaited, member) > 0);
+    if (pod != nullptr ? !pod->deletion_time : is_awaited) continue;
+    lose_set(pass, loss_by_deletion(pass, member));
     return true;
   }
   return false;
-}
-
-/// An agent that gave one of these outcomes only followed something else. One that was killed
-/// leaves the report from when it last ran.
-bool is_to_blame(const PodView& pod) {
-  if (!pod.exit || pod.exit->is_success()) return false;
-  const Report* report = pod.report();
-  return report == nullptr || !pod.exit->of_trainer ||
-         (report->outcome != Outcome::stopped && report->outcome != Outcome::peer_lost);
 }
 
 const PodView* first_to_fail(const Pass& pass) {
@@ -113,51 +91,25 @@ const PodView* first_to_fail(const Pass& pass) {
   return first;
 }
 
-Failure failure_of(const Pass& pass, const PodView& pod) {
-  const bool names_rank = pass.job.spec.pod_is_one_rank() && pod.exit->of_trainer;
-  return {.attempt = pass.status.attempt,
-          .rank = names_rank ? std::optional(pod.node_rank) : std::nullopt,
-          .pod_name = pod.name,
-          .node_name = pod.node_name,
-          .reason = pod.exit->reason.empty() ? "Error" : pod.exit->reason,
-          .exit_code = pod.exit->code,
-          .log_tail = pod.exit->message,
-          .time = pod.exit->time.value_or(pass.stamp())};
-}
-
 /// Node 0's if there is one, since the others may know only that they lost node 0.
 const Report* report_of_loss(const Pass& pass) {
   const Report* stopped = pass.report_with(Outcome::stopped);
   return stopped != nullptr ? stopped : pass.report_with(Outcome::peer_lost);
 }
 
-void charge_probe(Pass& pass, const PodView& pod) {
-  const char* suspects = "its liveness probe, startup probe or postStart hook";
-  if (!pod.has_start_hook) suspects = "its liveness or startup probe";
-  if (!pod.has_probe) suspects = "its postStart hook";
-  const std::string output = pod.report() != nullptr ? pod.report()->last_output : "";
-  charge_failure(
-      pass, loss_of(pass, &pod, "ProbeOrHook",
-                    strformat("{}{}it was told to stop, as when {} fails; see the pod's Events",
-                              output, output.empty() ? "" : "\n", suspects)));
-}
-
 /// For agents that were signalled, or lost a peer, while Kubernetes saw nothing wrong.
 void judge_unexplained_stop(Pass& pass) {
   const Report* report = report_of_loss(pass);
   const PodView* pod = report != nullptr ? pass.pod(report->lost_node.value_or(-1)) : nullptr;
+  if (report != nullptr && report->outcome == Outcome::stopped)
+    return lose_set(pass, loss_by_stop(pass, pod));
   const std::string who =
       pod != nullptr ? strformat("pod {} on {}", pod->name, pod->node_name) : "a pod";
-  if (report != nullptr && report->outcome == Outcome::stopped) {
-    if (pod != nullptr && (pod->has_probe || pod->has_start_hook)) return charge_probe(pass, *pod);
-    count_unexplained_loss(pass, loss_of(pass, pod, "Stopped", who + " was told to stop"));
-  } else if (report != nullptr && report->never_joined) {
-    count_unexplained_loss(pass, loss_of(pass, pod, "Unreachable",
-                                         strformat("{} never reached port {} of node 0", who,
-                                                   pass.job.spec.agent_port)));
-  } else {
-    count_unexplained_loss(pass, loss_of(pass, pod, "Unreachable", who + " stopped answering"));
-  }
+  const std::string what =
+      report != nullptr && report->never_joined
+          ? strformat("{} never reached port {} of node 0", who, pass.job.spec.agent_port)
+          : who + " stopped answering";
+  lose_set(pass, loss_of(pass, pod, Loss::Cost::unexplained, kUnreachable, what));
 }
 
 void judge_exits(Pass& pass) {
@@ -170,7 +122,7 @@ void judge_exits(Pass& pass) {
   if (std::ranges::none_of(pass.pods, gave_up)) return pass.status.set->exiting_since.reset();
   if (!has_settled(pass, kWaitForCulprit)) return;
   if (const PodView* culprit = first_to_fail(pass)) {
-    charge_failure(pass, failure_of(pass, *culprit));
+    lose_set(pass, loss_by_failure(pass, *culprit));
   } else {
     judge_unexplained_stop(pass);
   }
@@ -182,8 +134,8 @@ void judge_set(Pass& pass) {
   if (pass.set_is(SetState::ending) && pass.report_with(Outcome::completed) != nullptr) {
     return complete(pass);  // the ranks finished just before they were stopped
   }
-  if (!pass.set_is_active() || follow_coordinator(pass) || judge_disruption(pass)) return;
-  judge_exits(pass);
+  if (!pass.set_is_active() || follow_coordinator(pass) || replace_lost_members(pass)) return;
+  if (!judge_disruption(pass)) judge_exits(pass);
 }
 
 }  // namespace rankwise::job

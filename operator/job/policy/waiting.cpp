@@ -30,7 +30,9 @@ void describe_obstacle(Pass& pass, const PodView& pod) {
 }
 
 void describe_wait(Pass& pass) {
-  if (pass.set_is(SetState::creating)) {
+  if (pass.set_is(SetState::creating) ||
+      (pass.roster() != nullptr && !pass.roster()->awaited.empty() && pass.status.set->kueue) ||
+      pass.status.set->running_since) {
     const Creation* creation = pass.creation();
     if (creation != nullptr && !creation->refusal.empty()) {
       return wait_for(pass, "Refused", creation->refusal);
@@ -56,16 +58,36 @@ void describe_wait(Pass& pass) {
                   pod->name, pod->node_name));
   }
   if (pass.reason == "Restarting") return;  // its message has the cause
+  if (pass.status.set->running_since)
+    return pass.say("Restarting", "waiting for a replacement to start");
   pass.say("Starting", "waiting for the pods to start");
 }
 
+void describe_replacement(Pass& pass) {
+  pass.status.phase = Phase::restarting;
+  const auto has_started = [](const PodPointer& pod) { return pod && pod->started; };
+  if (!std::ranges::all_of(pass.pods, has_started)) return describe_wait(pass);
+  const protocol::Report* live = pass.live_report();
+  const PodView* absent = live != nullptr ? pass.pod(live->lost_node.value_or(-1)) : nullptr;
+  const std::string who = absent != nullptr
+                              ? strformat("pod {} on {}", absent->name, absent->node_name)
+                              : "the coordinator";
+  const bool has_cause =
+      pass.reason == "Restarting" && !pass.has_come(*pass.roster()->waiting_since + kUsualWait);
+  if (!has_cause) pass.say("Restarting", strformat("waiting for {} to join", who));
+}
+
 void describe_run(Pass& pass) {
+  if (pass.roster() != nullptr && pass.roster()->waiting_since) return describe_replacement(pass);
   Status& status = pass.status;
   const auto latest = std::ranges::max_element(
       pass.reports, {},
       [](const protocol::Report* report) { return std::pair(report->attempt, report->outcome); });
   const protocol::Report none{.outcome = protocol::Outcome::running};
-  const protocol::Report& report = latest != pass.reports.end() ? **latest : none;
+  const protocol::Report* live = pass.live_report();
+  const protocol::Report& report = live != nullptr && live->presence ? *live
+                                   : latest != pass.reports.end()    ? **latest
+                                                                     : none;
   const bool has_failed_here =
       !status.failures.empty() && status.failures.back().attempt >= status.set->first_attempt;
   const std::string failure = has_failed_here ? describe(status.failures.back()) : "";
@@ -75,7 +97,12 @@ void describe_run(Pass& pass) {
   const PodView* absent = pass.pod(report.lost_node.value_or(-1));
   if (report.outcome == protocol::Outcome::waiting && absent != nullptr &&
       pass.has_come(*status.set->running_since + kUsualWait)) {
-    return wait_for(pass, "Unreachable",
+    if (!pass.job.spec.setup.empty()) {
+      return wait_for(pass, kInitializing,
+                      strformat("pod {} on {} has not finished setup.command", absent->name,
+                                absent->node_name));
+    }
+    return wait_for(pass, kUnreachable,
                     strformat("pod {} on {} runs, but has not reached port {} of node 0",
                               absent->name, absent->node_name, pass.job.spec.agent_port));
   }
@@ -100,8 +127,13 @@ void mark_running(Pass& pass) {
 
 void describe_set(Pass& pass) {
   Status& status = pass.status;
-  status.nodes = status.ready_nodes = 0;
+  status.nodes = status.ready_nodes = status.spares_ready = 0;
   if (!pass.set_is_active()) return;
+  if (const protocol::Report* live = pass.live_report();
+      live != nullptr && live->presence && pass.roster() != nullptr) {
+    for (const MemberId spare : live->presence->ready_spares)
+      status.spares_ready += static_cast<int>(std::ranges::count(pass.roster()->spares, spare));
+  }
   int started = 0;
   for (const PodPointer& pod : pass.pods) {
     if (!pod) continue;

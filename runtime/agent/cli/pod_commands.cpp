@@ -31,6 +31,7 @@ std::vector<Flag> agent_flags(LaunchOptions& options) {
         [&](Text source, Text value) {
           options.restart.already_charged = parse_count(source, value);
         }},
+       {"setup", "WORD", "", [&](Text, Text value) { options.setup.push_back(value); }},
        {"report-file", "PATH", "", [&](Text, Text value) { options.report_file = value; }},
        {"report-bytes", "N", "",
         [&](Text source, Text value) {
@@ -54,12 +55,18 @@ std::string pod_variable(const char* name) {
 void read_pod_variables(LaunchOptions& options) {
   const auto count = [](const char* name) { return parse_count(name, pod_variable(name)); };
   read_launch_variables(options);
-  options.node_rank = count(protocol::kNodeRank);
+  options.takes_any_node_rank = pod_variable(protocol::kNodeRank) == protocol::kUnknownNodeRank;
+  if (!options.takes_any_node_rank) options.node_rank = count(protocol::kNodeRank);
   options.nnodes = count(protocol::kNumNodes);
   options.nproc_per_node = count(protocol::kProcessesPerNode);
   options.master_addr = pod_variable(protocol::kMasterAddr);
   options.master_port = count(protocol::kMasterPort);
   options.set = get_variable(protocol::kSet).value_or("");
+  if (!get_variable(protocol::kMemberPort)) return;
+  options.member_port = count(protocol::kMemberPort);
+  options.member =
+      MemberId{get_variable(protocol::kMember) ? count(protocol::kMember) : options.node_rank};
+  options.incarnation = random_name();
 }
 
 // Once ranks have run, the file holds counts that must not be lost.

@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <csignal>
 
+#include "agent/absence.h"
 #include "agent/coordinator/blame.h"
+#include "agent/coordinator/counts.h"
 #include "base/descriptors.h"
 #include "base/strformat.h"
 #include "protocol/budget.h"
-#include "protocol/report_json.h"
 
 namespace rankwise::agent {
 namespace {
@@ -16,49 +17,80 @@ using protocol::Outcome;
 
 /// How long a rank that took its peers down may take to exit itself.
 constexpr Seconds kCulpritPatience{5};
+constexpr int kMaxAttempt = 900'000'000;
 
 }  // namespace
 
 Coordinator::Coordinator(CoordinatorSettings settings, Time now)
     : settings_(std::move(settings)),
-      members_(settings_.nnodes, settings_.launch_name),
+      members_(settings_.nnodes, settings_.launch_name, settings_.own),
       next_ping_(after(now, ping_interval())),
+      next_attempt_(settings_.first_attempt),
       report_{.attempt = settings_.first_attempt, .restarts = settings_.restart.already_charged} {
   if (settings_.join_timeout) phase_deadline_ = after(now, *settings_.join_timeout);
 }
 
 void Coordinator::expect_all(Seconds timeout, Time now) {
-  if (phase_ != Phase::joining || settings_.join_timeout) return;
+  if (has_started_ || interrupted_at_ || phase_ != Phase::joining || settings_.join_timeout) return;
   settings_.join_timeout = timeout;
   phase_deadline_ = after(now, timeout);
 }
 
-std::optional<std::string> Coordinator::join(MemberId member, const Join& join, Time now) {
-  if (auto objection = members_.objection_to(join)) return objection;
-  if (phase_ != Phase::joining) return "the job is ending";
-  members_.admit(member, join);
-  if (members_.is_complete()) start_attempt(settings_.first_attempt, now);
+bool Coordinator::follow(const protocol::Handover& handover, Time now) {
+  if (phase_ == Phase::finished || phase_ == Phase::stopping) return has_roster();
+  silence_ = Seconds(handover.silence_seconds);
+  const protocol::Roster& roster = handover.roster;
+  if (roster.term <= members_.term()) return true;
+  for (const MemberId member : members_.retired_by(roster)) {
+    outgoing_.push_back({member, Refusal{strformat("it was retired in term {}", roster.term)}});
+    attempts_.end_ranks_of(member, {});
+  }
+  merge_restarts(report_, roster.restarts, roster.operator_charges);
+  next_attempt_ = std::max(next_attempt_, roster.first_attempt);
+  if (members_.follow(roster, now)) interrupt(now);
+  next_ping_ = now;  // which tells the members the term
+  start_if_complete(now);
+  return true;
+}
+
+std::optional<Refusal> Coordinator::join(MemberId member, const Join& join, Time now) {
+  if (auto objection = members_.objection_to(member, join)) return objection;
+  if (!has_roster() && phase_ != Phase::joining) return Refusal{"the job is ending"};
+  lose(member, "dialled again", now);
+  members_.connect(member, join, now);
+  if (has_roster()) outgoing_.push_back({member, finish_ ? ToAgent(*finish_) : ping_message()});
+  start_if_complete(now);
   return std::nullopt;
 }
 
 void Coordinator::receive(MemberId member, ToCoordinator message, Time now) {
-  if (phase_ == Phase::finished || !is_member(member)) return;
-  members_.heard_from(member);
+  if (phase_ == Phase::finished || !is_connected(member)) return;
+  members_.heard_from(member, now);
   std::visit([&](auto& held) { on(member, std::move(held), now); }, message);
 }
 
 void Coordinator::lose(MemberId member, const std::string& how, Time now) {
-  if (!is_member(member)) return;
-  const int node_rank = members_.node_rank_of(member);
-  members_.remove(member);
-  // Before the first attempt its place is simply free again.
-  if (phase_ == Phase::joining || phase_ == Phase::finished) return;
-  if (phase_ == Phase::stopping) {
+  if (!is_connected(member)) return;
+  const std::optional<int> node_rank = members_.node_rank_of(member);
+  const Time last_heard = members_.last_heard(member);
+  members_.disconnect(member);
+  if (phase_ == Phase::finished || !node_rank) return;
+  if (has_roster()) {
+    attempts_.end_ranks_of(member, {});
+    // One that closed its connection was there until now.
+    if (has_started_) interrupt(now - last_heard < kOverdue ? now : last_heard);
+  } else if (phase_ == Phase::stopping) {
     if (attempts_.end_ranks_of(member, {})) conclude_attempt(now);
-    return;
+  } else if (phase_ != Phase::joining) {  // before the first attempt its place is simply free again
+    report_.lost_node = node_rank;
+    finish(Outcome::peer_lost, strformat("node {} {}", *node_rank, how), 1);
   }
-  report_.lost_node = node_rank;
-  finish(Outcome::peer_lost, strformat("node {} {}", node_rank, how), 1);
+}
+
+void Coordinator::note_silence(MemberId member, Seconds silence, Time now) {
+  if (!has_roster() || !is_connected(member)) return;
+  members_.acknowledged_by(member, after(now, -silence));
+  if (silence >= silence_) lose(member, "fell silent", now);
 }
 
 Deadline Coordinator::advance(Time now) {
@@ -69,7 +101,7 @@ Deadline Coordinator::advance(Time now) {
     } else if (phase_ == Phase::suspecting) {
       halt({.attempt = report_.attempt});
     } else {
-      start_attempt(report_.attempt + 1, now);
+      start_attempt(now);
     }
   }
   return phase_ == Phase::finished ? kNoDeadline : std::min(next_ping_, phase_deadline_);
@@ -82,14 +114,22 @@ protocol::Report Coordinator::report() const {
   report.progress = tracker_.progress();
   report.seconds_lost = tracker_.seconds_lost();
   report.is_backing_off = phase_ == Phase::backing_off;
-  if (phase_ == Phase::joining) report.lost_node = members_.free_node_rank();
+  if (phase_ != Phase::joining) return report;
+  const std::vector<int> missing = members_.missing_node_ranks();
+  if (!missing.empty()) report.lost_node = missing.front();
   return report;
 }
 
+protocol::Presence Coordinator::presence(Time now) const {
+  protocol::Presence presence = members_.presence(now);
+  presence.pause_seconds = pause_seconds_;
+  return presence;
+}
+
 void Coordinator::on(MemberId member, Pulse pulse, Time now) {
-  if (pulse.attempt != report_.attempt) return;
+  if (pulse.attempt != report_.attempt || !attempts_.has_ranks(member)) return;
   attempts_.heard_from(member, now);
-  tracker_.record(members_.node_rank_of(member), std::move(pulse));
+  tracker_.record(*members_.node_rank_of(member), std::move(pulse));
 }
 
 void Coordinator::on(MemberId, RankFailed failed, Time now) {
@@ -105,18 +145,37 @@ void Coordinator::on(MemberId, RankFailed failed, Time now) {
 
 void Coordinator::on(MemberId member, Ended ended, Time now) {
   if (ended.attempt != report_.attempt || !attempts_.has_ranks(member)) return;
-  if (phase_ == Phase::stopping && ended.saving_step) report_.save_cut_short = ended.saving_step;
-  for (RankEnd& rank : ended.ranks) rank.failure.node_rank = members_.node_rank_of(member);
+  if (stop_signal_ != 0 && ended.saving_step) report_.save_cut_short = ended.saving_step;
+  for (RankEnd& rank : ended.ranks) rank.failure.node_rank = *members_.node_rank_of(member);
   if (attempts_.end_ranks_of(member, std::move(ended.ranks))) conclude_attempt(now);
 }
 
-void Coordinator::on(MemberId member, Signalled signalled, Time) {
+void Coordinator::on(MemberId member, Signalled signalled, Time now) {
   if (phase_ == Phase::stopping) return;
-  enter(Phase::stopping);
+  members_.note_leaving(member);
+  const std::optional<int> node_rank = members_.node_rank_of(member);
+  if (!node_rank) return;
   stop_signal_ = std::clamp(signalled.signal, 1, NSIG - 1);
-  report_.lost_node = members_.node_rank_of(member);
-  outgoing_.push_back({.message = Stop{.signal = stop_signal_, .node_rank = *report_.lost_node}});
+  if (has_roster()) {
+    // A node that is stopping takes no notice of the Halt that follows.
+    outgoing_.push_back({.message = Stop{stop_signal_, *node_rank, report_.attempt}});
+    return interrupt(now);
+  }
+  enter(Phase::stopping);
+  report_.lost_node = node_rank;
+  outgoing_.push_back({.message = Stop{stop_signal_, *node_rank}});
   if (!attempts_.has_ranks()) finish_stopped();
+}
+
+void Coordinator::on(MemberId member, Ready ready, Time now) {
+  if (!members_.make_ready(member)) return;
+  merge_restarts(report_, ready.report.restarts, ready.report.operator_charges);
+  for (const protocol::Failure& failure : ready.report.failures) add_failure(report_, failure);
+  tracker_.inherit(ready.report.seconds_lost);
+  next_attempt_ = std::max(next_attempt_, std::min(ready.attempt, kMaxAttempt) + 1);
+  if (phase_ == Phase::joining) keep_earliest(interrupted_at_, ready.interrupted_at);
+  if (!has_started_ && !ready.launch_id.empty()) settings_.shared.launch_id = ready.launch_id;
+  start_if_complete(now);
 }
 
 void Coordinator::enter(Phase phase, Deadline deadline) {
@@ -124,10 +183,30 @@ void Coordinator::enter(Phase phase, Deadline deadline) {
   phase_deadline_ = deadline;
 }
 
-void Coordinator::start_attempt(int attempt, Time now) {
+// Whatever the ranks do from here on is not charged.
+void Coordinator::interrupt(Time since) {
+  keep_earliest(interrupted_at_, since);
+  if (phase_ != Phase::joining) outgoing_.push_back({.message = Halt{.attempt = report_.attempt}});
+  enter(Phase::joining);
+  report_.outcome = Outcome::waiting;
+}
+
+void Coordinator::start_if_complete(Time now) {
+  if (phase_ == Phase::joining && members_.is_complete() && !attempts_.has_ranks())
+    start_attempt(now);
+}
+
+void Coordinator::start_attempt(Time now) {
   enter(Phase::running);
+  const int attempt = report_.attempt = next_attempt_++;
   report_.outcome = Outcome::running;
-  report_.attempt = attempt;
+  report_.save_cut_short.reset();
+  if (const std::optional<Time> since = std::exchange(interrupted_at_, std::nullopt)) {
+    tracker_.attempt_failed(*since);
+    pause_seconds_ = seconds_between(*since, now);
+  }
+  has_started_ = true;
+  stop_signal_ = 0;
   attempt_hung_ = false;
   const auto places = members_.assign(settings_.shared);
   attempts_.begin(places, now);
@@ -145,6 +224,7 @@ void Coordinator::halt(const Halt& halt) {
 void Coordinator::conclude_attempt(Time now) {
   tracker_.sample();
   if (phase_ == Phase::stopping) return finish_stopped();
+  if (phase_ == Phase::joining) return start_if_complete(now);
   if (std::ranges::all_of(attempts_.ends(),
                           [](auto& rank) { return rank.fate == Fate::succeeded; })) {
     return finish(Outcome::completed, "every rank succeeded", 0);
@@ -174,10 +254,7 @@ std::string Coordinator::record_failure(Time now) {
   failure.attempt = report_.attempt;
   // A launcher under the agent may have named a rank of another node.
   if (failure.rank) failure.node_rank = attempts_.node_rank_of_rank(*failure.rank);
-  if (report_.failures.size() == protocol::kMaxFailures) {
-    report_.failures.erase(report_.failures.begin());
-  }
-  report_.failures.push_back(failure);
+  add_failure(report_, failure);
   tracker_.attempt_failed(attempt_hung_ ? tracker_.last_progress()
                                         : cause.first_sign.value_or(now));
   return strformat("attempt {} failed: {} on node {} {}", failure.attempt,
@@ -194,13 +271,14 @@ void Coordinator::restart(const std::string& cause, Time now) {
       {.message = Charged{report(), strformat("{}; restart {} of {}{}", cause, report_.restarts,
                                               settings_.restart.limit, when)}});
   if (delay.count() > 0) return enter(Phase::backing_off, after(now, delay));
-  start_attempt(report_.attempt + 1, now);
+  start_attempt(now);
 }
 
 void Coordinator::finish(Outcome outcome, std::string message, int exit_code) {
   enter(Phase::finished);
   report_.outcome = outcome;
-  outgoing_.push_back({.message = Finish{report(), std::move(message), exit_code}});
+  finish_ = {report(), std::move(message), exit_code};
+  outgoing_.push_back({.message = *finish_});
 }
 
 void Coordinator::finish_stopped() {
@@ -230,6 +308,8 @@ Seconds Coordinator::ping_interval() const {
                    settings_.restart.hang_timeout.value_or(Seconds::max()) / 4});
 }
 
+Ping Coordinator::ping_message() const { return {members_.term(), silence_.count()}; }
+
 void Coordinator::ping(Time now) {
   next_ping_ = after(now, ping_interval());
   for (const MemberId member : members_.count_ping(settings_.peer_timeout / ping_interval())) {
@@ -239,7 +319,7 @@ void Coordinator::ping(Time now) {
   if (phase_ == Phase::finished) return;
   tracker_.sample();
   if (phase_ == Phase::running && is_hung()) halt({.attempt = report_.attempt, .is_hang = true});
-  outgoing_.push_back({.message = Ping{}});
+  outgoing_.push_back({.message = ping_message()});
 }
 
 // Every node must have vouched for the silence: one that does not answer is lost, not hung.

@@ -21,6 +21,8 @@ struct CoordinatorSettings {
   std::string launch_name;
   /// What every member's Assignment holds.
   Assignment shared;
+  /// The agent in this process.
+  MemberId own{};
 };
 
 struct Outgoing {
@@ -33,25 +35,33 @@ struct Outgoing {
 ///
 ///     joining -> running -> (suspecting) -> halting -> backing_off -> running ...
 ///
-/// A signal leads from any of these to stopping, and everything ends in finished.
+/// Without a roster, a signal leads from any of these to stopping, and a loss to finished. With
+/// one, both lead back to joining, where the next attempt waits until every member is ready and has
+/// no ranks. It never changes the roster.
 class Coordinator {
  public:
   Coordinator(CoordinatorSettings settings, Time now);
 
   /// Every node now has reason to be here, and gets this long to join.
   void expect_all(Seconds timeout, Time now);
+  /// False if it is too late for a first roster, because the set is ending.
+  bool follow(const protocol::Handover& handover, Time now);
   /// Admits the node, or says why not.
-  std::optional<std::string> join(MemberId member, const Join& join, Time now);
+  std::optional<Refusal> join(MemberId member, const Join& join, Time now);
   void receive(MemberId member, ToCoordinator message, Time now);
   /// `how` continues "node 3 ...".
   void lose(MemberId member, const std::string& how, Time now);
+  /// Its kernel has sent nothing for this long.
+  void note_silence(MemberId member, Seconds silence, Time now);
   /// Acts on what is due, and returns when to call it next.
   Deadline advance(Time now);
 
   std::vector<Outgoing> take_outgoing();
   bool is_joining() const { return phase_ == Phase::joining; }
-  bool is_member(MemberId member) const { return members_.contains(member); }
+  bool is_connected(MemberId member) const { return members_.is_connected(member); }
+  bool has_roster() const { return members_.term() > 0; }
   protocol::Report report() const;
+  protocol::Presence presence(Time now) const;
 
  private:
   enum class Phase { joining, running, suspecting, halting, backing_off, stopping, finished };
@@ -60,9 +70,12 @@ class Coordinator {
   void on(MemberId member, RankFailed failed, Time now);
   void on(MemberId member, Ended ended, Time now);
   void on(MemberId member, Signalled signalled, Time now);
+  void on(MemberId member, Ready ready, Time now);
 
   void enter(Phase phase, Deadline deadline = kNoDeadline);
-  void start_attempt(int attempt, Time now);
+  void interrupt(Time since);
+  void start_if_complete(Time now);
+  void start_attempt(Time now);
   void halt(const Halt& halt);
   void conclude_attempt(Time now);
   std::string record_failure(Time now);
@@ -72,6 +85,7 @@ class Coordinator {
   void give_up_joining();
 
   Seconds ping_interval() const;
+  Ping ping_message() const;
   void ping(Time now);
   bool is_hung() const;
 
@@ -84,10 +98,18 @@ class Coordinator {
   Deadline phase_deadline_ = kNoDeadline;
   Deadline next_ping_;
 
+  Seconds silence_{0};
+  int next_attempt_;
+  bool has_started_ = false;
+  /// When a loss ended the last attempt.
+  std::optional<Time> interrupted_at_;
+  std::optional<double> pause_seconds_;
   bool attempt_hung_ = false;
   int stop_signal_ = 0;
 
   protocol::Report report_;
+  /// Kept for a member that missed it and dials again.
+  std::optional<Finish> finish_;
   std::vector<Outgoing> outgoing_;
 };
 

@@ -1,40 +1,118 @@
 #include "agent/coordinator/membership.h"
 
+#include <cmath>
+
+#include "agent/absence.h"
 #include "agent/launch.h"
 #include "base/strformat.h"
 
 namespace rankwise::agent {
 
-Membership::Membership(int nnodes, std::string launch_name)
-    : launch_name_(std::move(launch_name)), seats_(nnodes) {}
+Membership::Membership(int nnodes, std::string launch_name, MemberId own)
+    : launch_name_(std::move(launch_name)), own_(own), seats_(nnodes) {}
 
-std::optional<std::string> Membership::objection_to(const Join& join) const {
+std::map<MemberId, std::optional<int>> Membership::node_ranks_in(
+    const protocol::Roster& roster) const {
+  std::map<MemberId, std::optional<int>> node_ranks;
+  for (const MemberId spare : roster.spares) node_ranks[spare];
+  for (int i = 0; i < std::ssize(seats_); ++i) node_ranks[roster.member_at(i)] = i;
+  return node_ranks;
+}
+
+std::vector<MemberId> Membership::retired_by(const protocol::Roster& roster) const {
+  const auto listed = node_ranks_in(roster);
+  std::vector<MemberId> retired;
+  for (const auto& [id, member] : members_) {
+    if (member.is_connected && !listed.contains(id)) retired.push_back(id);
+  }
+  return retired;
+}
+
+bool Membership::follow(const protocol::Roster& roster, Time now) {
+  const auto listed = node_ranks_in(roster);
+  std::erase_if(members_, [&](const auto& entry) { return !listed.contains(entry.first); });
+  bool has_changed = false;
+  ready_seats_ = 0;
+  for (const auto& [id, node_rank] : listed) {
+    Member& member = members_.try_emplace(id, Member{{}, now, now}).first->second;
+    member.node_rank = node_rank;
+    if (!node_rank) continue;
+    has_changed |= std::exchange(seats_[*node_rank], id).value_or(MemberId{*node_rank}) != id;
+    ready_seats_ += static_cast<std::size_t>(member.is_ready);
+  }
+  term_ = roster.term;
+  has_replaced_ = !roster.replaced.empty();
+  return has_changed;
+}
+
+std::optional<Refusal> Membership::objection_to(MemberId member, const Join& join) const {
   if (join.launch_name != launch_name_) {
-    return "it has another --rdzv-id or command, so it may be another launch, which needs another "
-           "port. Nodes of one launch need the same id, and with no id the same command or "
-           "RANKWISE_TOKEN";
+    return Refusal{
+        "it has another --rdzv-id or command, so it may be another launch, which needs another "
+        "port. Nodes of one launch need the same id, and with no id the same command or "
+        "RANKWISE_TOKEN"};
   }
   if (join.nnodes != std::ssize(seats_)) {
-    return strformat("it expects {} nodes and this agent {}", seats_.size(), join.nnodes);
+    return Refusal{strformat("it expects {} nodes and this agent {}", seats_.size(), join.nnodes)};
   }
   const int node_rank = join.node_rank.value_or(free_node_rank());
   if (node_rank < 0 || node_rank >= join.nnodes || join.nproc_per_node < 1 ||
       join.nproc_per_node > kMaxProcessesPerNode) {
-    return "the node rank or the number of processes is out of range";
+    return Refusal{"the node rank or the number of processes is out of range"};
   }
-  if (seats_[node_rank]) return strformat("node rank {} is taken", node_rank);
+  if (join.term > term_) return Refusal{.reason = "it has an earlier roster", .is_behind = true};
+  if (term_ == 0) {
+    if (!seats_[node_rank] && !members_.contains(member)) return std::nullopt;
+    return Refusal{strformat("node rank {} is taken", node_rank)};
+  }
+  const auto known = members_.find(member);
+  if (known == members_.end()) return Refusal{strformat("it is no member in term {}", term_)};
+  if (known->second.is_connected && known->second.join->incarnation != join.incarnation) {
+    return Refusal{"another agent is this member"};
+  }
   return std::nullopt;
 }
 
-void Membership::admit(MemberId member, const Join& join) {
-  const int node_rank = join.node_rank.value_or(free_node_rank());
-  seats_.at(node_rank) = member;
-  members_[member] = {join, node_rank};
+void Membership::connect(MemberId id, const Join& join, Time now) {
+  Member& member = members_[id];
+  if (term_ == 0) {
+    member.node_rank = join.node_rank.value_or(free_node_rank());
+    seats_.at(*member.node_rank) = id;
+  }
+  member.join = join;
+  member.is_connected = true;
+  heard_from(id, now);
+  set_ready(id, !join.member);  // the others say when they are
 }
 
-void Membership::remove(MemberId member) {
-  seats_[node_rank_of(member)].reset();
+void Membership::disconnect(MemberId member) {
+  set_ready(member, false);
+  members_.at(member).is_connected = false;
+  if (term_ > 0) return;
+  seats_[*node_rank_of(member)].reset();
   members_.erase(member);
+}
+
+bool Membership::make_ready(MemberId member) {
+  if (members_.at(member).is_ready || members_.at(member).is_leaving) return false;
+  set_ready(member, true);
+  return true;
+}
+
+void Membership::note_leaving(MemberId member) {
+  set_ready(member, false);
+  members_.at(member).is_leaving = true;
+}
+
+void Membership::set_ready(MemberId id, bool is_ready) {
+  Member& member = members_.at(id);
+  if (std::exchange(member.is_ready, is_ready) == is_ready || !member.node_rank) return;
+  is_ready ? ++ready_seats_ : --ready_seats_;
+}
+
+bool Membership::is_connected(MemberId member) const {
+  const auto found = members_.find(member);
+  return found != members_.end() && found->second.is_connected;
 }
 
 int Membership::free_node_rank() const {
@@ -47,33 +125,64 @@ int Membership::free_node_rank() const {
 std::vector<int> Membership::missing_node_ranks() const {
   std::vector<int> missing;
   for (int i = 0; i < std::ssize(seats_); ++i) {
-    if (!seats_[i]) missing.push_back(i);
+    if (!seats_[i] || !members_.at(*seats_[i]).is_ready) missing.push_back(i);
   }
   return missing;
 }
 
 std::vector<std::pair<MemberId, Assignment>> Membership::assign(const Assignment& shared) const {
+  const auto join_at = [&](const std::optional<MemberId>& seat) -> const Join& {
+    return *members_.at(*seat).join;
+  };
   std::vector<std::pair<MemberId, Assignment>> places;
   int world_size = 0;
   for (const std::optional<MemberId>& seat : seats_) {
-    const Member& member = members_.at(*seat);
     Assignment& place = places.emplace_back(*seat, shared).second;
-    place.node_rank = member.node_rank;
-    place.first_rank = std::exchange(world_size, world_size + member.join.nproc_per_node);
-    // Node 0 did not dial, and learns its own address from a node that did.
-    place.master_ip = (member.node_rank == 0 ? members_.at(*seats_.back()) : member).join.master_ip;
+    place.node_rank = *node_rank_of(*seat);
+    place.first_rank = std::exchange(world_size, world_size + join_at(seat).nproc_per_node);
+    // The coordinator did not dial, and learns its own address from a node that did.
+    place.master_ip = seats_[0] != own_ ? join_at(seats_[0]).own_ip
+                                        : join_at(seat == own_ ? seats_.back() : seat).master_ip;
+    place.term = term_;
+    place.follows_a_loss = has_replaced_;
+    place.master_has_moved = term_ > 0 && seats_[0] != MemberId{0};
   }
   for (auto& [member, place] : places) place.world_size = world_size;
   return places;
 }
 
+void Membership::heard_from(MemberId id, Time now) {
+  Member& member = members_.at(id);
+  member.unanswered_pings = 0;
+  member.heard_at = member.acknowledged_at = now;
+}
+
+void Membership::acknowledged_by(MemberId member, Time when) {
+  members_.at(member).acknowledged_at = when;
+}
+
 std::vector<MemberId> Membership::count_ping(double limit) {
   std::vector<MemberId> silent;
   for (auto& [id, member] : members_) {
-    // Node 0 is this process.
-    if (member.node_rank != 0 && member.unanswered_pings++ >= limit) silent.push_back(id);
+    if (member.is_connected && id != own_ && member.unanswered_pings++ >= limit)
+      silent.push_back(id);
   }
   return silent;
+}
+
+protocol::Presence Membership::presence(Time now) const {
+  protocol::Presence presence{.term = term_};
+  for (const auto& [id, member] : members_) {
+    if (member.is_connected && now - member.heard_at < kOverdue) {
+      if (member.is_ready && !member.node_rank) presence.ready_spares.push_back(id);
+    } else if (presence.absent.size() < protocol::kMaxAbsences) {
+      presence.absent.push_back(
+          absence_of(id, member.heard_at, member.acknowledged_at, member.join.has_value(), now));
+    } else {
+      presence.misses_more = true;
+    }
+  }
+  return presence;
 }
 
 }  // namespace rankwise::agent

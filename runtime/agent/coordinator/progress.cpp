@@ -37,7 +37,9 @@ void ProgressTracker::attempt_started(Time now) {
   failed_at_.reset();
 }
 
-void ProgressTracker::attempt_failed(Time since) { failed_at_ = std::max(since, started_at_); }
+void ProgressTracker::attempt_failed(Time since) {
+  keep_earliest(failed_at_, std::max(since, started_at_));
+}
 
 void ProgressTracker::record(int node_rank, Pulse pulse) {
   std::erase_if(pulse.ranks,

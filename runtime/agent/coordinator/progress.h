@@ -15,6 +15,8 @@ class ProgressTracker {
   void attempt_started(Time now);
   /// Work was lost from `since` on.
   void attempt_failed(Time since);
+  /// From an earlier coordinator.
+  void inherit(double seconds_lost) { seconds_lost_ = std::max(seconds_lost_, seconds_lost); }
   void record(int node_rank, Pulse pulse);
   /// Updates what follows from the latest pulses. Call it at a steady pace.
   void sample();

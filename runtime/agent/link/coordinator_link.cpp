@@ -2,34 +2,46 @@
 
 #include "agent/process/rank_environment.h"
 #include "base/strformat.h"
+#include "net/tcp_state.h"
 #include "protocol/greeting.h"
 
 namespace rankwise::agent {
 namespace {
 
-constexpr Seconds kRedialDelay{0.5};
 constexpr Seconds kFirstComplaint{10};
 constexpr Seconds kComplaintInterval{60};
 
 }  // namespace
 
-Join join_of(const LaunchOptions& options, std::string master_ip) {
-  return {options.takes_any_node_rank ? std::nullopt : std::optional(options.node_rank),
-          options.nnodes, options.nproc_per_node, std::move(master_ip), options.launch_name};
-}
-
 CoordinatorLink::CoordinatorLink(Reactor& reactor, Console& console, const LaunchOptions& options,
-                                 Fd own_socket)
+                                 std::function<Fd(const Join&)> connect_own)
     : reactor_(reactor),
       console_(console),
       options_(options),
+      connect_own_(std::move(connect_own)),
       join_deadline_(deadline_after(options.join_timeout.value_or(Seconds::max()))),
-      next_complaint_(deadline_after(kFirstComplaint)) {
-  if (own_socket) {
-    connect(std::move(own_socket));
-  } else {
-    dial(Seconds(0));
+      next_complaint_(deadline_after(kFirstComplaint)) {}
+
+void CoordinatorLink::dial(const Destination& destination, const Join& join, Seconds delay) {
+  close();
+  destination_ = destination;
+  if (destination.is_own) {
+    own_join_ = join;
+    own_join_->master_ip = "127.0.0.1";
+    return;
   }
+  dialer_.emplace(reactor_, options_, destination, delay, [this, own = join](Fd socket) mutable {
+    dialer_.reset();
+    own.master_ip = peer_address(socket);
+    own.own_ip = local_address(socket);
+    if (options_.member) keep_probing(socket);
+    connect(std::move(socket));
+    connection_->send(encode_join(own, protocol::token_of_set(options_.token, options_.set)));
+  });
+}
+
+Seconds CoordinatorLink::silence() const {
+  return connection_ ? peer_silence(connection_->socket()) : Seconds(0);
 }
 
 void CoordinatorLink::send(const ToCoordinator& message) {
@@ -38,14 +50,24 @@ void CoordinatorLink::send(const ToCoordinator& message) {
 
 std::vector<ToAgent> CoordinatorLink::take_messages() { return std::exchange(messages_, {}); }
 
+std::optional<LinkLoss> CoordinatorLink::take_loss() {
+  return messages_.empty() ? std::exchange(loss_, std::nullopt) : std::nullopt;
+}
+
 void CoordinatorLink::close() {
+  messages_.clear();
+  loss_.reset();
+  own_join_.reset();
   connection_.reset();
   dialer_.reset();
 }
 
 Deadline CoordinatorLink::advance(Time now) {
-  if (connection_ && options_.node_rank != 0) {
+  if (const std::optional<Join> join = std::exchange(own_join_, std::nullopt))
+    connect(connect_own_(*join));
+  if (connection_ && !destination_.is_own) {
     if (now - heard_at_ >= options_.peer_timeout) read();
+    if (!messages_.empty()) return now;
     if (connection_ && now - heard_at_ < options_.peer_timeout) {
       return after(heard_at_, options_.peer_timeout);
     }
@@ -59,26 +81,20 @@ Deadline CoordinatorLink::advance_dialling(Time now) {
   if (now < std::min(join_deadline_, next_complaint_)) {
     return std::min(join_deadline_, next_complaint_);
   }
-  const std::string what =
-      strformat("node 0 at {} port {}: {}", options_.master_addr, agent_port_of(options_),
-                dialer_->last_error().empty() ? last_error_ : dialer_->last_error());
+  const std::string what = strformat(
+      "{}: {}",
+      destination_.host.empty()
+          ? strformat("node 0 at {} port {}", options_.master_addr, agent_port_of(options_))
+          : strformat("the coordinator at {} port {}", destination_.host, destination_.port),
+      dialer_->last_error().empty() ? last_error_ : dialer_->last_error());
   if (now >= join_deadline_) {
     close();
-    loss_ = strformat("gave up after {:g} s on {}", options_.join_timeout->count(), what);
+    loss_ = {strformat("gave up after {:g} s on {}", options_.join_timeout->count(), what), true};
   } else {
     console_.say(LogLevel::info, "waiting for " + what);
     next_complaint_ = after(now, kComplaintInterval);
   }
   return now;
-}
-
-void CoordinatorLink::dial(Seconds delay) {
-  dialer_.emplace(reactor_, options_, delay, [this](Fd socket) {
-    dialer_.reset();
-    const Join join = join_of(options_, peer_address(socket));
-    connect(std::move(socket));
-    connection_->send(encode_join(join, protocol::token_of_set(options_.token, options_.set)));
-  });
 }
 
 void CoordinatorLink::connect(Fd socket) {
@@ -90,14 +106,12 @@ void CoordinatorLink::read() {
   try {
     while (const std::optional<std::string> text = connection_->receive()) {
       heard_at_ = Clock::now();
-      ToAgent message = decode_to_agent(*text, heard_at_);
-      // A cluster's DNS can still point at the previous set of pods.
-      const auto* refusal = std::get_if<Refusal>(&message);
-      if (refusal != nullptr && refusal->wrong_token && options_.in_pod) {
-        return drop(refusal->reason);
+      messages_.push_back(decode_to_agent(*text, heard_at_));
+      if (const auto* refusal = std::get_if<Refusal>(&messages_.back())) {
+        last_error_ = refusal->reason;
+      } else {
+        next_complaint_ = after(heard_at_, kFirstComplaint);
       }
-      has_started_ = has_started_ || std::holds_alternative<Start>(message);
-      messages_.push_back(std::move(message));
     }
   } catch (const Error& error) {
     drop(error.what());
@@ -107,11 +121,7 @@ void CoordinatorLink::read() {
 void CoordinatorLink::drop(const std::string& reason) {
   connection_.reset();
   last_error_ = reason;
-  if (has_started_) {
-    loss_ = "node 0 was lost: " + reason;
-  } else {
-    dial(kRedialDelay);
-  }
+  loss_ = {reason};
 }
 
 }  // namespace rankwise::agent

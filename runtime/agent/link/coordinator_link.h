@@ -13,25 +13,23 @@
 
 namespace rankwise::agent {
 
-/// What an agent says of itself, having reached the coordinator at `master_ip`.
-Join join_of(const LaunchOptions& options, std::string master_ip);
-
-/// An agent's line to the coordinator. Until every node has joined it is dialled again as often as
-/// needed; after that, losing it is final.
+/// A Link over TCP, or over a local socket to the coordinator in this process.
 class CoordinatorLink final : public Link {
  public:
-  /// `own_socket` leads to the coordinator in this process, on node 0.
-  CoordinatorLink(Reactor& reactor, Console& console, const LaunchOptions& options, Fd own_socket);
+  /// `connect_own` joins the coordinator in this process, and returns the socket.
+  CoordinatorLink(Reactor& reactor, Console& console, const LaunchOptions& options,
+                  std::function<Fd(const Join&)> connect_own);
 
+  void dial(const Destination& destination, const Join& join, Seconds delay) override;
   bool is_connected() const override { return connection_.has_value(); }
+  Seconds silence() const override;
   void send(const ToCoordinator& message) override;
   std::vector<ToAgent> take_messages() override;
-  std::optional<std::string> loss() const override { return loss_; }
+  std::optional<LinkLoss> take_loss() override;
   void close() override;
   Deadline advance(Time now) override;
 
  private:
-  void dial(Seconds delay);
   void connect(Fd socket);
   void read();
   void drop(const std::string& reason);
@@ -40,16 +38,19 @@ class CoordinatorLink final : public Link {
   Reactor& reactor_;
   Console& console_;
   const LaunchOptions& options_;
+  std::function<Fd(const Join&)> connect_own_;
   std::optional<Dialer> dialer_;
   std::optional<Connection> connection_;
   std::vector<ToAgent> messages_;
 
-  bool has_started_ = false;
+  Destination destination_;
+  /// Made on the next turn, when the coordinator exists.
+  std::optional<Join> own_join_;
   Time heard_at_;
   Deadline join_deadline_;
   Deadline next_complaint_;
   std::string last_error_ = "no answer";
-  std::optional<std::string> loss_;
+  std::optional<LinkLoss> loss_;
 };
 
 }  // namespace rankwise::agent

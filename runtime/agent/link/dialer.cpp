@@ -1,9 +1,5 @@
 #include "agent/link/dialer.h"
 
-#include <netdb.h>
-#include <sys/socket.h>
-
-#include <array>
 #include <memory>
 #include <sstream>
 #include <thread>
@@ -66,14 +62,20 @@ std::string first_word_of(const std::string& path) {
 
 }  // namespace
 
-Dialer::Dialer(Reactor& reactor, const LaunchOptions& options, Seconds delay,
-               std::function<void(Fd)> on_connected)
+Dialer::Dialer(Reactor& reactor, const LaunchOptions& options, const Destination& destination,
+               Seconds delay, std::function<void(Fd)> on_connected)
     : on_connected_(std::move(on_connected)) {
   auto [ours, theirs] = packet_socket_pair();
   results_ = std::move(ours);
   // Held here too, so that the threads' ending does not look like news.
   results_writer_ = std::make_shared<Fd>(std::move(theirs));
   watch_.emplace(reactor, results_.get(), [this] { read_result(); });
+  if (!destination.host.empty()) {
+    const Route by_roster{[host = destination.host] { return host; }, destination.port, delay,
+                          Seconds(0.25)};
+    std::thread(dial, by_roster, results_writer_).detach();
+    return;
+  }
   Route by_name{[name = options.master_addr] { return name; }, agent_port_of(options), delay};
   if (const std::string& file = options.master_ip_file; !file.empty()) {
     const Route by_ip{[file] { return first_word_of(file); }, by_name.port, delay, Seconds(0.05)};
@@ -94,17 +96,6 @@ void Dialer::read_result() {
   }
   const auto on_connected = on_connected_;
   on_connected(std::move(result->descriptors.front()));
-}
-
-std::string peer_address(const Fd& socket) {
-  sockaddr_storage storage{};
-  auto* address = reinterpret_cast<sockaddr*>(&storage);
-  socklen_t size = sizeof storage;
-  std::array<char, NI_MAXHOST> host{};
-  if (::getpeername(socket.get(), address, &size) == 0) {
-    ::getnameinfo(address, size, host.data(), host.size(), nullptr, 0, NI_NUMERICHOST);
-  }
-  return host.data();
 }
 
 }  // namespace rankwise::agent

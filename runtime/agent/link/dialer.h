@@ -6,6 +6,7 @@
 #include <string>
 
 #include "agent/launch.h"
+#include "agent/node/seams.h"
 #include "net/reactor.h"
 
 namespace rankwise::agent {
@@ -15,8 +16,8 @@ namespace rankwise::agent {
 class Dialer {
  public:
   /// `on_connected` may destroy this.
-  Dialer(Reactor& reactor, const LaunchOptions& options, Seconds delay,
-         std::function<void(Fd)> on_connected);
+  Dialer(Reactor& reactor, const LaunchOptions& options, const Destination& destination,
+         Seconds delay, std::function<void(Fd)> on_connected);
 
   const std::string& last_error() const { return last_error_; }
 
@@ -30,8 +31,5 @@ class Dialer {
   std::shared_ptr<Fd> results_writer_;
   std::optional<Watch> watch_;
 };
-
-/// The numeric address of a connected socket's peer.
-std::string peer_address(const Fd& socket);
 
 }  // namespace rankwise::agent

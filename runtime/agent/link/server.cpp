@@ -1,10 +1,10 @@
 #include "agent/link/server.h"
 
-#include "agent/link/coordinator_link.h"
 #include "agent/process/rank_environment.h"
 #include "base/strformat.h"
 #include "base/system.h"
 #include "net/socket.h"
+#include "net/tcp_state.h"
 #include "protocol/greeting.h"
 #include "protocol/variables.h"
 
@@ -12,46 +12,27 @@ namespace rankwise::agent {
 namespace {
 
 constexpr std::size_t kSpareConnections = 256;
+constexpr std::size_t kMaxHandovers = 8;
+constexpr Seconds kSilenceCheckInterval{0.25};
 
 /// In peer timeouts, from when all pods have started.
 constexpr int kJoinPatience = 6;
 
-Fd reserve_store_port(const LaunchOptions& options) {
-  const bool is_chosen =
-      get_variable(protocol::kStorePort) || options.environment.contains(protocol::kStorePort);
-  return options.nnodes == 1 || options.in_pod || is_chosen ? Fd() : reserve_tcp(0);
-}
-
-CoordinatorSettings settings_of(const LaunchOptions& options, const Fd& store_port) {
-  const bool needs_token = options.nnodes > 1 && options.token.empty();
-  return {
-      .nnodes = options.nnodes,
-      .first_attempt = options.first_attempt,
-      .restart = options.restart,
-      .join_timeout = options.join_timeout,
-      .peer_timeout = options.peer_timeout,
-      .launch_name = options.launch_name,
-      .shared = {.launch_id = (options.run_id.empty() ? "" : options.run_id + "-") + random_name(),
-                 .token = needs_token ? random_name() + random_name() : "",
-                 .store_port = store_port ? std::optional(bound_port(store_port)) : std::nullopt}};
-}
-
 }  // namespace
 
-CoordinatorServer::CoordinatorServer(Reactor& reactor, Console& console,
-                                     const LaunchOptions& options)
-    : reactor_(reactor),
-      console_(console),
-      options_(options),
-      store_port_(reserve_store_port(options)),
-      coordinator_(settings_of(options, store_port_), Clock::now()) {
-  if (options.nnodes > 1 || options.in_pod) listen();
+Server::Server(Reactor& reactor, Console& console, const LaunchOptions& options, Member& member)
+    : reactor_(reactor), console_(console), options_(options), member_(member) {
+  if (member.coordinator() != nullptr && (options.nnodes > 1 || options.in_pod)) {
+    listen(agent_port_of(options));
+  } else if (options.member) {
+    listen(options.member_port);
+  }
 }
 
-void CoordinatorServer::listen() {
+void Server::listen(int port) {
   Fd socket;
   try {
-    socket = listen_tcp(agent_port_of(options_));
+    socket = listen_tcp(port);
   } catch (const Error& error) {
     throw Error(strformat("{}; {} chooses another", error.what(),
                           lends_master_port(options_) ? "--master-port" : protocol::kAgentPort));
@@ -72,40 +53,56 @@ void CoordinatorServer::listen() {
               [this](const std::string& problem) { console_.say(LogLevel::warning, problem); }});
 }
 
-Fd CoordinatorServer::connect_own_agent() {
+Fd Server::connect_own_agent(const Join& join) {
   auto [ours, theirs] = local_socket_pair();
-  add_member(kOwnMember, Channel(std::move(ours), kMaxMessageBytes),
-             join_of(options_, "127.0.0.1"));
+  add_member(own_id(), Channel(std::move(ours), kMaxMessageBytes), join);
   return std::move(theirs);
 }
 
-Deadline CoordinatorServer::advance(Time now) {
-  if (is_joining_) follow_joining(now);
-  const Deadline next = coordinator_.advance(now);
-  deliver();
+Deadline Server::advance(Time now) {
+  Deadline next = kNoDeadline;
+  if (Coordinator* coordinator = member_.coordinator()) {
+    if (is_joining_) follow_joining(now);
+    if (coordinator->has_roster() && has_remote_agents()) {
+      if (now >= next_silence_check_) {
+        next_silence_check_ = after(now, kSilenceCheckInterval);
+        for (const auto& [member, connection] : members_) {
+          coordinator->note_silence(member, peer_silence(connection.socket()), now);
+        }
+      }
+      next = next_silence_check_;
+    }
+    next = std::min(next, coordinator->advance(now));
+    deliver();
+  }
   return listener_ ? std::min(next, listener_->advance(now)) : next;
 }
 
-void CoordinatorServer::follow_joining(Time now) {
-  is_joining_ = coordinator_.is_joining();
+void Server::follow_joining(Time now) {
+  is_joining_ = member_.coordinator()->is_joining();
   if (is_joining_ && !read_small_file(options_.all_started_file).empty()) {
-    coordinator_.expect_all(options_.peer_timeout * kJoinPatience, now);
+    member_.coordinator()->expect_all(options_.peer_timeout * kJoinPatience, now);
   }
   // Before any rank is told to start.
   if (!is_joining_ && lends_master_port(options_)) listener_.reset();
 }
 
-std::string CoordinatorServer::refuse_token() {
+std::string Server::refuse_token() {
   if (!std::exchange(warned_of_token_, true)) {
     console_.say(LogLevel::warning, "refused a connection with the wrong RANKWISE_TOKEN");
   }
   return encode(Refusal{"RANKWISE_TOKEN differs from node 0's", true}, Clock::now());
 }
 
-void CoordinatorServer::answer_greeting(Channel channel, const Config& greeting) {
-  if (greeting.get<std::string>("purpose") == protocol::kQueryPurpose) {
-    return channel.post(
-        protocol::encode_report(coordinator_.report(), protocol::kMaxLiveReportBytes));
+void Server::answer_greeting(Channel channel, const Config& greeting) {
+  const auto purpose = greeting.get<std::string>("purpose");
+  if (purpose == protocol::kQueryPurpose) return channel.post(live_report());
+  if (purpose == protocol::kRosterPurpose) {
+    if (handovers_.size() >= kMaxHandovers) handovers_.erase(handovers_.begin());
+    channel.set_max_message_bytes(protocol::kMaxHandoverBytes);
+    const int id = ++connections_seen_;
+    handovers_.try_emplace(id, reactor_, std::move(channel), [this, id] { read_handover(id); });
+    return read_handover(id);
   }
   if (const int version = greeting.get<int>("version");
       version != protocol::kAgentProtocolVersion) {
@@ -114,43 +111,69 @@ void CoordinatorServer::answer_greeting(Channel channel, const Config& greeting)
                   protocol::kAgentProtocolVersion, version)};
     return channel.post(encode(refusal, Clock::now()));
   }
-  add_member(MemberId{++members_seen_}, std::move(channel), decode_join(greeting));
+  const Join join = decode_join(greeting);
+  // Negative numbers are no roster's.
+  add_member(join.member.value_or(MemberId{-++connections_seen_}), std::move(channel), join);
 }
 
-void CoordinatorServer::add_member(MemberId member, Channel channel, const Join& join) {
-  if (auto reason = coordinator_.join(member, join, Clock::now())) {
-    return channel.post(encode(Refusal{std::move(*reason)}, Clock::now()));
+std::string Server::live_report() const {
+  return protocol::encode_report(member_.report(Clock::now()), protocol::kMaxLiveReportBytes);
+}
+
+void Server::read_handover(int id) {
+  try {
+    const std::optional<std::string> text = handovers_.at(id).receive();
+    if (!text) return;
+    member_.follow(protocol::decode_handover(*text), Clock::now());
+    handovers_.at(id).send(live_report());
+  } catch (const Error& error) {
+    console_.say(LogLevel::debug, strformat("dropped a roster: {}", error.what()));
   }
+  handovers_.erase(id);
+}
+
+void Server::add_member(MemberId member, Channel channel, const Join& join) {
+  Coordinator* coordinator = member_.coordinator();
+  const std::optional<Refusal> refusal =
+      coordinator != nullptr ? coordinator->join(member, join, Clock::now())
+                             : Refusal{.reason = "it does not coordinate", .is_behind = true};
+  if (refusal) return channel.post(encode(*refusal, Clock::now()));
+  if (join.member) keep_probing(channel.socket());
   channel.set_max_message_bytes(kMaxMessageBytes);
+  members_.erase(member);
   members_.try_emplace(member, reactor_, std::move(channel),
                        [this, member] { read_member(member); });
   read_member(member);
 }
 
-void CoordinatorServer::read_member(MemberId member) {
+void Server::read_member(MemberId member) {
+  Coordinator& coordinator = *member_.coordinator();
   try {
     while (const auto text = members_.at(member).receive()) {
       const Time now = Clock::now();
-      coordinator_.receive(member, decode_to_coordinator(*text, now), now);
+      coordinator.receive(member, decode_to_coordinator(*text, now), now);
     }
   } catch (const Error& error) {
-    coordinator_.lose(member, strformat("was lost: {}", error.what()), Clock::now());
+    coordinator.lose(member, strformat("was lost: {}", error.what()), Clock::now());
     members_.erase(member);
   }
 }
 
-void CoordinatorServer::deliver() {
-  for (const auto& [member, message] : coordinator_.take_outgoing()) {
+void Server::deliver() {
+  Coordinator& coordinator = *member_.coordinator();
+  const std::vector<Outgoing> outgoing = coordinator.take_outgoing();
+  for (const auto& [member, message] : outgoing) {
     const std::string text = encode(message, Clock::now());
-    if (member) {
-      if (members_.contains(*member)) members_.at(*member).send(text);
-      continue;
+    if (!member) {
+      // One that fell silent is told as well, in case it wakes.
+      for (auto& [id, connection] : members_) connection.send(text);
+    } else if (members_.contains(*member)) {
+      members_.at(*member).send(text);
     }
-    // One that fell silent is told as well, in case it wakes.
-    for (auto& [id, connection] : members_) connection.send(text);
-    std::erase_if(members_,
-                  [&](const auto& entry) { return !coordinator_.is_member(entry.first); });
   }
+  if (outgoing.empty()) return;
+  std::erase_if(members_,
+                [&](const auto& entry) { return !coordinator.is_connected(entry.first); });
 }
 
 }  // namespace rankwise::agent

@@ -4,33 +4,35 @@
 #include <optional>
 #include <string>
 
-#include "agent/coordinator/coordinator.h"
+#include "agent/node/member.h"
 #include "agent/output/console.h"
 #include "net/connection.h"
 #include "net/token_listener.h"
 
 namespace rankwise::agent {
 
-/// Puts a Coordinator on the network: it admits agents, answers queries, and decides nothing.
-class CoordinatorServer {
+/// An agent's port. It answers the operator, and connects agents to the Coordinator, if this agent
+/// has one. It decides nothing.
+class Server {
  public:
-  /// Opens no port for a launch of one node outside a pod.
-  CoordinatorServer(Reactor& reactor, Console& console, const LaunchOptions& options);
+  /// Opens no port unless other agents or the operator need one.
+  Server(Reactor& reactor, Console& console, const LaunchOptions& options, Member& member);
 
   /// Joins this process's own agent, and returns its socket.
-  Fd connect_own_agent();
+  Fd connect_own_agent(const Join& join);
   /// Returns when to call it next.
   Deadline advance(Time now);
   /// False once every other agent has hung up.
-  bool has_remote_agents() const { return members_.size() > members_.count(kOwnMember); }
+  bool has_remote_agents() const { return members_.size() > members_.count(own_id()); }
 
  private:
-  static constexpr MemberId kOwnMember{0};
-
-  void listen();
+  MemberId own_id() const { return options_.member.value_or(MemberId{0}); }
+  void listen(int port);
   void follow_joining(Time now);
   std::string refuse_token();
   void answer_greeting(Channel channel, const Config& greeting);
+  std::string live_report() const;
+  void read_handover(int id);
   void add_member(MemberId member, Channel channel, const Join& join);
   void read_member(MemberId member);
   void deliver();
@@ -38,15 +40,16 @@ class CoordinatorServer {
   Reactor& reactor_;
   Console& console_;
   const LaunchOptions& options_;
-  /// Held for the ranks' store.
-  Fd store_port_;
+  Member& member_;
   bool is_joining_ = true;
-  Coordinator coordinator_;
   std::optional<TokenListener> listener_;
   bool warned_of_token_ = false;
+  Deadline next_silence_check_;
 
-  int members_seen_ = 0;
+  int connections_seen_ = 0;
   std::map<MemberId, Connection> members_;
+  /// The operator's, until their roster has come. Oldest first.
+  std::map<int, Connection> handovers_;
 };
 
 }  // namespace rankwise::agent

@@ -1,9 +1,10 @@
 #include "agent/node/node.h"
 
 #include <csignal>
-#include <sstream>
-
 #include <ctime>
+#include <sstream>
+#include <utility>
+
 #include "base/descriptors.h"
 #include "base/strformat.h"
 
@@ -11,6 +12,8 @@ namespace rankwise::agent {
 namespace {
 
 using protocol::Outcome;
+
+Seconds stop_margin(Seconds grace_period) { return std::min(grace_period / 4, kLongestStopMargin); }
 
 std::string with_log_tail(std::string message, const protocol::Report& report) {
   if (report.failures.empty() || report.failures.back().log_tail.empty() ||
@@ -34,17 +37,29 @@ protocol::Failure start_error(int attempt, int node_rank, const std::string& mes
           .time = std::time(nullptr)};
 }
 
-Node::Node(const LaunchOptions& options, Machine& machine, Link& link)
+Node::Node(const LaunchOptions& options, Machine& machine, Link& link, Time now)
     : options_(options),
       machine_(machine),
-      link_(link),
+      uplink_(options, link, now),
       node_rank_(options.node_rank),
       report_{.attempt = options.first_attempt, .restarts = options.restart.already_charged} {}
 
 void Node::stop(int signal, Seconds grace_period, Time now) {
   // First, so that the coordinator never takes the ranks' exits for success or failure.
-  link_.send(Signalled{signal});
-  begin_stopping({signal, node_rank_}, grace_period, now);
+  uplink_.send(Signalled{signal});
+  leave({signal, node_rank_}, grace_period, now);
+}
+
+void Node::follow(const protocol::Handover& handover, Time now) {
+  if (!is_leaving_ && !finish_) uplink_.follow(handover, now);
+}
+
+protocol::Report Node::report(Time now) const {
+  protocol::Report report = report_;
+  if (term() == 0) return report;
+  report.presence = {.term = term(), .has_left = result_.has_value()};
+  if (!is_leaving_ && !finish_) report.presence->absent = uplink_.absences(now);
+  return report;
 }
 
 void Node::signal_ranks(int signal) {
@@ -58,16 +73,17 @@ void Node::abandon(const std::string& reason) {
 
 Deadline Node::advance(Time now) {
   if (result_) return kNoDeadline;
-  Deadline next = link_.advance(now);
-  for (const ToAgent& message : link_.take_messages()) {
+  for (const ToAgent& message : uplink_.take_messages(now)) {
     if (!finish_) std::visit([&](const auto& held) { on(held, now); }, message);
   }
-  // Ranks that are saving keep their grace period, whatever became of node 0.
-  if (link_.loss() && !stop_) finish_alone(Outcome::peer_lost, 0, *link_.loss(), 1);
+  if (const std::optional<LinkLoss> loss = uplink_.take_loss()) on_loss(*loss);
+  Deadline next = uplink_.advance(now);
   if (finish_ && ranks_) ranks_->kill();
   if (stop_ && now >= kill_at_) kill_stragglers();
   if (ranks_) next = std::min(next, advance_ranks(now));
-  if (stop_ && (now >= leave_at_ || (!ranks_ && !link_.is_connected()))) {
+  offer_to_start();
+  // Without a roster, it stays for the coordinator's last word.
+  if (is_leaving_ && (now >= leave_at_ || (!ranks_ && (term() > 0 || !uplink_.is_connected())))) {
     finish_alone(
         Outcome::stopped, stop_->node_rank,
         strformat("stopped by {} to node {}", signal_name(stop_->signal), stop_->node_rank),
@@ -77,22 +93,57 @@ Deadline Node::advance(Time now) {
   return std::min({next, kill_at_, leave_at_});
 }
 
+void Node::on_loss(const LinkLoss& loss) {
+  // Ranks that are saving keep their grace period, whatever became of the coordinator.
+  if (is_leaving_ || finish_) return;
+  if (loss.is_final) return finish_alone(Outcome::peer_lost, 0, loss.reason, 1);
+  if (term() == 0 && attempt_ >= 0) {
+    return finish_alone(Outcome::peer_lost, 0, "node 0 was lost: " + loss.reason, 1);
+  }
+  if (ranks_) keep_earliest(interrupted_at_, uplink_.last_heard());
+  if (ranks_ && !stop_) {
+    machine_.say(LogLevel::warning,
+                 strformat("attempt {} ends, uncharged, for want of its coordinator: {}", attempt_,
+                           loss.reason));
+    ranks_->kill();
+  }
+  has_said_ready_ = false;
+  uplink_.redial();
+}
+
+// A newcomer first preloads, so that the others' ranks do not start and then wait for its own.
+void Node::offer_to_start() {
+  if (!options_.member || has_said_ready_ || ranks_ || is_leaving_ || !uplink_.is_connected())
+    return;
+  if (options_.is_newcomer() && !machine_.is_warm()) return;
+  has_said_ready_ = true;
+  uplink_.send(Ready{attempt_, report_, launch_id_, interrupted_at_});
+}
+
 void Node::on(const Refusal& refusal, Time) {
-  const std::string message = "node 0 refused this node: " + refusal.reason;
+  // A cluster's DNS can still point at the previous set of pods.
+  if (refusal.is_behind || (refusal.wrong_token && options_.in_pod))
+    return uplink_.drop(refusal.reason);
+  const std::string message = strformat("{} refused this node: {}",
+                                        term() > 0 ? "the coordinator" : "node 0", refusal.reason);
   // In a pod, this is a race with the end of the set, and the operator knows better.
   if (options_.in_pod) return finish_alone(Outcome::peer_lost, 0, message, 1);
   report_.failures.push_back(start_error(report_.attempt, node_rank_, message));
   finish_alone(Outcome::failed, node_rank_, message, 1);
 }
 
-void Node::on(const Ping&, Time) { link_.send(ranks_ ? ranks_->pulse() : Pulse{.attempt = -1}); }
+void Node::on(const Ping&, Time) { uplink_.send(ranks_ ? ranks_->pulse() : Pulse{.attempt = -1}); }
 
 void Node::on(const Start& start, Time) {
   if (start.attempt <= attempt_) return;
+  if (start.assignment.term < term()) return uplink_.drop("it has an earlier roster");
   if (ranks_) return abandon("node 0 started an attempt out of turn");
   attempt_ = start.attempt;
   node_rank_ = start.assignment.node_rank;
-  if (stop_) return link_.send(Ended{start.attempt});
+  launch_id_ = start.assignment.launch_id;
+  interrupted_at_.reset();
+  if (is_leaving_) return uplink_.send(Ended{start.attempt});
+  report_.save_cut_short.reset();
   report_.outcome = Outcome::running;
   report_.attempt = start.attempt;
   machine_.save_report(report_);
@@ -111,22 +162,37 @@ void Node::on(const Charged& charged, Time) {
 }
 
 void Node::on(const Stop& stop, Time now) {
-  if (!stop_) begin_stopping(stop, options_.grace_period, now);
+  if (!stop.attempt) {
+    if (!is_leaving_) leave(stop, options_.grace_period, now);
+  } else if (ranks_ && !stop_ && stop.attempt == attempt_) {
+    machine_.say(LogLevel::warning,
+                 strformat("attempt {} stops, uncharged, because node {} is leaving", attempt_,
+                           stop.node_rank));
+    interrupted_at_ = now;
+    begin_stopping(stop, options_.grace_period, now);
+  }
 }
 
 void Node::on(const Finish& finish, Time) { finish_ = finish; }
 
+void Node::leave(const Stop& stop, Seconds grace_period, Time now) {
+  const Seconds patience = std::max(grace_period - stop_margin(grace_period) / 2, Seconds(0.5));
+  leave_at_ = std::min(leave_at_, after(now, patience));
+  if (!std::exchange(is_leaving_, true)) {
+    // In case SIGKILL comes before the end.
+    report_.outcome = Outcome::stopped;
+    report_.lost_node = stop.node_rank;
+    if (ranks_) report_.last_output = ranks_->last_output();
+    machine_.save_report(report_);
+    if (stop_) stop_ = stop;
+  }
+  begin_stopping(stop, grace_period, now);
+}
+
 void Node::begin_stopping(const Stop& stop, Seconds grace_period, Time now) {
-  const Seconds margin = std::min(grace_period / 4, kLongestStopMargin);
-  kill_at_ = std::min(kill_at_, after(now, grace_period - margin));
-  leave_at_ = std::min(leave_at_, after(now, std::max(grace_period - margin / 2, Seconds(0.5))));
+  kill_at_ = std::min(kill_at_, after(now, grace_period - stop_margin(grace_period)));
   if (stop_) return;
   stop_ = stop;
-  // In case SIGKILL comes before the end.
-  report_.outcome = Outcome::stopped;
-  report_.lost_node = stop.node_rank;
-  if (ranks_) report_.last_output = ranks_->last_output();
-  machine_.save_report(report_);
   if (ranks_) ranks_->stop(stop.signal);
 }
 
@@ -154,18 +220,24 @@ void Node::note_save_cut_short(std::string_view cause) {
 Deadline Node::advance_ranks(Time now) {
   // The signal went to a rank alone, as from a preStop hook.
   if (!stop_ && ranks_->a_rank_left_on_a_stop()) stop(SIGTERM, options_.grace_period, now);
-  for (const RankFailed& failure : ranks_->take_failures()) link_.send(failure);
+  for (const RankFailed& failure : ranks_->take_failures()) uplink_.send(failure);
   const Deadline next = ranks_->advance(now);
   if (ranks_->is_over()) {
     if (stop_)
       note_save_cut_short("by the stop; a rank that calls should_stop() gets time to save");
-    link_.send(ranks_->pulse());
-    link_.send(ranks_->ended());
-    if (stop_) report_.last_output = ranks_->last_output();
+    uplink_.send(ranks_->pulse());
+    uplink_.send(ranks_->ended());
+    if (is_leaving_) report_.last_output = ranks_->last_output();
     ranks_.reset();
+    if (!is_leaving_) {
+      stop_.reset();
+      kill_at_ = kNoDeadline;
+    }
     return kNoDeadline;
   }
-  if (ranks_->is_stuck(now)) abandon("a rank's process does not die of SIGKILL");
+  // With a roster, giving up costs only this pod, while the others wait.
+  if (ranks_->time_since_kill(now) > Seconds(term() > 0 ? 30 : 120))
+    abandon("a rank's process does not die of SIGKILL");
   return next;
 }
 
@@ -178,8 +250,8 @@ void Node::finish_alone(Outcome outcome, int lost_node, std::string message, int
 
 void Node::conclude() {
   if (result_) return;
-  link_.close();
-  if (ranks_) ranks_->ended();  // for the last of their output
+  uplink_.close();
+  if (ranks_) std::exchange(ranks_, nullptr)->ended();  // for the last of their output
   if (report_.save_cut_short) finish_->report.save_cut_short = report_.save_cut_short;
   finish_->report.last_output = report_.last_output;
   report_ = finish_->report;

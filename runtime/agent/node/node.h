@@ -4,22 +4,28 @@
 #include <string>
 
 #include "agent/launch.h"
-#include "agent/node/seams.h"
+#include "agent/node/uplink.h"
 
 namespace rankwise::agent {
 
 /// A failure of the agent itself, which no restart would mend.
 protocol::Failure start_error(int attempt, int node_rank, const std::string& message);
 
-/// Does on one node what the coordinator says, and ends by itself only when it cannot ask.
-/// Pure: it is told the time, and acts only through its seams.
+/// Does on one node what the coordinator says. When it loses the coordinator it kills its ranks,
+/// and then ends, or with a roster dials again. Pure: it is told the time, and acts only through
+/// its seams.
 class Node {
  public:
-  Node(const LaunchOptions& options, Machine& machine, Link& link);
+  Node(const LaunchOptions& options, Machine& machine, Link& link, Time now);
 
-  /// Stops the whole job. Ranks still running as `grace_period` nears its end are killed.
+  /// This node leaves, which stops every rank of the job. Those still running as `grace_period`
+  /// nears its end are killed.
   void stop(int signal, Seconds grace_period, Time now);
-  bool is_stopping() const { return stop_.has_value(); }
+  bool is_stopping() const { return is_leaving_; }
+  void follow(const protocol::Handover& handover, Time now);
+  int term() const { return uplink_.term(); }
+  /// With a Presence, once it has a roster.
+  protocol::Report report(Time now) const;
   void signal_ranks(int signal);
   /// Ends this node as lost, without waiting for its ranks.
   void abandon(const std::string& reason);
@@ -38,6 +44,9 @@ class Node {
   void on(const Stop& stop, Time now);
   void on(const Finish& finish, Time now);
 
+  void on_loss(const LinkLoss& loss);
+  void offer_to_start();
+  void leave(const Stop& stop, Seconds grace_period, Time now);
   void begin_stopping(const Stop& stop, Seconds grace_period, Time now);
   Deadline advance_ranks(Time now);
   void kill_stragglers();
@@ -47,14 +56,21 @@ class Node {
 
   const LaunchOptions& options_;
   Machine& machine_;
-  Link& link_;
+  Uplink uplink_;
   int node_rank_;
   /// The latest that it was told to start.
   int attempt_ = -1;
   std::unique_ptr<Ranks> ranks_;
   protocol::Report report_;
 
+  std::string launch_id_;
+  std::optional<Time> interrupted_at_;
+  /// On the present connection.
+  bool has_said_ready_ = false;
+
+  /// The ranks have their grace period, because this node or another is leaving.
   std::optional<Stop> stop_;
+  bool is_leaving_ = false;
   Deadline kill_at_ = kNoDeadline;
   Deadline leave_at_ = kNoDeadline;
   std::optional<Finish> finish_;

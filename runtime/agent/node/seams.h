@@ -27,8 +27,8 @@ class Ranks {
   /// Ranks that have failed since the last call.
   virtual std::vector<RankFailed> take_failures() = 0;
   virtual bool is_over() const = 0;
-  /// Something has outlived SIGKILL for so long that the node cannot be used again.
-  virtual bool is_stuck(Time now) const = 0;
+  /// Zero until they are killed. A process in a stuck driver outlives SIGKILL.
+  virtual Seconds time_since_kill(Time now) const = 0;
 
   /// A rank has exited, and should_stop() had said yes.
   virtual bool a_rank_left_on_a_stop() = 0;
@@ -45,21 +45,41 @@ class Machine {
   virtual ~Machine() = default;
 
   virtual std::unique_ptr<Ranks> start_ranks(const Start& start) = 0;
+  /// Its modules are preloaded, or never will be.
+  virtual bool is_warm() const = 0;
   virtual void say(LogLevel level, std::string message) = 0;
   /// Keeps it where the operator finds it once this agent has ended.
   virtual void save_report(const protocol::Report& report) = 0;
 };
 
-/// The line to the coordinator.
+struct Destination {
+  /// The coordinator in this process.
+  bool is_own = false;
+  /// Empty for node 0, by its name.
+  std::string host;
+  int port = 0;
+};
+
+struct LinkLoss {
+  std::string reason;
+  /// The time to join has passed.
+  bool is_final = false;
+};
+
+/// One connection to a coordinator at a time.
 class Link {
  public:
   virtual ~Link() = default;
 
+  /// Closes what there is, and after `delay` tries until it has connected and sent `join`.
+  virtual void dial(const Destination& destination, const Join& join, Seconds delay) = 0;
   virtual bool is_connected() const = 0;
+  /// How long the other end's kernel has sent nothing.
+  virtual Seconds silence() const = 0;
   virtual void send(const ToCoordinator& message) = 0;
   virtual std::vector<ToAgent> take_messages() = 0;
-  /// Why there will be no more of them.
-  virtual std::optional<std::string> loss() const = 0;
+  /// Once, after the last of a connection's messages.
+  virtual std::optional<LinkLoss> take_loss() = 0;
   virtual void close() = 0;
   virtual Deadline advance(Time now) = 0;
 };

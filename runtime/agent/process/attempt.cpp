@@ -14,7 +14,6 @@ namespace {
 constexpr Seconds kSparedFor{3};
 constexpr Seconds kPollInterval{0.02};
 constexpr Seconds kTimeToTidy{2};
-constexpr Seconds kStuckAfter{120};
 
 int choose_master_port(const LaunchOptions& options) {
   // A new one each time: the last may have been given to someone else meanwhile.
@@ -134,9 +133,7 @@ std::vector<RankFailed> Attempt::take_failures() {
   return failures;
 }
 
-bool Attempt::is_stuck(Time now) const {
-  return killing_since_ && now - *killing_since_ > kStuckAfter;
-}
+Seconds Attempt::time_since_kill(Time now) const { return now - killing_since_.value_or(now); }
 
 bool Attempt::a_rank_left_on_a_stop() {
   if (killing_since_ || std::ranges::none_of(ranks_, &Rank::has_exited)) return false;

@@ -24,7 +24,7 @@ class Attempt final : public Ranks {
   Deadline advance(Time now) override;
   std::vector<RankFailed> take_failures() override;
   bool is_over() const override { return is_over_; }
-  bool is_stuck(Time now) const override;
+  Seconds time_since_kill(Time now) const override;
 
   bool a_rank_left_on_a_stop() override;
   std::string last_output() override;

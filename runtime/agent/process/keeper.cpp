@@ -78,7 +78,9 @@ class KeeperProcess {
         .environment = programs_.environment,
         .own_process_group = true};
     for (std::string name, value; std::getline(std::getline(fields, name, '='), value, '\0');) {
-      options.environment[name] = value;
+      (name[0] == kArgumentPrefix
+           ? options.arguments.at(options.arguments.size() - std::stoul(name.substr(1)))
+           : options.environment[name]) = value;
     }
     int target = STDOUT_FILENO;
     for (const Fd& descriptor : request.descriptors)

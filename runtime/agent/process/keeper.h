@@ -17,10 +17,12 @@
 ///     request   KIND \0 ID \0 NAME=VALUE \0 ...   with descriptors for 1, 2 and so on
 ///     answers   "started ID PID", "failed ID ERRNO", "exited PID STATUS"
 ///
+/// A NAME such as "#2" is no variable: it replaces the command's second word from the end.
 /// preload.py also says "helper PID" of a process that is to outlive the ranks.
 namespace rankwise::agent {
 
-inline constexpr std::size_t kMaxPacketBytes = 65536;
+inline constexpr std::size_t kMaxPacketBytes = 200 << 10;
+inline constexpr char kArgumentPrefix = '#';
 inline constexpr const char* kRankRequest = "rank";
 inline constexpr const char* kPreloadRequest = "preload";
 

@@ -42,7 +42,7 @@ else:
     checks = types.ModuleType("rankwise_preload_checks")
     exec(globals()["checks_code"], vars(checks))
 
-MAX_PACKET_BYTES = 65536
+MAX_PACKET_BYTES = 200 << 10
 STORE_PATIENCE_SECONDS = 5
 # What a training step imports on first use. Releases differ, so any of these may be missing.
 LAZY_IMPORTS = {
@@ -57,6 +57,10 @@ LAZY_IMPORTS = {
 }
 
 
+# The command after the interpreter's options. A request may change some for its rank.
+WORDS = sys.argv[2:]
+
+
 class Target:
     """What the user's command runs: a script, `-m MODULE` or `-c CODE`."""
 
@@ -65,6 +69,11 @@ class Target:
         self.name, *arguments = words[1:] if self.flag else words
         self.argv = [self.flag or self.name, *arguments]
         self.is_package = not self.flag and pkgutil.get_importer(self.name) is not None
+
+    def follow_words(self) -> None:
+        later = Target(WORDS)
+        if (later.name, later.argv) != (self.name, self.argv):
+            self.name, sys.argv[:] = later.name, later.argv
 
     def adopt_arguments_and_path(self) -> None:
         if hasattr(sys, "orig_argv"):
@@ -244,7 +253,10 @@ def fork_rank(agent: socket.socket) -> bool:
         os.dup2(outputs[1], 2)
         for variable in variables:
             name, _, value = variable.partition(b"=")
-            os.environb[name] = value
+            if name.startswith(b"#"):
+                WORDS[-int(name[1:])] = os.fsdecode(value)
+            else:
+                os.environb[name] = value
     for descriptor in outputs:
         os.close(descriptor)
     return pid == 0
@@ -298,7 +310,7 @@ def run_as_the_interpreter_would(target: Target) -> None:
 
 
 def main() -> None:
-    modules, target = sys.argv[1].split(","), Target(sys.argv[2:])
+    modules, target = sys.argv[1].split(","), Target(WORDS)
     target.adopt_arguments_and_path()
     with socket.socket(fileno=3) as agent:
         agent.set_inheritable(False)
@@ -317,6 +329,7 @@ def main() -> None:
         gc.freeze()
         agent.send(b"ready")
         serve(agent)
+    target.follow_words()
     reseed()
     hold_until_store_listens()
     run_as_the_interpreter_would(target)

@@ -1,6 +1,7 @@
 #include "agent/process/rank_environment.h"
 
 #include "agent/frameworks/torch.h"
+#include "agent/process/late_values.h"
 #include "net/socket.h"
 #include "protocol/heartbeat_page.h"
 #include "protocol/variables.h"
@@ -25,6 +26,10 @@ int agent_port_of(const LaunchOptions& options) {
 
 Environment node_environment(const LaunchOptions& options, Environment inherited) {
   Environment environment = options.environment;
+  // Each rank gets these from late_values, and nothing before it may see them unexpanded.
+  std::erase_if(inherited, [](const auto& entry) {
+    return entry.second.find(kUnknownNodeRank) != std::string::npos;
+  });
   environment.merge(inherited);
   // Python holds back piped output, which would hide progress and lose a killed rank's last words.
   environment.emplace("PYTHONUNBUFFERED", "1");
@@ -59,6 +64,14 @@ Environment rank_environment(const LaunchOptions& options, const AttemptIdentity
     environment[kMasterAddr] = place.master_ip;
     environment[std::string(kTorchrunPrefix) + kMasterAddr] = place.master_ip;
   }
+  if (place.follows_a_loss) {
+    // The ranks of a retired member may have the same attempt's number, and must meet none of
+    // these.
+    environment[kTerm] = to_string(place.term);
+    environment[kToken] = options.token + "-" + environment[kTerm];
+  }
+  for (auto& [name, value] : late_values(options, current_environment(), place))
+    environment.emplace(name, std::move(value));
   if (options.once_per_node) return environment;
   if (!place.token.empty()) environment[kToken] = place.token;
   if (place.store_port) environment[kStorePort] = to_string(*place.store_port);

@@ -28,6 +28,8 @@ class Spawner {
   /// From now on, ranks wait for the interpreter and fork from it.
   void start_preloading();
 
+  bool is_warm() const { return !preloader_ || preloader_->is_ready(); }
+
   /// The child has the attempt's lifetime.
   std::unique_ptr<Child> start(const Environment& variables, Fd out, Fd err);
   /// Ranks that nobody has been asked for yet end as if killed.

@@ -46,6 +46,8 @@ void read_set(Claimant& claimant) {
   }
   claimant.job = get_variable(protocol::kJob).value_or("");
   claimant.job_key = key;
+  claimant.term = parse_integer(protocol::kTerm, get_variable(protocol::kTerm).value_or("0"), 0,
+                                std::numeric_limits<int>::max());
   claimant.set = parse_integer(strformat("the set number in {}", protocol::kSet),
                                set->substr(key.size() + 1), 0, std::numeric_limits<int>::max());
 }
@@ -91,6 +93,7 @@ Config to_config(const Claim& claim) {
   return {{"job", holder.job},
           {"job_key", holder.job_key},
           {"set", holder.set},
+          {"term", holder.term},
           {"launch", holder.launch},
           {"host", holder.host},
           {"process_space", holder.process_space},
@@ -107,6 +110,7 @@ Claim claim_from(const Config& json) {
   return {.holder = {.job = text("job"),
                      .job_key = text("job_key"),
                      .set = json.get<std::int64_t>("set"),
+                     .term = json.get<std::int64_t>("term", 0),
                      .launch = text("launch"),
                      .host = text("host"),
                      .process_space = text("process_space"),
@@ -153,6 +157,11 @@ Succession judge(const Claim& claim, const Claimant& claimant) {
   if (holder.set > claimant.set) {
     throw_replaced(strformat("set {} has replaced set {}", holder.set, claimant.set));
   }
+  if (holder.term > claimant.term) {
+    throw_replaced(strformat("the members of term {} have replaced those of term {}", holder.term,
+                             claimant.term));
+  }
+  if (holder.term < claimant.term) return {.is_immediate = true};
   // A restart in place, or a program that a rank started, such as an evaluator.
   return {.needs_holder_gone = is_other_process && holder.process_space == claimant.process_space,
           .is_immediate = is_other_process};

@@ -17,6 +17,8 @@ struct Claimant {
   /// Changes when the job is applied again; empty outside Kubernetes.
   std::string job_key;
   std::int64_t set = 0;
+  /// Of its set's roster.
+  std::int64_t term = 0;
   std::string launch;
   int attempt = 0;
 

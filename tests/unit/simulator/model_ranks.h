@@ -35,7 +35,7 @@ class ModelRanks final : public agent::Ranks {
   Deadline advance(agent::Time) override { return kNoDeadline; }
   std::vector<agent::RankFailed> take_failures() override { return std::exchange(failures_, {}); }
   bool is_over() const override { return end_.has_value(); }
-  bool is_stuck(agent::Time) const override { return false; }
+  agent::Seconds time_since_kill(agent::Time) const override { return {}; }
 
   bool a_rank_left_on_a_stop() override { return false; }
   std::string last_output() override { return ""; }

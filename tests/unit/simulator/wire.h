@@ -22,26 +22,24 @@ class Dice {
 };
 
 /// One direction of a connection. It keeps order, as TCP does, but its messages come late, come
-/// again long afterwards, or are lost from a cut onwards.
+/// again long afterwards, or are lost when the sender gives up.
 template <class Message>
 class Wire {
  public:
   void send(const Message& message, Time now, Dice& dice) {
-    if (is_cut_) return;
-    const Time due = now + std::chrono::milliseconds(dice.one_in(8) ? dice.pick(3000) : 0);
+    const Time due = now + std::chrono::milliseconds(dice.one_in(8) ? dice.pick(dice.one_in(8) ? 3000 : 300) : 0);
     queue_.emplace_back(due, message);
     if (dice.one_in(10)) {
       queue_.emplace_back(due, kept_.value_or(message));
       kept_ = message;
     }
   }
-  void cut() {
-    is_cut_ = true;
-    queue_.clear();
-  }
   /// The receiver sees the end once it has read the rest.
-  void close() { is_closed_ = true; }
-  bool has_ended() const { return is_closed_ && !is_cut_ && queue_.empty(); }
+  void close(bool loses_the_rest) {
+    is_closed_ = true;
+    if (loses_the_rest) queue_.clear();
+  }
+  bool has_ended() const { return is_closed_ && queue_.empty(); }
 
   Deadline next_due() const { return queue_.empty() ? kNoDeadline : queue_.front().first; }
   std::vector<Message> take_due(Time now) {
@@ -53,7 +51,6 @@ class Wire {
  private:
   std::deque<std::pair<Time, Message>> queue_;
   std::optional<Message> kept_;
-  bool is_cut_ = false;
   bool is_closed_ = false;
 };
 

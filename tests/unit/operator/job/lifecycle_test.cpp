@@ -231,7 +231,7 @@ TEST(Actions, EveryAgentLearnsTheMastersAddressAndALostServiceReturns) {
   world.step();
   EXPECT_EQ(world.last.actions.master_ip, "10.0.0.1");
   EXPECT_EQ(world.last.actions.tell_master.size(), 3);
-  EXPECT_EQ(world.last.coordinator->ip, "10.0.0.1");
+  EXPECT_EQ(world.last.questions.pods.at(0)->ip, "10.0.0.1");
   EXPECT_TRUE(world.last.actions.apply_service);
 }
 

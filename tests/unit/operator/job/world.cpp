@@ -29,6 +29,12 @@ void World::step(int actions) {
     }
   };
   const Timestamp grace_end = std::chrono::floor<std::chrono::seconds>(now + 30s);
+  for (const PodPointer& pod : last.actions.abandon_pods) {
+    if (actions-- > 0) remove(*pod);
+  }
+  for (const auto& [pod, node_rank] : last.actions.promote_pods) {
+    each({pod}, [rank = node_rank](PodView& promoted) { promoted.node_rank = rank; });
+  }
   each(last.actions.delete_pods, [&](PodView& pod) { pod.deletion_time = grace_end; });
   each(last.actions.stop_pods, [](PodView& pod) { pod.told_to_stop = true; });
   each(last.actions.tell_master, [](PodView& pod) { pod.knows_master = true; });
@@ -43,13 +49,24 @@ void World::step(int actions) {
 }
 
 void World::create_pods(int& actions) {
-  for (const int rank : last.actions.create_pods) {
+  std::vector<MemberId> members(last.actions.create_pods.size());
+  std::ranges::transform(last.actions.create_pods, members.begin(), [](int rank) { return MemberId{rank}; });
+  std::ranges::copy(last.actions.create_members, std::back_inserter(members));
+  for (const MemberId member : members) {
     if (actions-- <= 0) return;
-    const int set = job.status.set->number;
-    observed.creation = {set, observed.pods.size() >= quota ? "exceeded quota" : ""};
+    const SetRecord& set = *job.status.set;
+    observed.creation = {set.number, observed.pods.size() >= quota ? "exceeded quota" : ""};
     if (!observed.creation->refusal.empty()) return;
-    observed.pods.push_back(std::make_shared<PodView>(
-        PodView{.name = pod_name(job, set, rank), .set = set, .node_rank = rank}));
+    const int number = static_cast<int>(member);
+    const bool is_newcomer = number >= set.nodes;
+    PodView pod{.name = pod_name(job, set, member), .uid = std::to_string(pods_created), .set = set.number,
+                .newcomer = is_newcomer ? number : -1,
+                .first_attempt = is_newcomer ? set.roster->first_attempt : set.first_attempt,
+                .avoids_machines = is_newcomer && !last.actions.lost_machines.empty()};
+    for (int rank = 0; rank < set.nodes; ++rank) {
+      if (set.member_at(rank) == member) pod.node_rank = rank;
+    }
+    observed.pods.push_back(std::make_shared<PodView>(std::move(pod)));
     ++pods_created;
   }
 }
@@ -88,7 +105,7 @@ void World::restart_operator() {
 
 const PodView& World::pod(int node_rank) const {
   for (const PodPointer& pod : observed.pods) {
-    if (pod->set == status().set->number && pod->node_rank == node_rank) return *pod;
+    if (pod->set == status().set->number && pod->member() == status().set->member_at(node_rank)) return *pod;
   }
   throw std::logic_error("no such pod");
 }
@@ -102,8 +119,8 @@ void World::change(const PodView& pod, const std::function<void(PodView&)>& edit
 
 void World::start(const PodView& pod) {
   change(pod, [](PodView& started) {
-    started.node_name = "node-" + std::to_string(started.node_rank);
-    started.ip = "10.0.0." + std::to_string(started.node_rank + 1);
+    started.node_name = "node-" + std::to_string(static_cast<int>(started.member()));
+    started.ip = "10.0.0." + std::to_string(static_cast<int>(started.member()) + 1);
     started.started = started.ready = true;
     started.obstacle.reset();
   });

@@ -79,8 +79,9 @@ TEST(Coordinator, WaitsForALateNodeAndFreesThePlaceOfOneThatLeft) {
   Coordinator coordinator({.nnodes = 3}, at(0));
   EXPECT_FALSE(coordinator.join(MemberId{0}, {0, 3, 2}, at(0)));
   EXPECT_FALSE(coordinator.join(MemberId{1}, {1, 3, 1}, at(0)));
-  EXPECT_THAT(*coordinator.join(MemberId{1}, {1, 3, 1}, at(0)), HasSubstr("node rank 1 is taken"));
-  EXPECT_THAT(*coordinator.join(MemberId{3}, {3, 3, 1}, at(0)), HasSubstr("out of range"));
+  EXPECT_THAT(coordinator.join(MemberId{1}, {1, 3, 1}, at(0))->reason,
+              HasSubstr("node rank 1 is taken"));
+  EXPECT_THAT(coordinator.join(MemberId{3}, {3, 3, 1}, at(0))->reason, HasSubstr("out of range"));
   coordinator.lose(MemberId{1}, "left", at(1));
   coordinator.advance(at(3600));
   EXPECT_EQ(coordinator.report().outcome, Outcome::waiting);

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+/// Who belongs to a set. Only the operator writes a roster; it stores each before it hands it out.
+namespace rankwise::protocol {
+
+/// Who an agent is, for as long as it lives. A set's first members have their node ranks, and each
+/// later pod has the next number.
+enum class MemberId : int {};
+
+inline constexpr int kMaxSpares = 100;
+inline constexpr std::size_t kMaxHandoverBytes = 1 << 20;
+
+struct Seat {
+  int node_rank = 0;
+  MemberId member{};
+
+  bool operator==(const Seat&) const = default;
+};
+
+struct Roster {
+  /// From 1. Agents that have had no roster are at term 0, in which any loss ends the set.
+  int term = 1;
+  /// The node ranks that their first members no longer hold, in order.
+  std::vector<Seat> replaced;
+  std::vector<MemberId> spares;
+  MemberId coordinator{};
+
+  /// The least number for the first attempt of these members.
+  int first_attempt = 0;
+  /// The job's restarts when the members last changed, and how many of them the operator charged
+  /// in this set. Agents count the rest, so neither's charge can hide the other's.
+  int restarts = 0;
+  int operator_charges = 0;
+
+  MemberId member_at(int node_rank) const;
+  void seat(int node_rank, MemberId member);
+  bool operator==(const Roster&) const = default;
+};
+
+/// A roster as one agent gets it.
+struct Handover {
+  Roster roster;
+  /// Where the coordinator listens.
+  std::string host;
+  int port = 0;
+  /// `restart.silenceSeconds`.
+  double silence_seconds = 5;
+
+  bool operator==(const Handover&) const = default;
+};
+
+void fields(Seat& seat, auto& field) { field("nodeRank", seat.node_rank)("member", seat.member); }
+
+void fields(Roster& roster, auto& field) {
+  field("term", roster.term)("replaced", roster.replaced)("spares", roster.spares);
+  field("coordinator", roster.coordinator)("firstAttempt", roster.first_attempt);
+  field("restarts", roster.restarts)("operatorCharges", roster.operator_charges);
+}
+
+std::string encode_handover(const Handover& handover);
+/// Throws ConfigError.
+Handover decode_handover(std::string_view text);
+
+}  // namespace rankwise::protocol

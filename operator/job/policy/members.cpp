@@ -1,0 +1,200 @@
+// With a roster that the agents have taken, a lost pod is retired and its place filled, and the
+// others stay. The next roster is part of the status, so it is stored before anyone hears of it.
+#include <algorithm>
+#include <cmath>
+
+#include "base/strformat.h"
+#include "job/names.h"
+#include "job/policy/policies.h"
+
+namespace rankwise::job {
+namespace {
+
+using protocol::Outcome;
+
+constexpr std::size_t kLossesKept = 16;
+
+/// Its ranks may be saving until then, and the next attempt should find that save.
+bool has_left(Pass& pass, const PodView& pod) {
+  const Contact* contact = pass.contact(pod.member());
+  const bool has_answered = contact != nullptr && contact->answer == Contact::Answer::report;
+  if (pod.exit || (!pod.started && !has_answered)) return true;
+  if (has_answered && contact->report->presence && contact->report->presence->has_left) return true;
+  if (contact != nullptr && contact->answer == Contact::Answer::refused) return true;
+  return pod.deletion_time && pass.has_come(*pod.deletion_time);
+}
+
+std::optional<Loss> loss_known_to_kubernetes(Pass& pass, MemberId member) {
+  const PodView* pod = pass.pod(member);
+  if (pod == nullptr) {
+    const bool is_awaited = std::ranges::count(pass.roster()->awaited, member) > 0;
+    return is_awaited ? std::nullopt : std::optional(loss_by_deletion(pass, member));
+  }
+  if (!pod->is_going() || !has_left(pass, *pod)) return std::nullopt;
+  if (pod->disruption) return loss_by_disruption(pass, *pod);
+  if (pod->deletion_time) return loss_by_deletion(pass, member);
+  if (is_to_blame(*pod)) return loss_by_failure(pass, *pod);
+  if (pod->report() != nullptr && pod->report()->outcome == Outcome::stopped)
+    return loss_by_stop(pass, pod);
+  return loss_of(pass, pod, Loss::Cost::unexplained, kUnreachable,
+                 strformat("pod {} on {} gave up", pod->name, pod->node_name));
+}
+
+/// Pays for the loss. False if the set has ended instead.
+bool retire(Pass& pass, int node_rank, Loss loss) {
+  Status& status = pass.status;
+  SetRecord& set = *status.set;
+  RosterRecord& roster = *set.roster;
+  // Pods that fail together fail one attempt. A replacement that fails before it starts fails the
+  // next.
+  if (const PodView* pod = pass.pod(node_rank); pod != nullptr && (pod->exit || !pod->started)) {
+    const int told =
+        std::max(pod->first_attempt, pod->report() != nullptr ? pod->report()->attempt : 0);
+    loss.failure.attempt =
+        std::clamp(told, set.first_attempt, std::max(status.attempt, roster.first_attempt));
+    status.attempt = std::max(status.attempt, loss.failure.attempt);
+  }
+  const bool is_first_of_attempt = loss.failure.attempt > roster.last_lost_attempt;
+  if (!is_first_of_attempt && loss.cost == Loss::Cost::unexplained) loss.cost = Loss::Cost::free;
+
+  const int restarts = status.restarts;
+  const std::optional<std::string> cause = pay_for(pass, loss);
+  if (!cause) return false;
+  if (status.restarts > set.restart_limit) {
+    restart_in_new_set(pass, *cause);  // these agents would not honour a limit that was raised
+    return false;
+  }
+  roster.operator_charges += status.restarts - restarts;
+  if (is_first_of_attempt) {
+    if (was_healthy(pass)) {
+      set.setbacks = 0;
+      set.unexplained_losses.reset();
+    }
+    if (loss.cost != Loss::Cost::free) roster.create_after = time_to_retry(pass, ++set.setbacks);
+    roster.last_lost_attempt = loss.failure.attempt;
+  }
+  roster.last_loss_time = pass.stamp();
+  roster.waiting_since = roster.waiting_since.value_or(pass.stamp());
+  if (status.progress) set.step_before = std::max(set.step_before, status.progress->step);
+  status.losses.push_back({loss.failure.pod_name, loss.failure.node_name, node_rank,
+                           loss.failure.reason, pass.stamp()});
+  if (status.losses.size() > kLossesKept) status.losses.erase(status.losses.begin());
+  status.phase = Phase::restarting;
+  pass.say("Restarting", *cause);
+  return true;
+}
+
+bool is_sound(const PodPointer& pod, const std::map<MemberId, Loss>& unresponsive) {
+  return pod && pod->started && !pod->is_going() && !unresponsive.contains(pod->member());
+}
+
+void choose_coordinator(Pass& pass, const std::map<MemberId, Loss>& unresponsive) {
+  RosterRecord& roster = *pass.roster();
+  if (pass.members.contains(roster.coordinator)) return;
+  const auto doubt = [&](const PodPointer& pod) {
+    if (!is_sound(pod, unresponsive)) return 2;
+    const Contact* contact = pass.contact(pod->member());
+    return static_cast<int>(contact != nullptr && contact->answer != Contact::Answer::report);
+  };
+  roster.coordinator = pass.status.set->member_at(
+      static_cast<int>(std::ranges::min_element(pass.pods, {}, doubt) - pass.pods.begin()));
+}
+
+void note_resumption(Pass& pass, std::optional<double> pause_seconds) {
+  const Timestamp since = *std::exchange(pass.roster()->waiting_since, std::nullopt);
+  const double seconds = std::round(pause_seconds.value_or(0) * 100) / 100;
+  for (MemberLoss& loss : pass.status.losses) {
+    if (loss.seconds || loss.time < since) continue;
+    loss.seconds = seconds;
+    pass.note("Replaced", strformat("pod {} has taken the place of pod {} on {}, which cost {:g} s",
+                                    loss.replacement, loss.pod_name, loss.node_name, seconds));
+  }
+}
+
+}  // namespace
+
+void follow_roster(Pass& pass) {
+  if (!pass.status.set) return;
+  std::erase_if(pass.status.set->abandoned, [&](const std::string& name) {
+    return std::ranges::find(pass.observed.pods, name, &PodView::name) == pass.observed.pods.end();
+  });
+  RosterRecord* roster = pass.roster();
+  if (roster == nullptr) return;
+  std::erase_if(roster->awaited, [&](MemberId member) { return pass.pod(member) != nullptr; });
+  const protocol::Report* live = pass.live_report();
+  if (live == nullptr || !live->presence) return;
+  roster->is_taken = true;
+  if (live->outcome == Outcome::running && live->presence->term == roster->term &&
+      roster->waiting_since) {
+    note_resumption(pass, live->presence->pause_seconds);
+  } else if (live->outcome == Outcome::waiting && !roster->waiting_since &&
+             std::ranges::any_of(live->presence->absent, &protocol::Absence::has_joined)) {
+    roster->waiting_since = pass.stamp();
+  }
+}
+
+bool replace_lost_members(Pass& pass) {
+  if (pass.roster() == nullptr || !pass.roster()->is_taken) return false;
+  const auto ends_the_set = [](const PodPointer& pod) { return pod && pod->is_stopped_by_queue; };
+  if (std::ranges::any_of(pass.pods, ends_the_set) ||
+      std::ranges::any_of(pass.reports, &protocol::Report::never_joined))
+    return false;
+
+  const std::map<MemberId, Loss> unresponsive = unresponsive_members(pass);
+  std::map<int, Loss> losses;
+  for (int rank = 0; rank < pass.status.set->nodes; ++rank) {
+    const MemberId member = pass.status.set->member_at(rank);
+    if (unresponsive.contains(member)) {
+      losses[rank] = unresponsive.at(member);
+      pass.status.set->abandoned.push_back(losses[rank].failure.pod_name);
+    } else if (std::optional<Loss> loss = loss_known_to_kubernetes(pass, member)) {
+      losses[rank] = std::move(*loss);
+    }
+  }
+  const auto is_going = [](const PodPointer& pod) { return pod && pod->is_going(); };
+  if (losses.empty() && std::ranges::none_of(pass.pods, is_going)) return true;
+  if (!choose_spare(pass) && std::ranges::none_of(pass.pods, [&](const PodPointer& pod) {
+        return is_sound(pod, unresponsive);
+      })) {
+    const auto silent = std::ranges::find_if(
+        losses, [](const auto& entry) { return entry.second.is_unresponsive; });
+    if (silent != losses.end()) lose_set(pass, silent->second);
+    return silent != losses.end();
+  }
+
+  pass.status.set->exiting_since.reset();
+  for (auto& [rank, loss] : losses) {
+    if (!retire(pass, rank, std::move(loss))) return true;
+    fill_seat(pass, rank, choose_spare(pass));
+  }
+  pass.select_set();
+  choose_coordinator(pass, unresponsive);
+  return true;
+}
+
+void bound_the_wait(Pass& pass) {
+  const RosterRecord* roster = pass.roster();
+  const std::chrono::seconds timeout = pass.job.spec.restart.replace_timeout;
+  if (roster == nullptr || !roster->waiting_since ||
+      !pass.has_come(*roster->waiting_since + timeout))
+    return;
+  const std::string what =
+      strformat("the members were not complete again within restart.replaceTimeoutSeconds ({})",
+                timeout.count());
+  pass.warn("ReplaceTimeout", strformat("{}: {}", what, pass.status.message));
+  // A member that was retired has been counted already.
+  if (roster->last_loss_time >= roster->waiting_since) return restart_in_new_set(pass, what);
+  lose_set(pass, loss_of(pass, nullptr, Loss::Cost::unexplained, kUnreachable, what));
+}
+
+void begin_term_if_changed(Pass& pass) {
+  const std::optional<SetRecord>& stored = pass.job.status.set;
+  RosterRecord* roster = pass.roster();
+  if (roster == nullptr || !stored || !stored->roster || stored->number != pass.status.set->number)
+    return;
+  if (static_cast<const protocol::Roster&>(*roster) == *stored->roster) return;
+  ++roster->term;
+  roster->restarts = pass.status.restarts;
+}
+
+}  // namespace rankwise::job

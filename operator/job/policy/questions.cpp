@@ -1,0 +1,54 @@
+// A job at peace costs one question to its coordinator now and then. Others are asked only when the
+// coordinator misses them or is itself missing, which is also how they get the roster.
+#include <set>
+
+#include "job/names.h"
+#include "job/policy/policies.h"
+
+namespace rankwise::job {
+namespace {
+
+std::set<MemberId> members_in_doubt(const Pass& pass, MemberId coordinator) {
+  const protocol::Report* live = pass.live_report();
+  const bool has_been_asked = pass.contact(coordinator) != nullptr;
+  const bool knows_all = live != nullptr && live->presence && !live->presence->misses_more;
+  std::set<MemberId> doubted;
+  for (const auto& [member, pod] : pass.members) {
+    const bool is_troubled = pod && (pod->is_going() || pod->node_is_lost);
+    // Until a new coordinator answers, what is known of the others is kept.
+    if (is_troubled || (has_been_asked ? !knows_all : pass.contact(member) != nullptr))
+      doubted.insert(member);
+  }
+  for (std::size_t i = 0; knows_all && i < live->presence->absent.size(); ++i)
+    doubted.insert(live->presence->absent[i].member);
+  return doubted;
+}
+
+}  // namespace
+
+Questions plan_questions(Pass& pass) {
+  if (!pass.set_is_active() || !pass.job.spec.has_agent()) return {};
+  const RosterRecord* roster = pass.roster();
+  const MemberId id = roster != nullptr ? roster->coordinator : MemberId{0};
+  const PodView* coordinator = pass.pod(id);
+  if (coordinator == nullptr || !coordinator->started || coordinator->exit ||
+      coordinator->ip.empty())
+    return {};
+  Questions questions{.pods = {pass.members.at(id)}};
+  // Until then a deleted pod is made again under its name, and two agents could be one member.
+  if (roster == nullptr || pass.set_is(SetState::creating)) return questions;
+  questions.handover = {*roster, coordinator->ip, member_port(pass.job, id),
+                        static_cast<double>(pass.job.spec.restart.silence.count())};
+  if (!roster->is_taken) return questions;
+
+  const std::set<MemberId> doubted = members_in_doubt(pass, id);
+  for (const MemberId member : doubted) {
+    const PodView* pod = pass.pod(member);
+    if (member != id && pod != nullptr && !pod->ip.empty() && !pod->exit)
+      questions.pods.push_back(pass.members.at(member));
+  }
+  questions.is_urgent = roster->waiting_since || doubted.contains(id) || questions.pods.size() > 1;
+  return questions;
+}
+
+}  // namespace rankwise::job

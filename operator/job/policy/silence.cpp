@@ -1,0 +1,109 @@
+// Silence retires a member only when a peer and the operator agree, or Kubernetes and the operator.
+#include <algorithm>
+
+#include "base/strformat.h"
+#include "job/policy/losses.h"
+
+namespace rankwise::job {
+namespace {
+
+using namespace std::chrono_literals;
+using Answer = Contact::Answer;
+using Seconds = std::chrono::duration<double>;
+
+constexpr auto kFreshFor = 5s;
+/// When a network comes back, its parts do not all answer at the same instant.
+constexpr auto kHealing = 500ms;
+
+/// A peer's word that it misses a member.
+struct Testimony {
+  protocol::Absence absence;
+  /// Since when the operator has been able to reach that peer.
+  Time reachable_since;
+};
+
+std::map<MemberId, Testimony> testimonies(const Pass& pass) {
+  std::map<MemberId, Testimony> found;
+  for (const Contact& peer : pass.observed.contacts) {
+    if (peer.answer != Answer::report || !peer.report->presence ||
+        pass.now - peer.asked > kFreshFor)
+      continue;
+    if (peer.set != pass.status.set->number || !pass.members.contains(peer.member)) continue;
+    for (const protocol::Absence& absence : peer.report->presence->absent) {
+      // The one that heard from it last decides.
+      Testimony& kept =
+          found.try_emplace(absence.member, Testimony{absence, peer.since}).first->second;
+      kept.absence.silent_seconds = std::min(kept.absence.silent_seconds, absence.silent_seconds);
+      kept.absence.unheard_seconds =
+          std::min(kept.absence.unheard_seconds, absence.unheard_seconds);
+      kept.reachable_since = std::min(kept.reachable_since, peer.since);
+    }
+  }
+  return found;
+}
+
+bool is_silent_to_operator(const Pass& pass, const Contact& contact) {
+  return contact.answer == Answer::silent && contact.asked >= contact.since &&
+         pass.now - contact.last_acknowledged.value_or(Time()) >= pass.job.spec.restart.silence;
+}
+
+/// Otherwise it may be the operator and a few that are cut off from the rest.
+bool at_most_half_are_silent(const Pass& pass, const std::map<MemberId, Testimony>& missed) {
+  int started = 0, silent = 0;
+  for (const auto& [member, pod] : pass.members) {
+    if (!pod || !pod->started || pod->exit) continue;
+    const Contact* contact = pass.contact(member);
+    ++started;
+    const bool is_unknown = missed.contains(member) || pass.live_report() == nullptr ||
+                            pass.live_report()->presence.value_or(protocol::Presence()).misses_more;
+    silent += static_cast<int>(contact != nullptr ? contact->answer == Answer::silent : is_unknown);
+  }
+  return 2 * silent <= started;
+}
+
+bool is_frozen(const Pass& pass, const Contact& contact, const protocol::Absence& absence) {
+  // An agent that has never joined may still be in its setup, and not listen yet.
+  const bool is_deaf =
+      contact.answer == Answer::mute || (contact.answer == Answer::refused && absence.has_joined);
+  return is_deaf && Seconds(absence.unheard_seconds) >= pass.job.spec.peer_timeout &&
+         contact.asked - contact.since >= pass.job.spec.peer_timeout / 2;
+}
+
+}  // namespace
+
+std::map<MemberId, Loss> unresponsive_members(const Pass& pass) {
+  std::map<MemberId, Loss> losses;
+  const std::map<MemberId, Testimony> missed = testimonies(pass);
+  std::optional<bool> is_minority;
+  for (const Contact& contact : pass.observed.contacts) {
+    const PodView* pod =
+        contact.set == pass.status.set->number ? pass.pod(contact.member) : nullptr;
+    if (pod == nullptr || pod->exit || contact.answer == Answer::report) continue;
+    const auto lose = [&](Loss::Cost cost, const char* reason, std::string_view what) {
+      Loss& loss = losses[contact.member] = loss_of(
+          pass, pod, cost, reason, strformat("pod {} on {} {}", pod->name, pod->node_name, what));
+      loss.is_unresponsive = true;
+    };
+    const auto peer = missed.find(contact.member);
+    const bool is_silent = is_silent_to_operator(pass, contact);
+    // While its peers hear from it, only the way to it from here is broken.
+    const bool is_vouched_for =
+        peer == missed.end() && pass.live_report() != nullptr &&
+        !pass.live_report()->presence.value_or(protocol::Presence()).misses_more;
+    if (is_silent && pod->node_is_lost && !is_vouched_for) {
+      lose(Loss::Cost::free, kNodeLost, "was lost with its machine");
+    } else if (peer == missed.end()) {
+      continue;
+    } else if (is_frozen(pass, contact, peer->second.absence)) {
+      lose(Loss::Cost::unexplained, kUnreachable, "stopped answering");
+    } else if (is_silent && pod->started &&
+               Seconds(peer->second.absence.silent_seconds) >= pass.job.spec.restart.silence &&
+               contact.asked >= peer->second.reachable_since + kHealing) {
+      if (!is_minority) is_minority = at_most_half_are_silent(pass, missed);
+      if (*is_minority) lose(Loss::Cost::free, kSilent, "was lost: its machine fell silent");
+    }
+  }
+  return losses;
+}
+
+}  // namespace rankwise::job

@@ -1,0 +1,24 @@
+#include "agent/coordinator/counts.h"
+
+#include <algorithm>
+
+#include "protocol/report_json.h"
+
+namespace rankwise::agent {
+
+void merge_restarts(protocol::Report& report, int restarts, int operator_charges) {
+  const int by_agents =
+      std::max(report.restarts - report.operator_charges, restarts - operator_charges);
+  report.operator_charges = std::max(report.operator_charges, operator_charges);
+  report.restarts = by_agents + report.operator_charges;
+}
+
+void add_failure(protocol::Report& report, const protocol::Failure& failure) {
+  std::vector<protocol::Failure>& failures = report.failures;
+  const auto place =
+      std::ranges::lower_bound(failures, failure.attempt, {}, &protocol::Failure::attempt);
+  if (place == failures.end() || place->attempt != failure.attempt) failures.insert(place, failure);
+  if (failures.size() > protocol::kMaxFailures) failures.erase(failures.begin());
+}
+
+}  // namespace rankwise::agent

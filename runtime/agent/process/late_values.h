@@ -1,0 +1,14 @@
+#pragma once
+
+#include "agent/launch.h"
+#include "agent/messages.h"
+
+namespace rankwise::agent {
+
+/// The kubelet expands $(NODE_RANK) and $(MASTER_ADDR) once, when a spare has no rank yet and node
+/// 0 is still its first pod. This gives the variables, and the arguments as keeper.h names them,
+/// that must differ in this attempt.
+Environment late_values(const LaunchOptions& options, const Environment& inherited,
+                        const Assignment& place);
+
+}  // namespace rankwise::agent

@@ -1,0 +1,205 @@
+// One fault at a time, with what it may cost.
+#include <gmock/gmock.h>
+
+#include "simulation.h"
+#include "unit/operator/job/manifests.h"
+
+namespace rankwise::simulator {
+namespace {
+
+using namespace std::chrono_literals;
+using namespace job;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+class Running : public Simulation {
+ public:
+  explicit Running(std::string_view spec = R"({"nodes": 4})", const std::string& queue = "")
+      : Simulation(parse_job(manifest(spec)), 1) {
+    world.job.kueue_queue = queue;
+    elapse(20s);
+    EXPECT_TRUE(trains());
+  }
+  ~Running() override { EXPECT_EQ(promises.broken(), ""); }
+
+  /// Every member has ranks, of one attempt.
+  bool trains() {
+    std::set<int> attempts;
+    for (const PodPointer& pod : world.observed.pods) {
+      const PodAgent* agent = agent_of(*pod);
+      if (pod->node_rank < 0 || pod->deletion_time || pod->set != status().set->number) continue;
+      if (agent == nullptr || agent->ranks == nullptr || !agent->is_running()) return false;
+      attempts.insert(agent->ranks->start.attempt);
+    }
+    return attempts.size() == 1 && status().phase == Phase::running;
+  }
+
+  std::vector<std::string> members() const {
+    std::vector<std::string> names(status().set->nodes);
+    for (int rank = 0; rank < std::ssize(names); ++rank) names[rank] = world.pod(rank).name;
+    return names;
+  }
+
+  void expect_counts(int set, int restarts, int disruptions) {
+    EXPECT_EQ(std::tuple(status().set->number, status().restarts, status().disruptions), std::tuple(set, restarts, disruptions));
+  }
+};
+
+class AnyNode : public testing::TestWithParam<int> {};
+INSTANTIATE_TEST_SUITE_P(Members, AnyNode, testing::Values(0, 2));
+
+TEST_P(AnyNode, WhoseMachineDiesIsReplacedByTheSpareInSeconds) {
+  Running job(R"({"nodes": 4, "spares": 1})");
+  EXPECT_EQ(job.status().spares_ready, 1);
+  std::vector<std::string> expected = job.members();
+  const std::string lost = std::exchange(expected[GetParam()], "llama-0-m4");
+  job.agent_at(GetParam()).down_since = job.now;
+  job.elapse(4s);
+  EXPECT_TRUE(job.status().losses.empty());
+  job.elapse(5s);
+  EXPECT_EQ(job.members(), expected);
+  job.elapse(15s);
+  EXPECT_TRUE(job.trains());
+  job.expect_counts(0, 0, 1);
+  const MemberLoss& loss = job.status().losses.at(0);
+  EXPECT_EQ(std::tuple(loss.pod_name, loss.reason, loss.replacement), std::tuple(lost, "Silent", "llama-0-m4"));
+  EXPECT_GT(loss.seconds, 5);
+  EXPECT_EQ(job.status().spares_ready, 1);
+  EXPECT_TRUE(job.world.observed.pods.back()->avoids_machines);
+}
+
+TEST_P(AnyNode, ThatIsEvictedIsReplacedOnlyOnceItsRanksHaveSaved) {
+  Running job(R"({"nodes": 4, "spares": 1})");
+  job.has_quick_kubelets = false;
+  job.world.evict(GetParam());
+  job.elapse(10s);
+  EXPECT_TRUE(job.status().losses.empty());
+  for (int rank = 0; rank < 4; ++rank) EXPECT_TRUE(job.agent_at(rank).ranks->was_told_to_stop);
+  job.has_quick_kubelets = true;
+  job.elapse(15s);
+  EXPECT_TRUE(job.trains());
+  job.expect_counts(0, 0, 1);
+}
+
+TEST_P(AnyNode, ThatIsFrozenOnALiveMachineKeepsItsTwentySeconds) {
+  Running job;
+  job.agent_at(GetParam()).is_frozen = true;
+  job.elapse(18s);
+  EXPECT_TRUE(job.status().losses.empty());
+  job.elapse(20s);
+  EXPECT_EQ(job.status().losses.at(0).reason, "Unreachable");
+  EXPECT_TRUE(job.trains());
+}
+
+TEST_P(AnyNode, ThatCrashesIsChargedOnceAndTheAgentsGoOnFromThatCount) {
+  Running job(R"({"nodes": 4, "restart": {"limit": 2}})");
+  job.crash(job.world.pod(GetParam()));
+  job.crash(job.world.pod(3));
+  for (const int restarts : {1, 2}) {
+    job.elapse(20s);
+    ASSERT_TRUE(job.trains());
+    job.expect_counts(0, restarts, 0);
+    job.promises.note_failure(0, job.status().attempt);
+    job.agent_at(1).ranks->fail(job.now, false);
+  }
+  job.elapse(30s);
+  EXPECT_EQ(job.status().reason(), "RestartLimitExceeded");
+}
+
+TEST_P(AnyNode, ThatIsCutOffBrieflyCostsNothing) {
+  Running job;
+  job.agent_at(GetParam()).cut_off_since = job.now;
+  job.elapse(3s);
+  job.agent_at(GetParam()).cut_off_since.reset();
+  job.elapse(20s);
+  EXPECT_TRUE(job.trains());
+  EXPECT_EQ(job.status().attempt, 0);
+}
+
+TEST(Members, SilenceOfMoreThanHalfCostsOneRestartAndNoPod) {
+  Running job;
+  const std::vector<std::string> before = job.members();
+  for (const int rank : {1, 2, 3}) job.agent_at(rank).cut_off_since = job.now;
+  job.elapse(40s);
+  EXPECT_THAT(job.status().message, HasSubstr("waiting for pod llama-0-1"));
+  for (const int rank : {1, 2, 3}) job.agent_at(rank).cut_off_since.reset();
+  job.elapse(15s);
+  EXPECT_TRUE(job.trains());
+  EXPECT_EQ(job.members(), before);
+  EXPECT_EQ(job.status().attempt, 1);
+  job.expect_counts(0, 0, 0);
+}
+
+TEST(Members, MoreThanHalfAreReplacedOnceKubernetesSaysThatTheirMachinesAreGone) {
+  Running job;
+  for (const int rank : {0, 1, 2}) job.agent_at(rank).down_since = job.now;
+  job.elapse(70s);
+  EXPECT_THAT(job.members(), ElementsAre("llama-0-m4", "llama-0-m5", "llama-0-m6", "llama-0-3"));
+  EXPECT_TRUE(job.trains());
+}
+
+TEST(Members, ALonePodWaitsForKubernetesButNotForItsTolerations) {
+  Running job(R"({"nodes": 1})");
+  job.agent_at(0).down_since = job.now;
+  job.elapse(45s);
+  job.expect_counts(0, 0, 0);
+  job.elapse(20s);
+  EXPECT_TRUE(job.trains());
+  job.expect_counts(1, 0, 1);
+}
+
+TEST(Members, AnOperatorThatLosesItsRouteRetiresNobody) {
+  Running job;
+  job.has_route = false;
+  job.elapse(300s);
+  EXPECT_TRUE(job.trains());
+  EXPECT_EQ(job.status().attempt, 0);
+}
+
+TEST(Members, ALostSpareDisturbsNothingAndTheirNumberMayChange) {
+  Running job(R"({"nodes": 2, "spares": 1})");
+  job.agent_of(*job.world.observed.pods.back())->down_since = job.now;
+  job.elapse(30s);
+  EXPECT_EQ(job.world.observed.pods.back()->name, "llama-0-m3");
+  for (const int spares : {3, 0}) {
+    job.world.job.spec.spares = spares;
+    job.elapse(20s);
+    EXPECT_EQ(job.status().spares_ready, spares);
+    EXPECT_EQ(job.world.observed.pods.size(), 2 + spares);
+  }
+  EXPECT_EQ(job.status().attempt, 0);
+  job.expect_counts(0, 0, 0);
+}
+
+TEST(Members, AReplacementThatDoesNotComeIsNamedAndThenANewSetFollows) {
+  Running job(R"({"nodes": 4, "restart": {"replaceTimeoutSeconds": 60}})");
+  job.has_quick_kubelets = false;
+  job.agent_at(1).down_since = job.now;
+  job.elapse(15s);
+  job.world.change(job.world.pod(1), [](PodView& pod) {
+    pod.obstacle = std::make_shared<PodNote>(PodNote{kUnschedulable, "cannot be scheduled: no GPU"});
+  });
+  job.elapse(5s);
+  EXPECT_EQ(job.status().message, "pod llama-0-m4 cannot be scheduled: no GPU");
+  job.elapse(60s);
+  job.has_quick_kubelets = true;
+  job.elapse(60s);
+  EXPECT_TRUE(job.trains());
+  job.expect_counts(1, 0, 1);
+}
+
+TEST(Members, UnderKueueAPodIsMadeOnlyWhenTheGroupHasRoom) {
+  Running job(R"({"nodes": 2, "spares": 1})", "queue");
+  job.has_quick_kubelets = false;
+  job.world.change(job.world.pod(1), [](PodView& pod) { pod.has_running_sidecar = true; });
+  job.world.evict(1);
+  job.elapse(40s);
+  EXPECT_THAT(job.members(), ElementsAre("llama-0-0", "llama-0-m2"));
+  EXPECT_EQ(job.world.pods_created, 3);
+  job.world.reap();
+  EXPECT_EQ(job.world.pods_created, 4);
+  EXPECT_TRUE(job.world.releases.empty());
+}
+
+}  // namespace
+}  // namespace rankwise::simulator
