@@ -34,16 +34,24 @@ void pass_on(int signal, siginfo_t* info, void* context) {
   }
 }
 
+// Again if it is gone: Lightning resets every signal at the end of a fit.
+void catch_bus_errors(void (*handler)(int, siginfo_t*, void*)) {
+  static std::mutex mutex;
+  static bool was_installed = false;
+  const std::lock_guard lock(mutex);
+  struct sigaction action{};
+  ::sigaction(SIGBUS, nullptr, &action);
+  if (std::exchange(was_installed, true) && action.sa_handler != SIG_DFL) return;
+  action = {};
+  action.sa_sigaction = handler;
+  action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
+  ::sigaction(SIGBUS, &action, &previous_action);
+}
+
 }  // namespace
 
 MappedFile::MappedFile(std::string path) : path_(std::move(path)) {
-  static std::once_flag installed;
-  std::call_once(installed, [] {
-    struct sigaction action{};
-    action.sa_sigaction = on_bus_error;
-    action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
-    ::sigaction(SIGBUS, &action, &previous_action);
-  });
+  catch_bus_errors(on_bus_error);
   const std::uint64_t inode = map();
   choose_sentinel();
   FileRecorder::record({hash_some_pages(), inode});

@@ -85,6 +85,16 @@ def test_truncation_while_mapped(tmp_path, name, keep):
         list(threads.map(read_last, range(8)))
 
 
+def test_truncation_is_named_after_a_framework_has_reset_every_signal(tmp_path):
+    write_all(tmp_path, 10_000)
+    open_dataset(tmp_path / "rows.npy")
+    signal.signal(signal.SIGBUS, signal.SIG_DFL)
+    dataset = open_dataset(tmp_path / "llmc.bin")
+    os.truncate(tmp_path / "llmc.bin", 0)
+    with pytest.raises(DataError, match="was truncated"):
+        dataset[0]
+
+
 def test_a_file_that_is_replaced_or_removed_stays_readable(tmp_path):
     write_all(tmp_path, 100)
     dataset = open_dataset(tmp_path / "llmc.bin")
