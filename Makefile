@@ -1,6 +1,6 @@
 .DEFAULT_GOAL := help
 .PHONY: help setup configure build test test-cpp test-python test-cluster lint format bench demo \
-        test-images test-kueue test-packages chaos sanitize fuzz cluster-up cluster-down clean
+        test-images test-kueue test-losses test-packages chaos sanitize fuzz cluster-up cluster-down clean
 
 RUN := scripts/env
 JOBS ?= $(shell nproc)
@@ -40,6 +40,9 @@ test-images: build ## Build the Dockerfiles with buildah and run them in a clust
 test-kueue: build ## Run jobs under Kueue's controller (KUEUE_MANAGER=program KUEUE_SOURCE=checkout; root)
 	@test -x "$(KUEUE_MANAGER)" -a -d "$(KUEUE_SOURCE)" || { echo "set KUEUE_MANAGER and KUEUE_SOURCE; see docs/queues.md"; exit 2; }
 	$(RUN) pytest tests/cluster/kueue
+
+test-losses: build ## Take pods, machines and the network from both examples, on four nodes (root)
+	RANKWISE_TEST_LOSSES=1 $(RUN) pytest tests/cluster/recovery/test_examples_on_four_nodes.py
 
 chaos: build ## Inject 200 seeded faults into running jobs (FAULTS=N SEED=N; root)
 	CHAOS_FAULTS=$(or $(FAULTS),200) CHAOS_SEED=$(or $(SEED),1) $(RUN) pytest -s tests/cluster/recovery/test_chaos.py

@@ -2,8 +2,8 @@
 
 #include "base/strformat.h"
 #include "net/socket.h"
-#include "rankwise/error.h"
 #include "net/tcp_state.h"
+#include "rankwise/error.h"
 
 namespace rankwise {
 namespace {

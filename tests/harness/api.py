@@ -73,6 +73,14 @@ class Api:
             assert error.code == 409
         return space
 
+    @contextlib.contextmanager
+    def temporary_namespace(self):
+        space = self.new_namespace()
+        try:
+            yield space
+        finally:
+            space.remove()
+
 
 class Space:
     """One namespace. A kind is its plural, or `group/version/plural` for one not in GROUPS."""
@@ -104,6 +112,10 @@ class Space:
 
     def delete(self, kind, name="", **options):
         return self.call("DELETE", kind, name, options)
+
+    def evict(self, pod):
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}}
+        self.create("pods", eviction, f"{pod}/eviction")
 
     def kubectl(self, *args, **options):
         return self.api.cluster.kubectl("--namespace", self.name, *args, **options)
@@ -164,6 +176,12 @@ class JobHandle:
 
     def await_running(self, number):
         return self.await_status(phase="Running", set=lambda record: record["number"] == number)
+
+    def await_attempt(self, attempt):
+        """Until its ranks run, and the operator knows that the agents have their roster."""
+        return self.await_status(
+            phase="Running", attempt=attempt, set=lambda record: record["roster"].get("taken")
+        )
 
     def await_pods(self, *names):
         """Until exactly these exist."""

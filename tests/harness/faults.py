@@ -31,7 +31,8 @@ def operator_process(cluster):
 def _pod(job, rng):
     def running():
         pods = job.namespace.pods(job.name)
-        alive = (pod for pod in pods if "deletionTimestamp" not in pod["metadata"])
+        members = (pod for pod in pods if "rankwise.dev/spare" not in pod["metadata"]["labels"])
+        alive = (pod for pod in members if "deletionTimestamp" not in pod["metadata"])
         return [pod for pod in alive if pod["status"]["phase"] == "Running"]
 
     return rng.choice(wait_until(running))

@@ -59,11 +59,12 @@ def status_kib(pid, field):
     return next(int(line.split()[1]) for line in lines if line.startswith(f"{field}:"))
 
 
-def ask_coordinator(port, **greeting):
-    """Sends one greeting and returns the answer."""
-    body = json.dumps({"version": 2, "purpose": "query", "token": TOKEN, **greeting}).encode()
+def ask_coordinator(port, *more, **greeting):
+    """Sends one greeting, and any more messages, and returns the answer."""
     with socket.create_connection(("127.0.0.1", port), timeout=60) as connection:
-        connection.sendall(struct.pack("<I", len(body)) + body)
+        for message in ({"version": 2, "purpose": "query", "token": TOKEN, **greeting}, *more):
+            body = json.dumps(message).encode()
+            connection.sendall(struct.pack("<I", len(body)) + body)
         answer = connection.makefile("rb")
         return json.loads(answer.read(struct.unpack("<I", answer.read(4))[0]))
 

@@ -15,6 +15,7 @@ from harness.waiting import wait_until
 
 CHART = REPO / "charts/rankwise"
 IMAGE = "testbed.local/busybox:1"
+FOREVER = "trap 'exit 0' TERM; sleep 1000 & wait"
 _ANY_CERTIFICATE = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 _ANY_CERTIFICATE.check_hostname, _ANY_CERTIFICATE.verify_mode = False, ssl.CERT_NONE
 _OPENER = urllib.request.build_opener(

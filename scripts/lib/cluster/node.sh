@@ -25,6 +25,7 @@ await_node() {
 }
 
 kill_node() {
+  cut_node "$1" # a machine that loses power closes no connection
   kill -KILL "$(cat "$dir/nodes/$1/pid")"
   remove_cgroups "$1"
 }

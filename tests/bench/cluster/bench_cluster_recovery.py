@@ -17,6 +17,7 @@ sys.path.insert(0, str(Path(__file__).parents[2]))
 
 from harness.cluster import Cluster, Namespace
 from harness.host_pods import host_pod_spec, training_job
+from harness.indexed_job import torchrun_job
 from harness.paths import REPO
 from harness.waiting import wait_until
 
@@ -29,27 +30,8 @@ def rankwise_job(folder, **restart):
     return [training_job("probe", pod, nodes=2, restart=restart)]
 
 
-def indexed_job(folder):
-    rendezvous = ["--rdzv-backend=c10d", "--rdzv-endpoint=probe-0.probe:29400", "--rdzv-id=probe"]
-    command = ["torchrun", "--nnodes=2", "--max-restarts=3", *rendezvous, PROBE, folder]
-    # Without this, ranks meet the keys of the failed attempt in the agent's store.
-    variables = {"TORCH_DISABLE_SHARE_RDZV_TCP_STORE": 1}
-    pod = host_pod_spec(command, folder, with_runtime=False, env=variables)
-    template = {"spec": {**pod, "subdomain": "probe", "restartPolicy": "Never"}}
-    job = {"completionMode": "Indexed", "completions": 2, "parallelism": 2, "template": template}
-    service = {
-        "clusterIP": "None",
-        "publishNotReadyAddresses": True,
-        "selector": {"job-name": "probe"},
-    }
-    return [
-        {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "probe"}, "spec": service},
-        {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "probe"}, "spec": job},
-    ]
-
-
 CONTENDERS = {
-    "peer": indexed_job,
+    "peer": lambda folder: torchrun_job(2, ["--nnodes=2", "--max-restarts=3"], PROBE, folder),
     "cold": rankwise_job,
     "warm": lambda folder: rankwise_job(folder, preload=["torch"]),
 }

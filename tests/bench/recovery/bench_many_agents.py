@@ -1,7 +1,8 @@
-"""Restarting 32 and 256 agents on loopback, each with one trivial rank.
+"""Restarting 32 and 256 agents on loopback, each with one trivial rank, and replacing one of them.
 
-The time runs from SIGKILL to one rank until every rank of the next attempt has written to a pipe.
-It is the median of five jobs. All agents share this machine's cores, which real nodes would not.
+The time runs from SIGKILL to one rank, or to one agent whose place a spare gets at once, until every
+rank of the next attempt has written to a pipe. It is the median of five jobs. All agents share this
+machine's cores, which real nodes would not.
 """
 
 import os
@@ -14,34 +15,42 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[2]))
 from harness.launches import Launches
+from harness.members import Members
 
 RANK = ["sh", "-c", "echo $$; exec sleep 600"]
 
 
-def restart_seconds(count):
+def kill_a_rank(members, pids):
+    os.kill(pids[-1], signal.SIGKILL)
+
+
+def replace_an_agent(members, pids):
+    members.agents[1].process.kill()
+    members.hand_over([0], term=2, replaced={1: len(pids)})
+
+
+def seconds_after(fault, count):
     reader, writer = os.pipe()
     with (
         tempfile.TemporaryDirectory() as folder,
         Launches(Path(folder)) as launches,
         open(reader) as started,
     ):
-        nodes = launches.nodes(count, "--max-restarts=1", *RANK, stdout=writer)
+        members = Members(launches, count, "--max-restarts=1", *RANK, stdout=writer)
+        pids = [int(started.readline()) for _ in range(count)]
+        members.await_spare(members.add())
         os.close(writer)
-        pids = [int(started.readline()) for _ in nodes]
         time.sleep(0.3)
         start = time.perf_counter()
-        os.kill(pids[-1], signal.SIGKILL)
-        assert not set(pids) & {int(started.readline()) for _ in nodes}
-        elapsed = time.perf_counter() - start
-        nodes[0].process.terminate()
-        for node in nodes:
-            node.finish(128 + signal.SIGTERM)
-        return elapsed
+        fault(members, pids)
+        assert not set(pids) & {int(started.readline()) for _ in pids}
+        return time.perf_counter() - start
 
 
-times = {count: statistics.median(restart_seconds(count) for _ in range(5)) for count in (32, 256)}
-print("| Agents | Restart | Per agent | Growth from 32 |")
-print("|---|---|---|---|")
-for count, seconds in times.items():
-    per_agent = seconds / count * 1e3
-    print(f"| {count} | {seconds * 1e3:.0f} ms | {per_agent:.2f} ms | {seconds / times[32]:.1f}x |")
+print("| Fault | Agents | Time | Per agent | Growth from 32 |")
+print("|---|---|---|---|---|")
+for name, fault in {"Rank killed": kill_a_rank, "Agent replaced": replace_an_agent}.items():
+    times = {n: statistics.median(seconds_after(fault, n) for _ in range(5)) for n in (32, 256)}
+    for count, seconds in times.items():
+        figures = f"{seconds * 1e3:.0f} ms | {seconds / count * 1e3:.2f} ms"
+        print(f"| {name} | {count} | {figures} | {seconds / times[32]:.1f}x |")

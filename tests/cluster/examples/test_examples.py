@@ -5,44 +5,12 @@ import re
 import signal
 
 import pytest
-import yaml
 from harness.cluster_processes import ranks_of_job
+from harness.examples import EXAMPLES, RESULT, cpp_job, finish, manifest, pytorch_job
 from harness.host_pods import host_pod_spec
-from harness.paths import REPO
 from harness.waiting import wait_until
 
 import rankwise
-
-EXAMPLES = REPO / "examples"
-RESULT = r"test accuracy ([\d.]+)%.*weights (\w+)"
-
-
-def manifest(example):
-    return yaml.safe_load((EXAMPLES / example / "job.yaml").read_text())
-
-
-def cpp_job(cluster, checkpoints):
-    cluster.script("deploy", "fashion-mnist")
-    job = manifest("fashion-mnist")
-    job["spec"]["template"]["spec"]["volumes"][0]["hostPath"]["path"] = str(checkpoints)
-    return job
-
-
-def pytorch_job(cluster, checkpoints):
-    checkpoints.mkdir()
-    job = manifest("pytorch-resume")
-    command = ["python", EXAMPLES / "pytorch-resume/train.py", "--checkpoints", checkpoints]
-    job["spec"]["template"]["spec"] = host_pod_spec(command, checkpoints)
-    return job
-
-
-def finish(namespace, name):
-    """The job's status, test accuracy and digest of the weights."""
-    status = namespace.await_end(name)
-    logs = namespace.logs(name)
-    assert status["phase"] == "Succeeded", f"{status}\n{logs}"
-    accuracy, weights = re.findall(RESULT, logs)[-1]
-    return status, float(accuracy), weights
 
 
 def rank_after_a_save(namespace, name, checkpoints, run, rank):

@@ -9,14 +9,13 @@ from pathlib import Path
 import pytest
 import yaml
 from harness.api import Api
-from harness.operator_process import shell_job
+from harness.operator_process import FOREVER, shell_job
 from harness.waiting import wait_until
 
 MANAGER, SOURCE = os.environ.get("KUEUE_MANAGER"), os.environ.get("KUEUE_SOURCE")
 pytestmark = pytest.mark.skipif(not (MANAGER and SOURCE), reason="needs Kueue: see make test-kueue")
 
 GROUP = "kueue.x-k8s.io/v1beta2"
-FOREVER = "trap 'exit 0' TERM; sleep 1000 & wait"
 # Kueue wants a certificate at this path even when it serves no metrics.
 LINK = "mount -t tmpfs t /etc && mkdir -p /etc/kueue/metrics && ln -s $PWD /etc/kueue/metrics/certs"
 WITH_OWN_ETC = ("unshare", "--mount", "sh", "-c", f'{LINK} && exec "$@"', "sh")
@@ -112,7 +111,7 @@ def space(kueue):
 
 
 def submit(space, name, script, labels=None, **spec):
-    manifest = shell_job(name, script, nodes=2, gpusPerNode=1, **spec)
+    manifest = shell_job(name, script, gpusPerNode=1, **{"nodes": 2, **spec})
     manifest["metadata"]["labels"] = {"kueue.x-k8s.io/queue-name": "team", **(labels or {})}
     return space.submit(manifest)
 
@@ -139,11 +138,34 @@ def test_a_time_limit_ends_the_job_and_frees_its_quota(space):
     wait_until(lambda: not job.pods())
 
 
-def test_a_lost_pod_queues_again_and_a_deactivation_is_final(space):
+def test_a_spare_counts_in_the_quota_and_takes_over_within_it(space):
+    job = submit(space, "job", FOREVER, nodes=1, spares=1)
+    job.await_status(sparesReady=1)
+    waiting = submit(space, "waiting", "true", nodes=1)
+    waiting.await_message("waiting for Kueue")
+    space.delete("pods", "job-0-0")
+    job.await_attempt(1)
+    job.await_pods("job-0-m1", "job-0-m2")
+    job.await_status(sparesReady=1)
+    assert waiting.status()["phase"] == "Pending"
+    job.edit(suspend=True)
+    assert waiting.await_end()["phase"] == "Succeeded"
+
+
+def test_replacements_keep_the_admission_and_a_deactivation_is_final(space):
     job = submit(space, "job", FOREVER)
-    job.await_running(0)
-    space.delete("pods", "job-0-1")
-    job.await_running(1)
+    job.await_attempt(0)
     [workload] = space.list(f"{GROUP}/workloads")
+    waiting = submit(space, "waiting", "true")
+    waiting.await_message("waiting for Kueue")
+    space.delete("pods", "job-0-1")
+    job.await_attempt(1)
+    space.kubectl("exec", "job-0-0", "--", "kill", "1", check=False)
+    assert job.await_attempt(2)["set"]["number"] == 0
+    job.await_pods("job-0-m2", "job-0-m3")
+    assert waiting.status()["phase"] == "Pending"
+    kept = space.get(f"{GROUP}/workloads", workload["metadata"]["name"])
+    assert kept["metadata"]["uid"] == workload["metadata"]["uid"]
+
     space.patch(f"{GROUP}/workloads", workload["metadata"]["name"], {"spec": {"active": False}})
     assert reason_of(job.await_end()) == "Deactivated"

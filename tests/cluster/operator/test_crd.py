@@ -71,7 +71,14 @@ def test_the_schema_names_the_field_at_fault(rig):
 
 def test_most_fields_change_only_while_suspended(rig):
     job = rig.space.submit(manifest(spec={"nodes": 2, "parallelism": {"tensor": 2}}))
-    assert job.get()["spec"]["restart"] == {"limit": 3, "mode": "InPlace"}
+    assert job.get()["spec"]["restart"] == {
+        "limit": 3,
+        "mode": "InPlace",
+        "silenceSeconds": 5,
+        "replaceTimeoutSeconds": 600,
+    }
+    job.edit(spares=1, restart={"silenceSeconds": 9, "replaceTimeoutSeconds": 9})
+    job.edit(spares=0)
     job.edit(nodes=4, restart={"limit": 9}, activeDeadlineSeconds=9, ttlSecondsAfterFinished=9)
     with pytest.raises(ApiError, match="must divide"):
         rig.space.patch("trainingjobs", "llama/scale", {"spec": {"replicas": 3}})
@@ -96,6 +103,7 @@ def test_most_fields_change_only_while_suspended(rig):
         ("restart.fatalExitCodes", {"restart": {"fatalExitCodes": [3]}}),
         ("restart.hangTimeoutSeconds", {"restart": {"hangTimeoutSeconds": 3}}),
         ("restart.preload", {"restart": {"preload": ["torch"]}}),
+        ("setup", {"setup": {"command": ["true"]}}),
         ("scheduling", {"scheduling": {"gang": "Volcano"}}),
     ]
     for field, change in changes:

@@ -1,37 +1,20 @@
 """Whole lives of jobs, with a real kubelet and the chart's operator. Pods run busybox."""
 
-import contextlib
 import re
 import time
 
 import pytest
 from harness.api import Api
-from harness.operator_process import IMAGE, shell_job
+from harness.operator_process import FOREVER, IMAGE, shell_job
 from harness.side_by_side import side_by_side
 from harness.waiting import wait_until
 
-FOREVER = "trap 'exit 0' TERM; sleep 1000 & wait"
 OPERATOR = ("--namespace=rankwise-system", "deployment/rankwise-operator")
 
 
 @pytest.fixture(scope="module")
 def setting(cluster):
-    api = Api(cluster)
-
-    @contextlib.contextmanager
-    def namespace():
-        space = api.new_namespace()
-        try:
-            yield space
-        finally:
-            space.remove()
-
-    return namespace
-
-
-def evict(space, pod):
-    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}}
-    space.create("pods", eviction, f"{pod}/eviction")
+    return Api(cluster).temporary_namespace
 
 
 def condition(status, kind):
@@ -57,9 +40,9 @@ def test_three_evictions_fit_in_a_limit_of_one(space):
     # Ranks exit 0 when told to stop, which must not complete the job.
     script = f"[ $RANKWISE_ATTEMPT = 3 ] && exit; {FOREVER}"
     job = space.submit(shell_job("evicted", script, nodes=2, restart={"limit": 1}))
-    for number in range(3):
-        job.await_running(number)
-        evict(space, f"evicted-{number}-{number % 2}")
+    for attempt, pod in enumerate(["evicted-0-0", "evicted-0-1", "evicted-0-m2"]):
+        job.await_attempt(attempt)
+        space.evict(pod)
     status = job.await_end()
     assert (status["phase"], status["restarts"], status["disruptions"]) == ("Succeeded", 0, 3)
     assert status["secondsLost"] > 0

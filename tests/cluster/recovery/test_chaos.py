@@ -25,7 +25,7 @@ def start_jobs(namespace, folder):
     restart = {"limit": 100, "hangTimeoutSeconds": 10}
     shapes = {
         "cold": {"nodes": 2, "processesPerNode": 2, "restart": restart},
-        "warm": {"nodes": 2, "restart": {**restart, "preload": ["numpy"]}},
+        "warm": {"nodes": 2, "spares": 1, "restart": {**restart, "preload": ["numpy"]}},
         "recreated": {"nodes": 2, "restart": {**restart, "mode": "Recreate"}},
     }
     jobs = [ToyJob(namespace, folder / name, 2000, **shape) for name, shape in shapes.items()]

@@ -67,6 +67,24 @@ def test_a_program_that_a_rank_starts_in_its_pod_does_not_replace_it(folder, mon
         assert trainer.save(1).endswith("1/1")
 
 
+def test_a_retired_member_cannot_save_whatever_its_attempt(folder, monkeypatch):
+    monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+    pod = {"RANKWISE_SET": "uid/0", "RANKWISE_JOB": "team/llama"}
+    with (
+        start_writing(folder, **pod, RANKWISE_ATTEMPT="5") as retired,
+        start_writing(folder, **pod, RANKWISE_ATTEMPT="1", RANKWISE_TERM="2") as successor,
+    ):
+        with pytest.raises(Refused, match="replaced"):
+            retired.save(1)
+        with (
+            Actor("cpp", {**pod, "RANKWISE_ATTEMPT": "6"}) as restarted,
+            pytest.raises(Refused, match="term 2 have replaced those of term 0"),
+        ):
+            restarted.open(folder.location)
+            restarted.save(1)
+        assert successor.save(1).endswith("2/1")
+
+
 def test_a_directory_that_is_removed_stays_removed(folder, tmp_path):
     with start_writing(folder) as trainer:
         shutil.rmtree(folder.location)

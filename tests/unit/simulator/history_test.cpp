@@ -89,7 +89,8 @@ class History : public Simulation {
   void repeat_the_past() {
     hand_over_an_old_roster();
     for (PodAgent& agent : agents) {
-      if (agent.saved_report) told_.push_back({agent.set, *agent.saved_report, agent.options.member});
+      if (agent.saved_report)
+        told_.push_back({agent.set, *agent.saved_report, agent.options.member});
     }
     if (!told_.empty()) world.observed.reports = {told_[pick(told_.size())]};  // however stale
   }
@@ -107,7 +108,9 @@ class History : public Simulation {
     if (pod.exit) return;
     if (pick(12) == 0) return crash(pod);
     if (pick(12) == 0) {
-      return world.change(pod, [&](PodView& deleted) { deleted.deletion_time = std::chrono::floor<std::chrono::seconds>(world.now + 30s); });
+      return world.change(pod, [&](PodView& deleted) {
+        deleted.deletion_time = std::chrono::floor<std::chrono::seconds>(world.now + 30s);
+      });
     }
     if (agent == nullptr) return world.exit(pod, {0, true});
     pick(3) == 0 ? befall_machine(*agent) : befall_ranks(*agent);
@@ -140,9 +143,11 @@ class History : public Simulation {
   bool is_at_rest() {
     const auto is_settled = [&](const PodPointer& pod) {
       PodAgent* agent = agent_of(*pod);
-      return pod->started && !pod->deletion_time && (agent == nullptr || !agent->member().node().is_stopping());
+      return pod->started && !pod->deletion_time &&
+             (agent == nullptr || !agent->member().node().is_stopping());
     };
-    return std::ranges::all_of(world.observed.pods, is_settled) && !world.last.look_again && !world.last.questions.is_urgent;
+    return std::ranges::all_of(world.observed.pods, is_settled) && !world.last.look_again &&
+           !world.last.questions.is_urgent;
   }
 
   /// Left alone, a job runs, is suspended or is over.
@@ -150,7 +155,8 @@ class History : public Simulation {
     world.quota = 1000;
     heal(true);
     is_attentive = has_quick_kubelets = true;
-    for (int round = 0, calm = 0; calm < 2 && promises.require(round < 100, "it comes to rest"); ++round) {
+    for (int round = 0, calm = 0; calm < 2 && promises.require(round < 100, "it comes to rest");
+         ++round) {
       elapse(round < 10 ? 5s : 15s);
       settle();
       calm = is_at_rest() ? calm + 1 : 0;
@@ -158,11 +164,14 @@ class History : public Simulation {
     const std::vector<PodPointer>& pods = world.observed.pods;
     const Spec& spec = world.job.spec;
     if (status().is_finished()) {
-      promises.require(std::ranges::all_of(pods, &PodView::terminal), "a finished job holds nothing");
+      promises.require(std::ranges::all_of(pods, &PodView::terminal),
+                       "a finished job holds nothing");
     } else if (spec.suspend) {
       promises.require(pods.empty(), "a suspended job has no pods");
     } else {
-      promises.require(status().phase == Phase::running && std::ssize(pods) == spec.nodes + spec.spares, "a job that is neither runs");
+      promises.require(
+          status().phase == Phase::running && std::ssize(pods) == spec.nodes + spec.spares,
+          "a job that is neither runs");
     }
   }
 
@@ -192,8 +201,10 @@ TEST_P(Histories, KeepEveryPromise) {
     endings.emplace(history.status().reason());
     for (const MemberLoss& loss : history.status().losses) losses.insert(loss.reason);
   }
-  EXPECT_EQ(endings, (std::set<std::string>{"Completed", "DeadlineExceeded", "RestartLimitExceeded", "Running", "Suspended"}));
-  for (const char* reason : {"Deleted", "Error", "Silent", "Stopped", "Unreachable"}) EXPECT_TRUE(losses.contains(reason)) << reason;
+  EXPECT_EQ(endings, (std::set<std::string>{"Completed", "DeadlineExceeded", "RestartLimitExceeded",
+                                            "Running", "Suspended"}));
+  for (const char* reason : {"Deleted", "Error", "Silent", "Stopped", "Unreachable"})
+    EXPECT_TRUE(losses.contains(reason)) << reason;
 }
 
 INSTANTIATE_TEST_SUITE_P(Random, Histories, testing::Range(0, kShards));

@@ -41,7 +41,8 @@ class Running : public Simulation {
   }
 
   void expect_counts(int set, int restarts, int disruptions) {
-    EXPECT_EQ(std::tuple(status().set->number, status().restarts, status().disruptions), std::tuple(set, restarts, disruptions));
+    EXPECT_EQ(std::tuple(status().set->number, status().restarts, status().disruptions),
+              std::tuple(set, restarts, disruptions));
   }
 };
 
@@ -62,7 +63,8 @@ TEST_P(AnyNode, WhoseMachineDiesIsReplacedByTheSpareInSeconds) {
   EXPECT_TRUE(job.trains());
   job.expect_counts(0, 0, 1);
   const MemberLoss& loss = job.status().losses.at(0);
-  EXPECT_EQ(std::tuple(loss.pod_name, loss.reason, loss.replacement), std::tuple(lost, "Silent", "llama-0-m4"));
+  EXPECT_EQ(std::tuple(loss.pod_name, loss.reason, loss.replacement),
+            std::tuple(lost, "Silent", "llama-0-m4"));
   EXPECT_GT(loss.seconds, 5);
   EXPECT_EQ(job.status().spares_ready, 1);
   EXPECT_TRUE(job.world.observed.pods.back()->avoids_machines);
@@ -177,7 +179,8 @@ TEST(Members, AReplacementThatDoesNotComeIsNamedAndThenANewSetFollows) {
   job.agent_at(1).down_since = job.now;
   job.elapse(15s);
   job.world.change(job.world.pod(1), [](PodView& pod) {
-    pod.obstacle = std::make_shared<PodNote>(PodNote{kUnschedulable, "cannot be scheduled: no GPU"});
+    pod.obstacle =
+        std::make_shared<PodNote>(PodNote{kUnschedulable, "cannot be scheduled: no GPU"});
   });
   job.elapse(5s);
   EXPECT_EQ(job.status().message, "pod llama-0-m4 cannot be scheduled: no GPU");

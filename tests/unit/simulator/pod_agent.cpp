@@ -7,11 +7,13 @@ using namespace std::chrono_literals;
 
 PodAgent::PodAgent(Surroundings& around, int set, std::string ip, LaunchOptions launch)
     : set(set), ip(std::move(ip)), options(std::move(launch)), around_(around) {
-  member_.emplace(options, Assignment(), static_cast<Machine&>(*this), static_cast<Link&>(*this), around.now);
+  member_.emplace(options, Assignment(), static_cast<Machine&>(*this), static_cast<Link&>(*this),
+                  around.now);
 }
 
 bool PodAgent::reaches(const PodAgent& other) const {
-  return this == &other || (!down_since && !other.down_since && cut_off_since.has_value() == other.cut_off_since.has_value());
+  return this == &other || (!down_since && !other.down_since &&
+                            cut_off_since.has_value() == other.cut_off_since.has_value());
 }
 
 Seconds PodAgent::Connection::silence(Time now) const {
@@ -19,7 +21,8 @@ Seconds PodAgent::Connection::silence(Time now) const {
   std::optional<Time> since;
   for (const PodAgent* end : {&client, &server}) {
     keep_earliest(since, end->down_since);
-    if (client.cut_off_since.has_value() != server.cut_off_since.has_value()) keep_earliest(since, end->cut_off_since);
+    if (client.cut_off_since.has_value() != server.cut_off_since.has_value())
+      keep_earliest(since, end->cut_off_since);
   }
   return now - *since;
 }
@@ -27,7 +30,8 @@ Seconds PodAgent::Connection::silence(Time now) const {
 void PodAgent::exit() {
   has_exited = true;
   close();
-  for (const auto& [id, connection] : std::exchange(served_, {})) connection->down.close(!connection->carries());
+  for (const auto& [id, connection] : std::exchange(served_, {}))
+    connection->down.close(!connection->carries());
 }
 
 Deadline PodAgent::run() {
@@ -39,9 +43,11 @@ Deadline PodAgent::run() {
 Deadline PodAgent::next_arrival() const {
   Deadline next = kNoDeadline;
   if (!is_running()) return next;
-  if (line_ && line_->carries()) next = line_->down.has_ended() ? around_.now : line_->down.next_due();
+  if (line_ && line_->carries())
+    next = line_->down.has_ended() ? around_.now : line_->down.next_due();
   for (const auto& [id, connection] : served_) {
-    if (connection->carries()) next = std::min(next, connection->up.has_ended() ? around_.now : connection->up.next_due());
+    if (connection->carries())
+      next = std::min(next, connection->up.has_ended() ? around_.now : connection->up.next_due());
   }
   return next;
 }
@@ -50,7 +56,8 @@ Deadline PodAgent::serve(Coordinator& coordinator) {
   const Time now = around_.now;
   for (const auto& [id, connection] : served_) {
     if (connection->carries()) {
-      for (ToCoordinator& message : connection->up.take_due(now)) coordinator.receive(id, std::move(message), now);
+      for (ToCoordinator& message : connection->up.take_due(now))
+        coordinator.receive(id, std::move(message), now);
       if (connection->up.has_ended()) coordinator.lose(id, "was lost", now);
     }
     coordinator.note_silence(id, connection->silence(now), now);
@@ -70,7 +77,12 @@ Deadline PodAgent::serve(Coordinator& coordinator) {
   return next;
 }
 
-std::unique_ptr<Ranks> PodAgent::start_ranks(const Start& start) { return std::make_unique<ModelRanks>(start, ranks); }
+std::unique_ptr<Ranks> PodAgent::start_ranks(const Start& start) {
+  around_.require(ranks == nullptr, "a member runs one attempt at a time");
+  around_.require(start.assignment.term >= member_->node().term(),
+                  "a member refuses an earlier term");
+  return std::make_unique<ModelRanks>(start, ranks);
+}
 
 void PodAgent::dial(const Destination& destination, const Join& join, Seconds delay) {
   close();
@@ -88,7 +100,9 @@ void PodAgent::connect() {
   line_ = std::make_shared<Connection>(Connection{*this, *server});
   const MemberId id = options.member.value_or(MemberId{options.node_rank});
   Coordinator* coordinator = server->member_->coordinator();
-  const std::optional<Refusal> refusal = coordinator != nullptr ? coordinator->join(id, join_, around_.now) : Refusal{.is_behind = true};
+  const std::optional<Refusal> refusal = coordinator != nullptr
+                                             ? coordinator->join(id, join_, around_.now)
+                                             : Refusal{.is_behind = true};
   if (refusal) {
     line_->down.send(*refusal, around_.now + 200ms, around_.dice);
     return line_->down.close(false);

@@ -21,6 +21,7 @@ struct Surroundings {
   Dice dice{0};
   /// Null if there is none. An empty host is node 0's name.
   virtual PodAgent* find(int set, const std::string& host) = 0;
+  virtual void require(bool holds, const char* promise) = 0;
   /// Sees all that a coordinator says in one turn.
   virtual void overhear(PodAgent& from, const std::vector<agent::Outgoing>& messages) = 0;
 };

@@ -30,7 +30,8 @@ class Promises {
   void check_status(const job::Status& before);
   /// After pods were created.
   void check_pods();
-  void check_coordinator(PodAgent& from, const std::vector<agent::Outgoing>& messages, const std::list<PodAgent>& agents);
+  void check_coordinator(PodAgent& from, const std::vector<agent::Outgoing>& messages,
+                         const std::list<PodAgent>& agents);
 
  private:
   struct Coordinated {
@@ -43,7 +44,8 @@ class Promises {
   void check_counts(const job::Status& before);
   void check_outcome(const job::Status& before);
   void check_roster(const job::Status& before);
-  void check_start(PodAgent& from, const std::vector<MemberId>& told, const agent::Start& start, const std::list<PodAgent>& agents);
+  void check_start(PodAgent& from, const std::vector<MemberId>& told, const agent::Start& start,
+                   const std::list<PodAgent>& agents);
   void check_finish(PodAgent& from, const agent::Finish& finish);
 
   const job::World& world_;

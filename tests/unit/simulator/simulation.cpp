@@ -10,21 +10,28 @@ using job::PodPointer;
 using job::PodView;
 using Answer = job::Contact::Answer;
 
-Simulation::Simulation(job::Job job, unsigned seed) : world(std::move(job)), next_question_(now) { dice = Dice(seed); }
+Simulation::Simulation(job::Job job, unsigned seed) : world(std::move(job)), next_question_(now) {
+  dice = Dice(seed);
+}
 
 PodAgent* Simulation::agent_of(const PodView& pod) {
-  const auto found = std::ranges::find(agents, pod.uid, [](const PodAgent& agent) -> const std::string& { return agent.options.incarnation; });
+  const auto found = std::ranges::find(
+      agents, pod.uid,
+      [](const PodAgent& agent) -> const std::string& { return agent.options.incarnation; });
   return found == agents.end() || found->has_exited ? nullptr : &*found;
 }
 
 PodAgent* Simulation::find(int set, const std::string& host) {
   for (PodAgent& agent : agents) {
-    if (agent.set == set && !agent.has_exited && agent.ip == (host.empty() ? "10.0.0.1" : host)) return &agent;
+    if (agent.set == set && !agent.has_exited && agent.ip == (host.empty() ? "10.0.0.1" : host))
+      return &agent;
   }
   return nullptr;
 }
 
-void Simulation::overhear(PodAgent& from, const std::vector<agent::Outgoing>& messages) { promises.check_coordinator(from, messages, agents); }
+void Simulation::overhear(PodAgent& from, const std::vector<agent::Outgoing>& messages) {
+  promises.check_coordinator(from, messages, agents);
+}
 
 void Simulation::elapse(std::chrono::milliseconds duration) {
   const Time end = now + duration;
@@ -38,7 +45,8 @@ void Simulation::elapse(std::chrono::milliseconds duration) {
     bool has_news = follow_agents();
     if (now >= next_question_) {
       if (has_quick_kubelets) run_kubelets();
-      has_news = ask_agents() || has_news || has_quick_kubelets || world.last.look_again.value_or(job::Time::max()) <= world.now;
+      has_news = ask_agents() || has_news || has_quick_kubelets ||
+                 world.last.look_again.value_or(job::Time::max()) <= world.now;
       next_question_ = now + (world.last.questions.is_urgent ? 500ms : 2s);
     }
     if (has_news && is_attentive) pass();
@@ -56,7 +64,8 @@ bool Simulation::follow_agents() {
     if (agent == nullptr) continue;
     std::optional<Time> silent_since = agent->down_since;
     agent::keep_earliest(silent_since, agent->cut_off_since);
-    if (const bool is_lost = silent_since && now - *silent_since >= 50s; is_lost != pod->node_is_lost) {
+    if (const bool is_lost = silent_since && now - *silent_since >= 50s;
+        is_lost != pod->node_is_lost) {
       world.change(*pod, [&](PodView& marked) { marked.node_is_lost = is_lost; });
       return true;
     }
@@ -81,7 +90,9 @@ bool Simulation::ask_agents() {
   bool has_news = questions.is_urgent;
   for (const PodPointer& pod : questions.pods) {
     const MemberId member = pod->member();
-    const auto earlier = std::ranges::find_if(known, [&](const job::Contact& one) { return one.set == pod->set && one.member == member; });
+    const auto earlier = std::ranges::find_if(known, [&](const job::Contact& one) {
+      return one.set == pod->set && one.member == member;
+    });
     job::Contact contact = earlier != known.end() ? *earlier : job::Contact{pod->set, member};
     const auto note = [&](Answer answer, job::Time began) {
       has_news = has_news || answer != contact.answer || earlier == known.end();
@@ -90,9 +101,9 @@ bool Simulation::ask_agents() {
     PodAgent* agent = agent_of(*pod);
     if (const auto open = unanswered_.find(member); open != unanswered_.end()) {
       if (world.now - open->second.first >= 1s) {
-note(open->second.second, open->second.first);
-unanswered_.erase(open);
-}
+        note(open->second.second, open->second.first);
+        unanswered_.erase(open);
+      }
     } else if (!has_route || (agent != nullptr && !agent->is_reachable())) {
       unanswered_[member] = {world.now, Answer::silent};
     } else if (agent == nullptr) {
@@ -108,7 +119,9 @@ unanswered_.erase(open);
     }
     if (contact.since != job::Time()) world.observed.contacts.push_back(std::move(contact));
   }
-  std::erase_if(unanswered_, [&](const auto& entry) { return std::ranges::count(questions.pods, entry.first, &PodView::member) == 0; });
+  std::erase_if(unanswered_, [&](const auto& entry) {
+    return std::ranges::count(questions.pods, entry.first, &PodView::member) == 0;
+  });
   std::ranges::sort(world.observed.contacts, {}, &job::Contact::member);
   return has_news;
 }
@@ -121,15 +134,19 @@ void Simulation::pass(int actions) {
   promises.check_status(before);
   if (world.pods_created > created) promises.check_pods();
   const job::Questions& questions = world.last.questions;
-  if (questions.handover != asked.handover || questions.pods.size() != asked.pods.size()) next_question_ = std::min(next_question_, now + 20ms);
-  if (questions.handover && questions.handover != asked.handover) handovers_.emplace_back(status().set->number, *questions.handover);
+  if (questions.handover != asked.handover || questions.pods.size() != asked.pods.size())
+    next_question_ = std::min(next_question_, now + 20ms);
+  if (questions.handover && questions.handover != asked.handover)
+    handovers_.emplace_back(status().set->number, *questions.handover);
 }
 
 void Simulation::settle() {
   for (int passes = 0; promises.require(passes < 20, "passes come to an end"); ++passes) {
     const auto before = std::tuple(world.writes, world.observed.pods, world.releases.size());
     pass();
-    if (before == std::tuple(world.writes, world.observed.pods, world.releases.size()) && passes > 0) return;
+    if (before == std::tuple(world.writes, world.observed.pods, world.releases.size()) &&
+        passes > 0)
+      return;
   }
 }
 
@@ -143,8 +160,10 @@ void Simulation::hand_over_an_old_roster() {
   if (handovers_.empty() || !has_route) return;
   const auto& [set, handover] = handovers_[dice.pick(handovers_.size())];
   for (PodAgent& agent : agents) {
-    const bool is_listed = std::ranges::count(promises.members_of(set, handover.roster, true), agent.options.member) > 0;
-    if (agent.set == set && is_listed && agent.is_running() && dice.one_in(2)) agent.member().follow(handover, now);
+    const bool is_listed = std::ranges::count(promises.members_of(set, handover.roster, true),
+                                              agent.options.member) > 0;
+    if (agent.set == set && is_listed && agent.is_running() && dice.one_in(2))
+      agent.member().follow(handover, now);
   }
 }
 
@@ -160,25 +179,29 @@ void Simulation::run_kubelets() {
     }
   }
   for (PodAgent& agent : agents) {
-    const bool has_pod = std::ranges::count(world.observed.pods, agent.options.incarnation, &PodView::uid) > 0;
+    const bool has_pod =
+        std::ranges::count(world.observed.pods, agent.options.incarnation, &PodView::uid) > 0;
     if (!has_pod && agent.is_reachable()) agent.exit();
-    if (has_quick_kubelets && agent.ranks != nullptr && agent.ranks->was_told_to_stop) agent.ranks->succeed();
+    if (has_quick_kubelets && agent.ranks != nullptr && agent.ranks->was_told_to_stop)
+      agent.ranks->succeed();
   }
 }
 
 void Simulation::start(const PodView& pod) {
   if (world.job.spec.has_agent()) {
     const job::SetRecord& set = promises.set(pod.set);
-    agents.emplace_back(*this, pod.set, "10.0.0." + std::to_string(static_cast<int>(pod.member()) + 1),
-        agent::LaunchOptions{.nnodes = set.nodes,
-                             .node_rank = std::max(pod.node_rank, 0),
-                             .takes_any_node_rank = pod.node_rank < 0,
-                             .restart = {set.restart_limit, set.restarts_before, world.job.spec.restart.in_place},
-                             .first_attempt = pod.first_attempt,
-                             .join_timeout = std::nullopt,
-                             .in_pod = true,
-                             .member = set.roster ? std::optional(pod.member()) : std::nullopt,
-                             .incarnation = pod.uid});
+    agents.emplace_back(
+        *this, pod.set, "10.0.0." + std::to_string(static_cast<int>(pod.member()) + 1),
+        agent::LaunchOptions{
+            .nnodes = set.nodes,
+            .node_rank = std::max(pod.node_rank, 0),
+            .takes_any_node_rank = pod.node_rank < 0,
+            .restart = {set.restart_limit, set.restarts_before, world.job.spec.restart.in_place},
+            .first_attempt = pod.first_attempt,
+            .join_timeout = std::nullopt,
+            .in_pod = true,
+            .member = set.roster ? std::optional(pod.member()) : std::nullopt,
+            .incarnation = pod.uid});
   }
   world.start(pod);
 }

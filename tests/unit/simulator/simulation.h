@@ -9,7 +9,8 @@
 namespace rankwise::simulator {
 
 /// One job in virtual time: the real reconciler, coordinators and nodes, among models of the API
-/// server, the kubelets, the network and the operator's questions. Each pod has a machine of its own.
+/// server, the kubelets, the network and the operator's questions. Each pod has a machine of its
+/// own.
 class Simulation : public Surroundings {
  public:
   Simulation(job::Job job, unsigned seed);
@@ -44,6 +45,7 @@ class Simulation : public Surroundings {
 
  private:
   PodAgent* find(int set, const std::string& host) override;
+  void require(bool holds, const char* promise) override { promises.require(holds, promise); }
   void overhear(PodAgent& from, const std::vector<agent::Outgoing>& messages) override;
   /// These two return whether anything changed.
   bool follow_agents();

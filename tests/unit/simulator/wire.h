@@ -27,7 +27,8 @@ template <class Message>
 class Wire {
  public:
   void send(const Message& message, Time now, Dice& dice) {
-    const Time due = now + std::chrono::milliseconds(dice.one_in(8) ? dice.pick(dice.one_in(8) ? 3000 : 300) : 0);
+    const Time due = now + std::chrono::milliseconds(
+                               dice.one_in(8) ? dice.pick(dice.one_in(8) ? 3000 : 300) : 0);
     queue_.emplace_back(due, message);
     if (dice.one_in(10)) {
       queue_.emplace_back(due, kept_.value_or(message));

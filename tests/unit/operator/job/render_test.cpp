@@ -66,6 +66,7 @@ TEST(Render, OurVariablesPrecedeTheTemplatesAndAdoptItsPort) {
                        {"PET_MASTER_ADDR", "llama-0.llama"},
                        {"MASTER_PORT", "1234"},
                        {"PET_MASTER_PORT", "1234"},
+                       {"RANKWISE_MEMBER_PORT", "1233"},
                        {"NODE_RANK", "1"},
                        {"PET_NODE_RANK", "1"},
                        {"NNODES", "2"},
@@ -169,7 +170,9 @@ TEST(Render, NodeZeroDeclaresItsHostPortsAndHostsC10d) {
   EXPECT_EQ(
       trainer_of(objects[1])["ports"].dump(),
       R"([{"containerPort":29500},{"containerPort":29499,"hostPort":29499},{"containerPort":29501,"hostPort":29501}])");
-  EXPECT_EQ(items_at(trainer_of(objects[2]), "ports").size(), 1);
+  const Json member_port = items_at(trainer_of(objects[2]), "ports").at(1);
+  EXPECT_EQ(member_port["hostPort"].dump(), variables_of(objects[2])["RANKWISE_MEMBER_PORT"]);
+  EXPECT_EQ(items_at(trainer_of(objects[2]), "ports").size(), 2);
   EXPECT_EQ(variables_of(objects[1])["PET_RDZV_CONF"], "is_host=1");
   EXPECT_THAT(variables_of(objects[2]), Not(Contains(Key("PET_RDZV_CONF"))));
   EXPECT_EQ(variables_of(objects[2])["PET_RDZV_ENDPOINT"], "$(MASTER_ADDR):$(MASTER_PORT)");

@@ -50,7 +50,8 @@ void World::step(int actions) {
 
 void World::create_pods(int& actions) {
   std::vector<MemberId> members(last.actions.create_pods.size());
-  std::ranges::transform(last.actions.create_pods, members.begin(), [](int rank) { return MemberId{rank}; });
+  std::ranges::transform(last.actions.create_pods, members.begin(),
+                         [](int rank) { return MemberId{rank}; });
   std::ranges::copy(last.actions.create_members, std::back_inserter(members));
   for (const MemberId member : members) {
     if (actions-- <= 0) return;
@@ -59,7 +60,9 @@ void World::create_pods(int& actions) {
     if (!observed.creation->refusal.empty()) return;
     const int number = static_cast<int>(member);
     const bool is_newcomer = number >= set.nodes;
-    PodView pod{.name = pod_name(job, set, member), .uid = std::to_string(pods_created), .set = set.number,
+    PodView pod{.name = pod_name(job, set, member),
+                .uid = std::to_string(pods_created),
+                .set = set.number,
                 .newcomer = is_newcomer ? number : -1,
                 .first_attempt = is_newcomer ? set.roster->first_attempt : set.first_attempt,
                 .avoids_machines = is_newcomer && !last.actions.lost_machines.empty()};
@@ -105,7 +108,8 @@ void World::restart_operator() {
 
 const PodView& World::pod(int node_rank) const {
   for (const PodPointer& pod : observed.pods) {
-    if (pod->set == status().set->number && pod->member() == status().set->member_at(node_rank)) return *pod;
+    if (pod->set == status().set->number && pod->member() == status().set->member_at(node_rank))
+      return *pod;
   }
   throw std::logic_error("no such pod");
 }

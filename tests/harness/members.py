@@ -1,0 +1,53 @@
+"""Agents on loopback that take rosters, with the test in the operator's place."""
+
+import contextlib
+
+from harness.launches import ask_coordinator, free_master_port
+from harness.waiting import wait_until
+
+
+class Members:
+    def __init__(self, launches, nodes, *arguments, **options):
+        self._launches, self._nodes = launches, nodes
+        self._arguments, self._options = arguments, options
+        self.agents, self._ports = [], []
+        for _ in range(nodes):
+            self.add()
+
+    def add(self):
+        """Starts the next member. Those beyond the first have no node rank yet."""
+        member = len(self.agents)
+        port = self._launches.agent_port if member == 0 else free_master_port()
+        while port in self._ports or (member > 0 and abs(port - self._launches.port) < 2):
+            port = free_master_port()
+        self._ports.append(port)
+        variables = {"RANKWISE_MEMBER_PORT": port, "RANKWISE_MEMBER": member}
+        rank = member if member < self._nodes else "<rankwise-node-rank>"
+        self.agents.append(
+            self._launches.pod(rank, self._nodes, *self._arguments, env=variables, **self._options)
+        )
+        return member
+
+    def hand_over(self, members, term, replaced=None, spares=(), coordinator=0):
+        """`replaced` maps node ranks to members. Returns the last one's report."""
+        seats = [{"nodeRank": rank, "member": member} for rank, member in (replaced or {}).items()]
+        roster = {"term": term, "replaced": seats, "spares": spares, "coordinator": coordinator}
+        roster |= {"firstAttempt": 0, "restarts": 0, "operatorCharges": 0}
+        handover = {
+            "roster": roster,
+            "host": "127.0.0.1",
+            "port": self._ports[coordinator],
+            "silenceSeconds": 5,
+        }
+
+        def ask(member):
+            with contextlib.suppress(ConnectionRefusedError):  # it is still starting
+                return ask_coordinator(self._ports[member], handover, purpose="roster")
+
+        return [wait_until(lambda member=member: ask(member)) for member in members][-1]
+
+    def await_spare(self, spare):
+        self.hand_over([0, spare], term=1, spares=[spare])
+        wait_until(
+            lambda: ask_coordinator(self._ports[0])["presence"].get("readySpares") == [spare]
+        )
