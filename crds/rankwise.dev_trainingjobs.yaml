@@ -84,9 +84,6 @@ spec:
             - {rule: 'self.spares == 0 || self.template.spec.containers.all(c, !has(c.env) || c.env.all(e, !has(e.valueFrom) || !has(e.valueFrom.fieldRef) || e.valueFrom.fieldRef.fieldPath
                 != "metadata.labels[''rankwise.dev/node-rank'']"))', fieldPath: .template.spec.containers, message: 'cannot read the node-rank label with spares,
                 because a spare starts without it; in the training container, use $(NODE_RANK)'}
-            - {rule: 'self.spares == 0 || !has(self.template.spec.initContainers) || self.template.spec.initContainers.all(c, !has(c.env) || c.env.all(e, !has(e.valueFrom)
-                || !has(e.valueFrom.fieldRef) || e.valueFrom.fieldRef.fieldPath != "metadata.labels[''rankwise.dev/node-rank'']"))', fieldPath: .template.spec.initContainers,
-              message: 'cannot read the node-rank label with spares, because a spare starts without it; in the training container, use $(NODE_RANK)'}
             - {rule: '(!has(self.processesPerNode) && !has(self.gpusPerNode) && self.template.spec.containers.exists(c, (c.name == (has(self.containerName) ? self.containerName
                 : self.template.spec.containers[0].name)) && has(c.resources) && has(dyn(c.resources).limits) && self.gpuResource in dyn(c.resources).limits)) ||
                 self.nodes * (has(self.processesPerNode) ? self.processesPerNode : has(self.gpusPerNode) && self.gpusPerNode > 0 ? self.gpusPerNode : 1) % (self.parallelism.tensor

@@ -136,15 +136,6 @@ spec:
               message: >-
                 cannot read the node-rank label with spares, because a spare starts without it; in
                 the training container, use $(NODE_RANK)
-            - rule: >-
-                self.spares == 0 || !has(self.template.spec.initContainers) ||
-                self.template.spec.initContainers.all(c,
-                !has(c.env) || c.env.all(e, !has(e.valueFrom) || !has(e.valueFrom.fieldRef) ||
-                e.valueFrom.fieldRef.fieldPath != "metadata.labels['rankwise.dev/node-rank']"))
-              fieldPath: .template.spec.initContainers
-              message: >-
-                cannot read the node-rank label with spares, because a spare starts without it; in
-                the training container, use $(NODE_RANK)
             # CEL cannot read a quantity of the template, so the operator checks the remaining case.
             - rule: >-
                 (!has(self.processesPerNode) && !has(self.gpusPerNode) &&

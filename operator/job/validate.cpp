@@ -130,6 +130,7 @@ void check_members(const Json& spec, Problems& problems) {
         {"spec.setup",
          "cannot use a rank with spares, because a spare is set up before it has one"});
   }
+  // The CRD checks only the first list: the second has no bound, which CEL needs.
   for (const char* kind : {"containers", "initContainers"}) {
     if (std::ranges::none_of(items_at(spec, "template", "spec", kind), reads_node_rank_label))
       continue;

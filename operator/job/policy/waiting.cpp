@@ -77,6 +77,21 @@ void describe_replacement(Pass& pass) {
   if (!has_cause) pass.say("Restarting", strformat("waiting for {} to join", who));
 }
 
+/// Empty unless something keeps one from starting.
+std::string obstacle_to_spares(Pass& pass) {
+  const RosterRecord* roster = pass.roster();
+  if (roster == nullptr) return "";
+  if (const Creation* last = pass.creation();
+      last != nullptr && !last->refusal.empty() && !roster->awaited.empty())
+    return "a spare is missing: " + last->refusal;
+  for (const MemberId spare : roster->spares) {
+    const PodView* pod = pass.pod(spare);
+    if (pod != nullptr && pod->obstacle && pod->obstacle->reason == kUnschedulable)
+      return strformat("the spare {} {}", pod->name, pod->obstacle->message);
+  }
+  return "";
+}
+
 void describe_run(Pass& pass) {
   if (pass.roster() != nullptr && pass.roster()->waiting_since) return describe_replacement(pass);
   Status& status = pass.status;
@@ -106,7 +121,8 @@ void describe_run(Pass& pass) {
                     strformat("pod {} on {} runs, but has not reached port {} of node 0",
                               absent->name, absent->node_name, pass.job.spec.agent_port));
   }
-  pass.say("Running", has_failed_here ? "last failure: " + failure : "");
+  const std::string spares = obstacle_to_spares(pass);
+  pass.say("Running", spares.empty() && has_failed_here ? "last failure: " + failure : spares);
 }
 
 void mark_running(Pass& pass) {
@@ -131,8 +147,12 @@ void describe_set(Pass& pass) {
   if (!pass.set_is_active()) return;
   if (const protocol::Report* live = pass.live_report();
       live != nullptr && live->presence && pass.roster() != nullptr) {
-    for (const MemberId spare : live->presence->ready_spares)
-      status.spares_ready += static_cast<int>(std::ranges::count(pass.roster()->spares, spare));
+    for (const MemberId spare : pass.roster()->spares) {
+      const PodView* pod = pass.pod(spare);
+      status.spares_ready +=
+          static_cast<int>(pod != nullptr && pod->started && !pod->is_going() &&
+                           std::ranges::count(live->presence->ready_spares, spare) > 0);
+    }
   }
   int started = 0;
   for (const PodPointer& pod : pass.pods) {

@@ -34,7 +34,7 @@ def test_any_pod_is_replaced_alone_and_its_name_passes_on(space):
     space.delete("pods", "job-0-1")
     job.await_attempt(1)
     space.delete("pods", "job-0-0", gracePeriodSeconds=0)
-    status = job.await_attempt(2)
+    status = job.await_status(attempt=2, phase="Running", readyNodes=3)
 
     pods = job.await_pods("job-0-m4", "job-0-m3", "job-0-2")
     master = pods["job-0-m4"]["status"]["podIP"]
@@ -80,6 +80,7 @@ def test_a_spare_is_set_up_once_learns_its_rank_late_and_is_followed_by_logs(spa
     job.await_status(sparesReady=1)
     space.evict("job-0-m2")
     job.await_pods("job-0-0", "job-0-1", "job-0-m3")
+    wait_until(lambda: job.pods()["job-0-m3"]["status"]["phase"] == "Running")
     assert job.await_status(sparesReady=1)["attempt"] == 0
     assert job.pods()["job-0-m3"]["metadata"]["labels"]["rankwise.dev/spare"] == "true"
     assert "] is " not in job.log("job-0-m3")
@@ -129,14 +130,16 @@ def test_a_replacement_with_no_room_is_named_and_then_a_new_set_follows(space):
 
 
 @side_by_side
-def test_pods_that_share_their_host_network_are_replaced_too(space):
+def test_on_the_host_network_a_spare_needs_the_ports_of_node_0(space):
     port = {"env": [{"name": "MASTER_PORT", "value": "31000"}]}
     pod = {"hostNetwork": True}
     job = space.submit(shell_job("job", FOREVER, pod=pod, container=port, nodes=2, spares=1))
-    job.await_status(sparesReady=1)
+    assert "free ports" in job.await_message("the spare job-0-m2 cannot be scheduled")["message"]
+    job.edit(spares=0)
+    job.await_pods("job-0-0", "job-0-1")
     space.delete("pods", "job-0-0")
     assert counts(job.await_attempt(1)) == (0, 0, 1)
-    job.await_pods("job-0-m2", "job-0-1", "job-0-m3")
+    job.await_pods("job-0-m3", "job-0-1")
 
 
 ALL_REDUCE = """
