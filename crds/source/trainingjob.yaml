@@ -70,7 +70,8 @@ spec:
                                    PET_MASTER_PORT, PET_NODE_RANK, PET_NNODES, PET_NPROC_PER_NODE,
                                    WORLD_SIZE, RANK, LOCAL_RANK, LOCAL_WORLD_SIZE, GROUP_RANK,
                                    GROUP_WORLD_SIZE, RANKWISE_SEED, RANKWISE_TOPOLOGY,
-                                   RANKWISE_BACKEND, RANKWISE_ATTEMPT, RANKWISE_SET, RANKWISE_TOKEN]
+                                   RANKWISE_BACKEND, RANKWISE_ATTEMPT, RANKWISE_SET, RANKWISE_TOKEN,
+                                   RANKWISE_MEMBER, RANKWISE_MEMBER_PORT, RANKWISE_TERM]
             # In a rule, TRAINER(c) is true of the training container.
             x-kubernetes-validations:
             - rule: >-
@@ -125,7 +126,9 @@ spec:
             - rule: self.spares == 0 || self.restart.mode == 'InPlace'
               fieldPath: .spares
               message: needs restart.mode InPlace, because Recreate replaces every pod
-            - rule: self.spares == 0 || !has(self.setup) || self.setup.command.all(w, !w.contains('RANK)'))
+            - rule: >-
+                self.spares == 0 || !has(self.setup) || self.setup.command.all(w, !w.contains('RANK)') &&
+                !w.contains('RANK}') && !w.contains('$RANK') && !w.contains('$NODE_RANK'))
               fieldPath: .setup
               message: cannot use a rank with spares, because a spare is set up before it has one
             - rule: >-
@@ -459,7 +462,7 @@ spec:
                     reason:
                       type: string
                       description: >-
-                        `Deleted`, `Silent` (its machine), `NodeLost`, `Unreachable` (its agent),
+                        `Deleted`, `Silent` (its machine), `NodeLost`, `NodeRestarted`, `Unreachable` (its agent),
                         `Stopped`, Kubernetes' reason for a disruption, or the reason of a failure.
                     time: {type: string, format: date-time, description: When it was retired.}
                     replacement: {type: string, description: The pod that took its place.}
@@ -548,3 +551,9 @@ spec:
                       createAfter: {type: string, format: date-time}
                       spareFailures: {type: integer}
                       addSpareAfter: {type: string, format: date-time}
+                      silentMachines:
+                        type: array
+                        x-kubernetes-list-type: atomic
+                        items:
+                          type: object
+                          properties: {nodeName: {type: string}, time: {type: string, format: date-time}}

@@ -136,7 +136,8 @@ job::Observed Controller::observe(const job::Job& job, const Notes& notes, job::
                          .contacts = poller_.contacts(key, now),
                          .creation = notes.creation,
                          .released_set = notes.released_set,
-                         .last_status_write = notes.last_status_write};
+                         .last_status_write = notes.last_status_write,
+                         .watched_since = notes.watched_since};
   for (const auto& service : caches_.services.in_group(key)) {
     if (service->name == job.name) observed.service_set = service->set;
   }

@@ -32,6 +32,10 @@ void Executor::create_set() {
   const bool has_pods = !actions_.create_pods.empty() || !actions_.create_members.empty();
   if (!actions_.apply_service && !has_pods) return;
   const int set = decision_.status.set->number;
+  if (std::exchange(notes_.refused_members, actions_.create_members) != actions_.create_members) {
+    notes_.refusals = 0;
+    notes_.next_creation = {};
+  }
   if (notes_.creation && notes_.creation->set == set && Clock::now() < notes_.next_creation) return;
 
   job::Creation creation{.set = set};

@@ -15,10 +15,14 @@ struct Notes {
   std::optional<job::Creation> creation;
   /// After a refusal, nothing is created before this, however often the job is looked at.
   Deadline next_creation;
+  /// Which of the newcomers it was about. A refused spare must not hold up a replacement.
+  std::vector<job::MemberId> refused_members;
   /// The last set whose Secret, PodGroup and NetworkPolicy are known to exist.
   std::optional<int> prepared_set;
   std::optional<int> released_set;
   std::optional<job::Time> last_status_write;
+  job::Time watched_since =
+      std::chrono::floor<job::Time::duration>(std::chrono::system_clock::now());
   /// How many the job had.
   int pods = 0;
   int refusals = 0;

@@ -6,6 +6,7 @@
 #include "base/strformat.h"
 #include "base/text.h"
 #include "job/names.h"
+#include "protocol/agent_command.h"
 #include "protocol/variables.h"
 
 namespace rankwise::job {
@@ -113,7 +114,10 @@ PodExit container_exit(const Json& terminated) {
                .reason = one_line(text_at(terminated, "reason")),
                .time = timestamp_of(member(terminated, "finishedAt")),
                .report = protocol::decode_report(message)};
-  if (!exit.report) exit.message = harmless_tail(message, kLogTailBytes);
+  if (exit.report) return exit;
+  const std::string mark = std::string(protocol::kFirstLine) + "\n";
+  exit.message =
+      harmless_tail(message.substr(message.starts_with(mark) ? mark.size() : 0), kLogTailBytes);
   return exit;
 }
 
@@ -188,6 +192,7 @@ PodView parse_pod(const Json& pod) {
       .node_is_lost = text_at(condition(status, "Ready"), "status") == "False" &&
                       text_at(condition(status, "ContainersReady"), "status") == "True" &&
                       items_at(spec, "readinessGates").empty(),
+      .is_acknowledged = phase != "Pending" || !text_at(status, "startTime").empty(),
       .avoids_machines = !text_at(metadata, "annotations", kAvoidsAnnotation).empty(),
       .is_stopped_by_queue = text_at(condition(status, "TerminationTarget"), "status") == "True",
       .is_abandoned =

@@ -65,6 +65,8 @@ struct PodView {
   bool has_start_hook = false;
   /// Kubernetes has stopped hearing from its kubelet.
   bool node_is_lost = false;
+  /// Its kubelet has reported on it at least once.
+  bool is_acknowledged = true;
   bool avoids_machines = false;
   /// Kueue is stopping its whole group.
   bool is_stopped_by_queue = false;

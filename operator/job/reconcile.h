@@ -68,6 +68,8 @@ struct Observed {
   /// The last set for which Actions::release succeeded.
   std::optional<int> released_set;
   std::optional<Time> last_status_write;
+  /// When this operator first looked at the job.
+  Time watched_since;
 };
 
 struct Timing {

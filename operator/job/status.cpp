@@ -77,12 +77,17 @@ static void fields(MemberLoss& loss, auto& field) {
   field("replacement", loss.replacement)("seconds", loss.seconds);
 }
 
+static void fields(SilentMachine& machine, auto& field) {
+  field("nodeName", machine.node_name)("time", machine.time);
+}
+
 static void fields(RosterRecord& roster, auto& field) {
   protocol::fields(static_cast<protocol::Roster&>(roster), field);
   field("taken", roster.is_taken)("nextMember", roster.next_member)("awaited", roster.awaited);
   field("waitingSince", roster.waiting_since)("lastLossTime", roster.last_loss_time);
   field("lastLostAttempt", roster.last_lost_attempt)("createAfter", roster.create_after);
   field.rare("spareFailures", roster.spare_failures)("addSpareAfter", roster.add_spare_after);
+  field("silentMachines", roster.silent_machines);
 }
 
 static void fields(SetRecord& set, auto& field) {

@@ -81,6 +81,13 @@ struct MemberLoss {
   bool operator==(const MemberLoss&) const = default;
 };
 
+struct SilentMachine {
+  std::string node_name;
+  Timestamp time;
+
+  bool operator==(const SilentMachine&) const = default;
+};
+
 /// The roster, and what the operator must remember to write the next.
 struct RosterRecord : protocol::Roster {
   /// The coordinator has answered with a roster of this set, so a loss need not end the set.
@@ -97,6 +104,8 @@ struct RosterRecord : protocol::Roster {
   std::optional<Timestamp> create_after;
   int spare_failures = 0;
   std::optional<Timestamp> add_spare_after;
+  /// Those that Kubernetes may not yet know to be gone.
+  std::vector<SilentMachine> silent_machines;
 
   MemberId add_newcomer() { return awaited.emplace_back(MemberId{next_member++}); }
   bool operator==(const RosterRecord&) const = default;

@@ -13,7 +13,7 @@ namespace {
 
 using Problems = std::vector<Problem>;
 
-constexpr std::array<std::string_view, 21> kReservedVariables{"MASTER_ADDR",
+constexpr std::array<std::string_view, 24> kReservedVariables{"MASTER_ADDR",
                                                               "NODE_RANK",
                                                               "NNODES",
                                                               "NPROC_PER_NODE",
@@ -33,7 +33,10 @@ constexpr std::array<std::string_view, 21> kReservedVariables{"MASTER_ADDR",
                                                               "RANKWISE_BACKEND",
                                                               "RANKWISE_ATTEMPT",
                                                               "RANKWISE_SET",
-                                                              "RANKWISE_TOKEN"};
+                                                              "RANKWISE_TOKEN",
+                                                              "RANKWISE_MEMBER",
+                                                              "RANKWISE_MEMBER_PORT",
+                                                              "RANKWISE_TERM"};
 
 void check_name(const Json& metadata, Problems& problems) {
   std::string name = text_at(metadata, "name");
@@ -110,6 +113,28 @@ bool reads_node_rank_label(const Json& container) {
   });
 }
 
+bool names_a_rank(const std::string& text) {
+  return std::ranges::any_of(std::array{"RANK)", "RANK}", "$RANK", "$NODE_RANK"},
+                             [&](const char* part) { return text.find(part) != text.npos; });
+}
+
+/// The kubelet expands a mount's path once, when a spare has no rank.
+bool mounts_by_rank(const Json& container) {
+  std::vector<std::string> references;
+  const auto depends_on_rank = [&](const std::string& text) {
+    return text.find("RANK)") != text.npos ||
+           std::ranges::any_of(references,
+                               [&](const std::string& one) { return text.find(one) != text.npos; });
+  };
+  for (const Json& variable : items_at(container, "env")) {
+    if (depends_on_rank(text_at(variable, "value")))
+      references.push_back(strformat("$({})", text_at(variable, "name")));
+  }
+  return std::ranges::any_of(items_at(container, "volumeMounts"), [&](const Json& mount) {
+    return depends_on_rank(text_at(mount, "subPathExpr"));
+  });
+}
+
 void check_members(const Json& spec, Problems& problems) {
   const bool has_agent =
       text_at(spec, "launch") != "Direct" && !items_at(training_container(spec), "command").empty();
@@ -124,13 +149,17 @@ void check_members(const Json& spec, Problems& problems) {
     problems.push_back(
         {"spec.spares", "needs restart.mode InPlace, because Recreate replaces every pod"});
   }
-  const auto names_a_rank = [](const std::string& word) { return word.find("RANK)") != word.npos; };
   if (std::ranges::any_of(strings_of(member(spec, "setup", "command")), names_a_rank)) {
     problems.push_back(
         {"spec.setup",
          "cannot use a rank with spares, because a spare is set up before it has one"});
   }
-  // The CRD checks only the first list: the second has no bound, which CEL needs.
+  // The CRD checks neither mounts nor init containers: their lists have no bound, which CEL needs.
+  if (mounts_by_rank(training_container(spec))) {
+    problems.push_back({"spec.template.spec.containers",
+                        "cannot use a rank in subPathExpr with spares, because a spare mounts its "
+                        "volumes before it has one; mount the folder above it"});
+  }
   for (const char* kind : {"containers", "initContainers"}) {
     if (std::ranges::none_of(items_at(spec, "template", "spec", kind), reads_node_rank_label))
       continue;

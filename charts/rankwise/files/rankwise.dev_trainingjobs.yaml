@@ -79,8 +79,8 @@ spec:
                 a command on the training container and a launch other than Direct'}
             - {rule: self.spares == 0 || self.restart.mode == 'InPlace', fieldPath: .spares, message: 'needs restart.mode InPlace, because Recreate replaces every
                 pod'}
-            - {rule: 'self.spares == 0 || !has(self.setup) || self.setup.command.all(w, !w.contains(''RANK)''))', fieldPath: .setup, message: 'cannot use a rank with
-                spares, because a spare is set up before it has one'}
+            - {rule: 'self.spares == 0 || !has(self.setup) || self.setup.command.all(w, !w.contains(''RANK)'') && !w.contains(''RANK}'') && !w.contains(''$RANK'')
+                && !w.contains(''$NODE_RANK''))', fieldPath: .setup, message: 'cannot use a rank with spares, because a spare is set up before it has one'}
             - {rule: 'self.spares == 0 || self.template.spec.containers.all(c, !has(c.env) || c.env.all(e, !has(e.valueFrom) || !has(e.valueFrom.fieldRef) || e.valueFrom.fieldRef.fieldPath
                 != "metadata.labels[''rankwise.dev/node-rank'']"))', fieldPath: .template.spec.containers, message: 'cannot read the node-rank label with spares,
                 because a spare starts without it; in the training container, use $(NODE_RANK)'}
@@ -151,6 +151,15 @@ spec:
                 because Rankwise sets it'}
             - {rule: 'self.template.spec.containers.all(c, !(c.name == (has(self.containerName) ? self.containerName : self.template.spec.containers[0].name)) ||
                 !has(c.env) || c.env.all(e, e.name != ''RANKWISE_TOKEN''))', fieldPath: .template.spec.containers, message: 'the training container may not set RANKWISE_TOKEN,
+                because Rankwise sets it'}
+            - {rule: 'self.template.spec.containers.all(c, !(c.name == (has(self.containerName) ? self.containerName : self.template.spec.containers[0].name)) ||
+                !has(c.env) || c.env.all(e, e.name != ''RANKWISE_MEMBER''))', fieldPath: .template.spec.containers, message: 'the training container may not set RANKWISE_MEMBER,
+                because Rankwise sets it'}
+            - {rule: 'self.template.spec.containers.all(c, !(c.name == (has(self.containerName) ? self.containerName : self.template.spec.containers[0].name)) ||
+                !has(c.env) || c.env.all(e, e.name != ''RANKWISE_MEMBER_PORT''))', fieldPath: .template.spec.containers, message: 'the training container may not
+                set RANKWISE_MEMBER_PORT, because Rankwise sets it'}
+            - {rule: 'self.template.spec.containers.all(c, !(c.name == (has(self.containerName) ? self.containerName : self.template.spec.containers[0].name)) ||
+                !has(c.env) || c.env.all(e, e.name != ''RANKWISE_TERM''))', fieldPath: .template.spec.containers, message: 'the training container may not set RANKWISE_TERM,
                 because Rankwise sets it'}
             - {rule: 'oldSelf.suspend || (has(self.template) ? has(oldSelf.template) && self.template == oldSelf.template : !has(oldSelf.template))', fieldPath: .template,
               message: may change only while the job is suspended}
@@ -2265,8 +2274,8 @@ spec:
                     podName: {type: string, description: The pod that was lost.}
                     nodeName: {type: string, description: Its Kubernetes node.}
                     nodeRank: {type: integer, description: The node rank that it held.}
-                    reason: {type: string, description: '`Deleted`, `Silent` (its machine), `NodeLost`, `Unreachable` (its agent), `Stopped`, Kubernetes'' reason
-                        for a disruption, or the reason of a failure.'}
+                    reason: {type: string, description: '`Deleted`, `Silent` (its machine), `NodeLost`, `NodeRestarted`, `Unreachable` (its agent), `Stopped`, Kubernetes''
+                        reason for a disruption, or the reason of a failure.'}
                     time: {type: string, format: date-time, description: When it was retired.}
                     replacement: {type: string, description: The pod that took its place.}
                     seconds: {type: number, description: From the loss until the ranks were started again.}
@@ -2361,3 +2370,11 @@ spec:
                       createAfter: {type: string, format: date-time}
                       spareFailures: {type: integer}
                       addSpareAfter: {type: string, format: date-time}
+                      silentMachines:
+                        type: array
+                        x-kubernetes-list-type: atomic
+                        items:
+                          type: object
+                          properties:
+                            nodeName: {type: string}
+                            time: {type: string, format: date-time}

@@ -53,7 +53,11 @@ void plan_members(Pass& pass, Actions& actions) {
   if (roster.awaited.empty() || !pass.job.problems.empty() ||
       (roster.create_after && !pass.has_come(*roster.create_after)))
     return;
-  actions.create_members = roster.awaited;
+  // A spare must not take the quota that a replacement needs.
+  std::ranges::copy_if(
+      roster.awaited, std::back_inserter(actions.create_members),
+      [&](MemberId member) { return std::ranges::count(roster.spares, member) == 0; });
+  if (actions.create_members.empty()) actions.create_members = roster.awaited;
   actions.lost_machines = lost_machines(pass);
   if (!set.kueue) return;
   // Kueue deletes a pod that its group has no room for, and a terminating pod still takes room.
@@ -63,7 +67,8 @@ void plan_members(Pass& pass, Actions& actions) {
   };
   const auto room = set.nodes + set.queued_spares - std::ssize(actions.create_pods) -
                     std::ranges::count_if(pass.observed.pods, takes_room);
-  actions.create_members.resize(std::clamp<std::ptrdiff_t>(room, 0, std::ssize(roster.awaited)));
+  actions.create_members.resize(
+      std::clamp<std::ptrdiff_t>(room, 0, std::ssize(actions.create_members)));
 }
 
 void plan_set(const Pass& pass, Actions& actions) {

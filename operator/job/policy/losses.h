@@ -25,6 +25,8 @@ struct Loss {
   Failure failure;
   /// Its machine or its agent does not answer, so it will not end in an orderly way.
   bool is_unresponsive = false;
+  /// When it last did, if that is known.
+  std::optional<Timestamp> last_heard;
 };
 
 // losses.cpp: from what Kubernetes says.
@@ -41,6 +43,10 @@ Loss loss_by_stop(const Pass& pass, const PodView* pod);
 bool is_abandoned(const Pass& pass, const PodView& pod);
 
 // silence.cpp: from what the agents and the operator have not heard.
-std::map<MemberId, Loss> unresponsive_members(const Pass& pass);
+std::map<MemberId, Loss> unresponsive_members(Pass& pass);
+/// Has its pod removed without waiting for it, and keeps new pods off a machine that is silent.
+void abandon(Pass& pass, const Loss& loss);
+/// Those that Kubernetes may not yet know to be gone.
+std::vector<std::string> lost_machines(Pass& pass);
 
 }  // namespace rankwise::job

@@ -106,8 +106,10 @@ void note_resumption(Pass& pass, std::optional<double> pause_seconds) {
   for (MemberLoss& loss : pass.status.losses) {
     if (loss.seconds || loss.time < since) continue;
     loss.seconds = seconds;
-    pass.note("Replaced", strformat("pod {} has taken the place of pod {} on {}, which cost {:g} s",
-                                    loss.replacement, loss.pod_name, loss.node_name, seconds));
+    pass.note(
+        "Replaced",
+        strformat("pod {} has taken the place of pod {}{}, which cost {:g} s", loss.replacement,
+                  loss.pod_name, loss.node_name.empty() ? "" : " on " + loss.node_name, seconds));
   }
 }
 
@@ -146,7 +148,7 @@ bool replace_lost_members(Pass& pass) {
     const MemberId member = pass.status.set->member_at(rank);
     if (unresponsive.contains(member)) {
       losses[rank] = unresponsive.at(member);
-      pass.status.set->abandoned.push_back(losses[rank].failure.pod_name);
+      abandon(pass, losses[rank]);
     } else if (std::optional<Loss> loss = loss_known_to_kubernetes(pass, member)) {
       losses[rank] = std::move(*loss);
     }
@@ -158,8 +160,10 @@ bool replace_lost_members(Pass& pass) {
       })) {
     const auto silent = std::ranges::find_if(
         losses, [](const auto& entry) { return entry.second.is_unresponsive; });
-    if (silent != losses.end()) lose_set(pass, silent->second);
-    return silent != losses.end();
+    if (silent == losses.end()) return false;
+    pass.status.set->exiting_since = silent->second.last_heard;
+    lose_set(pass, silent->second);
+    return true;
   }
 
   pass.status.set->exiting_since.reset();
@@ -175,13 +179,17 @@ bool replace_lost_members(Pass& pass) {
 void bound_the_wait(Pass& pass) {
   const RosterRecord* roster = pass.roster();
   const std::chrono::seconds timeout = pass.job.spec.restart.replace_timeout;
+  // No replacement can come while no operator runs.
   if (roster == nullptr || !roster->waiting_since ||
-      !pass.has_come(*roster->waiting_since + timeout))
+      !pass.has_come(std::max<Time>(*roster->waiting_since, pass.observed.watched_since) + timeout))
     return;
   const std::string what =
       strformat("the members were not complete again within restart.replaceTimeoutSeconds ({})",
                 timeout.count());
   pass.warn("ReplaceTimeout", strformat("{}: {}", what, pass.status.message));
+  for (MemberLoss& loss : pass.status.losses) {
+    if (!loss.seconds) loss.replacement.clear();
+  }
   // A member that was retired has been counted already.
   if (roster->last_loss_time >= roster->waiting_since) return restart_in_new_set(pass, what);
   lose_set(pass, loss_of(pass, nullptr, Loss::Cost::unexplained, kUnreachable, what));

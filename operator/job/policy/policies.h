@@ -36,8 +36,6 @@ std::optional<MemberId> choose_spare(const Pass& pass);
 /// Gives the node rank to that spare, or else to a new pod.
 void fill_seat(Pass& pass, int node_rank, std::optional<MemberId> spare);
 void keep_spares(Pass& pass);
-/// Those that Kubernetes may not yet know to be gone.
-std::vector<std::string> lost_machines(Pass& pass);
 
 // questions.cpp
 Questions plan_questions(Pass& pass);

@@ -14,6 +14,12 @@ using Seconds = std::chrono::duration<double>;
 constexpr auto kFreshFor = 5s;
 /// When a network comes back, its parts do not all answer at the same instant.
 constexpr auto kHealing = 500ms;
+/// Enough once Kubernetes has given up on the machine too, whatever `silenceSeconds` is.
+constexpr auto kSilenceOfLostNode = 15s;
+/// For a pod that has not started, whose kubelet or network may be slow at first.
+constexpr auto kSilenceOfNewPod = 20s;
+/// By default, Kubernetes taints a silent machine after 50 s.
+constexpr auto kUntilTainted = 60s;
 
 /// A peer's word that it misses a member.
 struct Testimony {
@@ -42,9 +48,9 @@ std::map<MemberId, Testimony> testimonies(const Pass& pass) {
   return found;
 }
 
-bool is_silent_to_operator(const Pass& pass, const Contact& contact) {
+bool is_silent_to_operator(const Pass& pass, const Contact& contact, std::chrono::seconds limit) {
   return contact.answer == Answer::silent && contact.asked >= contact.since &&
-         pass.now - contact.last_acknowledged.value_or(Time()) >= pass.job.spec.restart.silence;
+         pass.now - contact.last_acknowledged.value_or(Time()) >= limit;
 }
 
 /// Otherwise it may be the operator and a few that are cut off from the rest.
@@ -69,10 +75,49 @@ bool is_frozen(const Pass& pass, const Contact& contact, const protocol::Absence
          contact.asked - contact.since >= pass.job.spec.peer_timeout / 2;
 }
 
+/// The scheduler may give a replacement to a machine that has just died.
+std::map<MemberId, Loss> newcomers_on_dead_machines(Pass& pass) {
+  std::map<MemberId, Loss> losses;
+  for (const auto& [member, pod] : pass.members) {
+    if (!pod || pod->newcomer < 0 || pod->started || pod->is_going() || !pod->scheduled_time)
+      continue;
+    const Contact* contact = pass.contact(member);
+    const bool is_silent = contact != nullptr && contact->answer == Answer::silent &&
+                           pass.live_report() != nullptr &&
+                           contact->asked - contact->since >= kSilenceOfNewPod;
+    if (!is_silent &&
+        (pod->is_acknowledged || !pass.has_come(*pod->scheduled_time + kSilenceOfNewPod)))
+      continue;
+    Loss& loss = losses[member] = loss_of(
+        pass, pod.get(), Loss::Cost::free, kSilent,
+        strformat("pod {} never started: its machine {} is silent", pod->name, pod->node_name));
+    loss.is_unresponsive = true;
+  }
+  return losses;
+}
+
 }  // namespace
 
-std::map<MemberId, Loss> unresponsive_members(const Pass& pass) {
-  std::map<MemberId, Loss> losses;
+void abandon(Pass& pass, const Loss& loss) {
+  pass.status.set->abandoned.push_back(loss.failure.pod_name);
+  if (loss.failure.reason == kSilent)
+    pass.roster()->silent_machines.push_back({loss.failure.node_name, pass.stamp()});
+}
+
+std::vector<std::string> lost_machines(Pass& pass) {
+  std::vector<std::string> names;
+  for (const SilentMachine& machine : pass.roster()->silent_machines) {
+    if (!pass.has_come(machine.time + kUntilTainted)) names.push_back(machine.node_name);
+  }
+  return names;
+}
+
+std::map<MemberId, Loss> unresponsive_members(Pass& pass) {
+  std::erase_if(pass.roster()->silent_machines, [&](const SilentMachine& machine) {
+    return pass.now >= machine.time + kUntilTainted;
+  });
+  std::map<MemberId, Loss> losses = newcomers_on_dead_machines(pass);
+  const std::chrono::seconds silence = pass.job.spec.restart.silence;
   const std::map<MemberId, Testimony> missed = testimonies(pass);
   std::optional<bool> is_minority;
   for (const Contact& contact : pass.observed.contacts) {
@@ -83,21 +128,23 @@ std::map<MemberId, Loss> unresponsive_members(const Pass& pass) {
       Loss& loss = losses[contact.member] = loss_of(
           pass, pod, cost, reason, strformat("pod {} on {} {}", pod->name, pod->node_name, what));
       loss.is_unresponsive = true;
+      if (contact.last_acknowledged)
+        loss.last_heard = std::chrono::floor<std::chrono::seconds>(*contact.last_acknowledged);
     };
     const auto peer = missed.find(contact.member);
-    const bool is_silent = is_silent_to_operator(pass, contact);
     // While its peers hear from it, only the way to it from here is broken.
     const bool is_vouched_for =
         peer == missed.end() && pass.live_report() != nullptr &&
         !pass.live_report()->presence.value_or(protocol::Presence()).misses_more;
-    if (is_silent && pod->node_is_lost && !is_vouched_for) {
+    if (pod->node_is_lost && !is_vouched_for &&
+        is_silent_to_operator(pass, contact, std::min(silence, kSilenceOfLostNode))) {
       lose(Loss::Cost::free, kNodeLost, "was lost with its machine");
     } else if (peer == missed.end()) {
       continue;
     } else if (is_frozen(pass, contact, peer->second.absence)) {
       lose(Loss::Cost::unexplained, kUnreachable, "stopped answering");
-    } else if (is_silent && pod->started &&
-               Seconds(peer->second.absence.silent_seconds) >= pass.job.spec.restart.silence &&
+    } else if (is_silent_to_operator(pass, contact, silence) && pod->started &&
+               Seconds(peer->second.absence.silent_seconds) >= silence &&
                contact.asked >= peer->second.reachable_since + kHealing) {
       if (!is_minority) is_minority = at_most_half_are_silent(pass, missed);
       if (*is_minority) lose(Loss::Cost::free, kSilent, "was lost: its machine fell silent");

@@ -7,8 +7,7 @@
 namespace rankwise::job {
 namespace {
 
-/// By default, Kubernetes taints a silent machine after 50 s.
-constexpr std::chrono::seconds kUntilTainted{60};
+constexpr std::chrono::seconds kUntilOutcomeIsKnown{5};
 
 bool is_ready(const Pass& pass, MemberId spare) {
   const protocol::Report* live = pass.live_report();
@@ -33,10 +32,14 @@ void drop_lost_spares(Pass& pass, const std::vector<std::string>& lost) {
     if (is_ready(pass, spare)) roster.spare_failures = 0;
     if (unresponsive.contains(spare)) {
       pass.warn("SpareLost", unresponsive.at(spare).failure.log_tail);
-      pass.status.set->abandoned.push_back(pod->name);
+      abandon(pass, unresponsive.at(spare));
       return true;
     }
-    if (pod->exit && !pod->deletion_time) {
+    if (pod->report() != nullptr && (pod->report()->outcome == protocol::Outcome::completed ||
+                                     pod->report()->outcome == protocol::Outcome::failed)) {
+      roster.add_spare_after =
+          pass.stamp() + kUntilOutcomeIsKnown;  // it has followed the job's end
+    } else if (pod->exit && !pod->deletion_time) {
       pass.warn("SpareLost", describe(loss_by_failure(pass, *pod).failure));
       roster.add_spare_after = time_to_retry(pass, ++roster.spare_failures + 1);
     }
@@ -90,15 +93,6 @@ void fill_seat(Pass& pass, int node_rank, std::optional<MemberId> spare) {
                                    spare ? "the spare" : "the new", name));
 }
 
-std::vector<std::string> lost_machines(Pass& pass) {
-  std::vector<std::string> names;
-  for (const MemberLoss& loss : pass.status.losses) {
-    if (loss.reason == kSilent && !pass.has_come(loss.time + kUntilTainted))
-      names.push_back(loss.node_name);
-  }
-  return names;
-}
-
 void keep_spares(Pass& pass) {
   RosterRecord* roster = pass.roster();
   if (roster == nullptr || (pass.job.spec.spares == 0 && roster->spares.empty() &&
@@ -108,9 +102,8 @@ void keep_spares(Pass& pass) {
   if (pass.report_with(protocol::Outcome::completed) != nullptr ||
       pass.report_with(protocol::Outcome::failed) != nullptr)
     return;
-  const std::vector<std::string> lost = lost_machines(pass);
-  drop_lost_spares(pass, lost);
-  refill_seats(pass, lost);
+  drop_lost_spares(pass, lost_machines(pass));
+  refill_seats(pass, lost_machines(pass));
 
   const SetRecord& set = *pass.status.set;
   const int wanted = set.kueue ? set.queued_spares : pass.job.spec.spares;

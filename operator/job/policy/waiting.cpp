@@ -54,7 +54,7 @@ void describe_wait(Pass& pass) {
     if (pod->obstacle) return describe_obstacle(pass, *pod);
     return wait_for(
         pass, kInitializing,
-        strformat("pod {} is still being set up on {}; its Events tell of images and volumes",
+        strformat("pod {} has not started yet on {}; its Events tell of images and volumes",
                   pod->name, pod->node_name));
   }
   if (pass.reason == "Restarting") return;  // its message has the cause
@@ -67,6 +67,18 @@ void describe_replacement(Pass& pass) {
   pass.status.phase = Phase::restarting;
   const auto has_started = [](const PodPointer& pod) { return pod && pod->started; };
   if (!std::ranges::all_of(pass.pods, has_started)) return describe_wait(pass);
+  for (const PodPointer& pod : pass.pods) {
+    if (pod->is_going())
+      return pass.say("Restarting", strformat("waiting for pod {} to stop", pod->name));
+    const Contact* contact = pass.contact(pod->member());
+    if (contact == nullptr || contact->answer != Contact::Answer::silent ||
+        pass.now < *pass.roster()->waiting_since + pass.job.spec.restart.silence)
+      continue;
+    return pass.say(
+        "Restarting",
+        strformat("waiting for pod {} on {}, which is silent, to answer or to be marked not ready",
+                  pod->name, pod->node_name));
+  }
   const protocol::Report* live = pass.live_report();
   const PodView* absent = live != nullptr ? pass.pod(live->lost_node.value_or(-1)) : nullptr;
   const std::string who = absent != nullptr
@@ -89,6 +101,8 @@ std::string obstacle_to_spares(Pass& pass) {
     if (pod != nullptr && pod->obstacle && pod->obstacle->reason == kUnschedulable)
       return strformat("the spare {} {}", pod->name, pod->obstacle->message);
   }
+  if (roster->spare_failures > 0 && pass.job.spec.spares > 0)
+    return "spares keep failing; the Events with the reason SpareLost say how";
   return "";
 }
 
@@ -110,7 +124,7 @@ void describe_run(Pass& pass) {
   if (report.is_backing_off) return pass.say("Restarting", failure);
 
   const PodView* absent = pass.pod(report.lost_node.value_or(-1));
-  if (report.outcome == protocol::Outcome::waiting && absent != nullptr &&
+  if (report.outcome == protocol::Outcome::waiting && absent != nullptr && !absent->is_going() &&
       pass.has_come(*status.set->running_since + kUsualWait)) {
     if (!pass.job.spec.setup.empty()) {
       return wait_for(pass, kInitializing,

@@ -101,6 +101,9 @@ void Node::on_loss(const LinkLoss& loss) {
     return finish_alone(Outcome::peer_lost, 0, "node 0 was lost: " + loss.reason, 1);
   }
   if (ranks_) keep_earliest(interrupted_at_, uplink_.last_heard());
+  // A spare may be all that is left to tell how long the job stood still.
+  if (options_.is_newcomer() && attempt_ < 0 && has_said_ready_)
+    interrupted_at_ = uplink_.last_heard();
   if (ranks_ && !stop_) {
     machine_.say(LogLevel::warning,
                  strformat("attempt {} ends, uncharged, for want of its coordinator: {}", attempt_,

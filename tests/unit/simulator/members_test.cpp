@@ -191,6 +191,80 @@ TEST(Members, AReplacementThatDoesNotComeIsNamedAndThenANewSetFollows) {
   job.expect_counts(1, 0, 1);
 }
 
+TEST(Members, AReplacementThatIsGivenToADeadMachineIsReplacedElsewhere) {
+  Running job;
+  job.has_quick_kubelets = false;
+  job.agent_at(1).exit();
+  job.world.remove(job.world.pod(1));
+  job.pass();
+  job.world.change(job.world.pod(1), [&](PodView& pod) {
+    pod.node_name = "dead";
+    pod.scheduled_time = std::chrono::floor<std::chrono::seconds>(job.world.now);
+    pod.is_acknowledged = false;
+  });
+  job.elapse(25s);
+  EXPECT_EQ(job.world.pod(1).name, "llama-0-m5");
+  EXPECT_TRUE(job.world.pod(1).avoids_machines);
+}
+
+TEST(Members, TheMachineOfASilentSpareIsAvoidedToo) {
+  Running job(R"({"nodes": 2, "spares": 1})");
+  job.agent_of(*job.world.observed.pods.back())->down_since = job.now;
+  job.elapse(15s);
+  EXPECT_TRUE(job.world.observed.pods.back()->avoids_machines);
+}
+
+TEST_P(AnyNode, ThatKubernetesHasGivenUpIsReplacedHoweverLongTheSilenceMayBe) {
+  Running job(R"({"nodes": 4, "restart": {"silenceSeconds": 3600}})");
+  job.agent_at(GetParam()).down_since = job.now;
+  job.elapse(70s);
+  EXPECT_EQ(job.status().losses.at(0).reason, "NodeLost");
+  EXPECT_TRUE(job.trains());
+}
+
+TEST(Members, ALonePodsLossIsCountedFromItsSilence) {
+  Running alone(R"({"nodes": 1})"), spared(R"({"nodes": 1, "spares": 1})");
+  for (Running* job : {&alone, &spared}) {
+    job->agent_at(0).down_since = job->now;
+    job->elapse(70s);
+  }
+  EXPECT_GE(alone.status().seconds_lost, 50);
+  EXPECT_GE(spared.status().losses.at(0).seconds, 5);
+}
+
+TEST(Members, TimeWithoutAnOperatorDoesNotCountAgainstAReplacement) {
+  Running job(R"({"nodes": 2, "restart": {"replaceTimeoutSeconds": 20}})");
+  job.agent_at(1).exit();
+  job.world.remove(job.world.pod(1));
+  job.pass();
+  job.is_attentive = job.has_route = false;
+  job.elapse(60s);
+  job.restart_operator();
+  job.is_attentive = job.has_route = true;
+  job.elapse(15s);
+  EXPECT_TRUE(job.trains());
+  job.expect_counts(0, 0, 1);
+}
+
+TEST(Members, AReplacementGetsTheQuotaBeforeASpare) {
+  Running job(R"({"nodes": 2})");
+  job.world.quota = 2;
+  job.world.job.spec.spares = 1;
+  job.elapse(5s);
+  job.agent_at(1).exit();
+  job.world.remove(job.world.pod(1));
+  job.pass();
+  EXPECT_EQ(job.world.pod(1).name, "llama-0-m3");
+}
+
+TEST(Members, SparesCannotMountAFolderByRank) {
+  const char* mount = R"json({"env": [{"name": "SHARD", "value": "s$(NODE_RANK)"}],
+      "volumeMounts": [{"name": "v", "mountPath": "/v", "subPathExpr": "$(SHARD)"}]})json";
+  EXPECT_TRUE(parse_job(manifest(R"({"nodes": 2})", mount)).problems.empty());
+  EXPECT_THAT(parse_job(manifest(R"({"spares": 1})", mount)).problems.at(0).message,
+              HasSubstr("subPathExpr"));
+}
+
 TEST(Members, UnderKueueAPodIsMadeOnlyWhenTheGroupHasRoom) {
   Running job(R"({"nodes": 2, "spares": 1})", "queue");
   job.has_quick_kubelets = false;

@@ -103,7 +103,8 @@ void World::edit(std::string_view spec) {
 }
 
 void World::restart_operator() {
-  observed = {.pods = std::move(observed.pods), .service_set = observed.service_set};
+  observed = {
+      .pods = std::move(observed.pods), .service_set = observed.service_set, .watched_since = now};
 }
 
 const PodView& World::pod(int node_rank) const {
