@@ -135,7 +135,10 @@ void Node::on(const Refusal& refusal, Time) {
   finish_alone(Outcome::failed, node_rank_, message, 1);
 }
 
-void Node::on(const Ping&, Time) { uplink_.send(ranks_ ? ranks_->pulse() : Pulse{.attempt = -1}); }
+void Node::on(const Ping& ping, Time) {
+  uplink_.learn_from(ping);
+  uplink_.send(ranks_ ? ranks_->pulse() : Pulse{.attempt = -1});
+}
 
 void Node::on(const Start& start, Time) {
   if (start.attempt <= attempt_) return;

@@ -42,15 +42,16 @@ std::vector<protocol::Absence> Uplink::absences(Time now) const {
 
 std::vector<ToAgent> Uplink::take_messages(Time now) {
   std::vector<ToAgent> messages = link_.take_messages();
-  for (const ToAgent& message : messages) {
-    heard_at_ = acknowledged_at_ = now;
-    has_heard_ = true;
-    if (const auto* ping = std::get_if<Ping>(&message); ping != nullptr && ping->term >= term_) {
-      term_ = ping->term;
-      silence_limit_ = Seconds(ping->silence_seconds);
-    }
-  }
+  if (messages.empty()) return messages;
+  heard_at_ = acknowledged_at_ = now;
+  has_heard_ = true;
   return messages;
+}
+
+void Uplink::learn_from(const Ping& ping) {
+  if (ping.term < term_) return;
+  term_ = ping.term;
+  silence_limit_ = Seconds(ping.silence_seconds);
 }
 
 std::optional<LinkLoss> Uplink::take_loss() {

@@ -24,6 +24,8 @@ class Uplink {
   bool is_connected() const { return link_.is_connected(); }
   void send(const ToCoordinator& message) { link_.send(message); }
   std::vector<ToAgent> take_messages(Time now);
+  /// In its turn: a Start that came before it is still of the earlier term.
+  void learn_from(const Ping& ping);
   /// After this, nothing is dialled until `redial`.
   std::optional<LinkLoss> take_loss();
   Time last_heard() const { return heard_at_; }

@@ -37,13 +37,13 @@ def seconds_after(fault, count):
         open(reader) as started,
     ):
         members = Members(launches, count, "--max-restarts=1", *RANK, stdout=writer)
-        pids = [int(started.readline()) for _ in range(count)]
+        pids = [int(started.readline().split()[-1]) for _ in range(count)]
         members.await_spare(members.add())
         os.close(writer)
         time.sleep(0.3)
         start = time.perf_counter()
         fault(members, pids)
-        assert not set(pids) & {int(started.readline()) for _ in pids}
+        assert not set(pids) & {int(started.readline().split()[-1]) for _ in pids}
         return time.perf_counter() - start
 
 

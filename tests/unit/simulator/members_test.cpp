@@ -265,6 +265,25 @@ TEST(Members, SparesCannotMountAFolderByRank) {
               HasSubstr("subPathExpr"));
 }
 
+TEST(Members, AFirstRosterThatComesJustAfterTheStartEndsNoAttempt) {
+  Simulation job(parse_job(manifest(R"({"nodes": 2})")), 1);
+  job.has_route = false;
+  job.world.settle();
+  job.run_kubelets();
+  PodAgent &first = job.agent_at(0), &second = job.agent_at(1);
+  for (int turn = 0; first.ranks == nullptr; ++turn, job.now += 100ms) {
+    ASSERT_LT(turn, 100);
+    if (first.member().coordinator()->is_joining()) second.run();
+    first.run();
+  }
+  first.member().follow({.host = first.ip}, job.now);
+  first.run();
+  job.now += 4s;
+  second.run();
+  ASSERT_NE(second.ranks, nullptr);
+  EXPECT_EQ(second.ranks->start.attempt, 0);
+}
+
 TEST(Members, UnderKueueAPodIsMadeOnlyWhenTheGroupHasRoom) {
   Running job(R"({"nodes": 2, "spares": 1})", "queue");
   job.has_quick_kubelets = false;
