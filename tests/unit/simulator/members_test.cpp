@@ -268,7 +268,7 @@ TEST(Members, SparesCannotMountAFolderByRank) {
 TEST(Members, AFirstRosterThatComesJustAfterTheStartEndsNoAttempt) {
   Simulation job(parse_job(manifest(R"({"nodes": 2})")), 1);
   job.has_route = false;
-  job.world.settle();
+  job.settle();
   job.run_kubelets();
   PodAgent &first = job.agent_at(0), &second = job.agent_at(1);
   for (int turn = 0; first.ranks == nullptr; ++turn, job.now += 100ms) {
