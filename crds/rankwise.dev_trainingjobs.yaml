@@ -2293,6 +2293,14 @@ spec:
                   timeLeft: {type: string, description: The same for display.}
                   slowestRank: {type: integer, description: The rank that holds the others up.}
                   dataWaitPercent: {type: integer, description: The share of time spent waiting for a loader.}
+                  savedStep: {type: integer, format: int64, description: The last step that is in storage.}
+                  safeStep: {type: integer, format: int64, description: 'The last step that survives the loss of any one machine, in storage or in a snapshot.'}
+                  storageProblem: {type: string, description: Why snapshots do not reach storage.}
+              highestStep: {type: integer, format: int64, description: The highest step that any attempt reported.}
+              secondsTrained: {type: number, description: Time spent on steps that had not been done before.}
+              secondsRepeated: {type: number, description: Time spent on steps that had.}
+              secondsSaving: {type: number, description: Time for which saves and snapshots held up the training.}
+              goodputPercent: {type: number, description: '`secondsTrained` as a share of those three and `secondsLost`.'}
               saveCutShort:
                 type: object
                 description: The last save that a stop left no time for. The job resumed from the checkpoint before it.

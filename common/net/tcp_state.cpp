@@ -38,6 +38,12 @@ void keep_probing(const Fd& socket) {
   set(IPPROTO_TCP, TCP_KEEPCNT, 127);  // the most that Linux takes
 }
 
+void give_up_after_silence(const Fd& socket, std::chrono::milliseconds limit) {
+  keep_probing(socket);
+  const auto value = static_cast<unsigned>(limit.count());
+  ::setsockopt(socket.get(), IPPROTO_TCP, TCP_USER_TIMEOUT, &value, sizeof value);
+}
+
 std::chrono::duration<double> peer_silence(const Fd& socket) {
   tcp_info info{};
   socklen_t size = sizeof info;

@@ -44,6 +44,14 @@ struct HeartbeatPage {
   std::int64_t saving_step = kUnknown;
   /// When should_stop() last said yes.
   std::int64_t stopped_at = kUnknown;
+  /// The step after which this attempt began.
+  std::int64_t first_step = kUnknown;
+  /// How long saves and snapshots have held up the training.
+  std::int64_t time_saving = 0;
+  /// As in Safety.
+  std::int64_t saved_step = kUnknown;
+  std::int64_t safe_step = kUnknown;
+  std::array<char, 256> storage_problem{};
 };
 
 }  // namespace rankwise::protocol

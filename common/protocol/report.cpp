@@ -1,6 +1,7 @@
 #include "protocol/report.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "base/strformat.h"
@@ -80,6 +81,35 @@ void check_bounds(Failure& failure) {
   require_up_to("exitCode", failure.exit_code, 255);
   require_up_to("time", failure.time, kLastSecondOfYear9999);
   failure.log_tail = harmless_tail(failure.log_tail, kMaxLogTailBytes);
+}
+
+Work Work::plus(std::int64_t first_step, std::int64_t step, double elapsed, double saving) const {
+  if (step <= first_step) return *this;
+  const double stepping = std::max(elapsed - saving, 0.0);
+  const double repeated =
+      stepping * static_cast<double>(std::clamp(highest_step, first_step, step) - first_step) /
+      static_cast<double>(step - first_step);
+  const auto rounded = [](double seconds) { return std::round(seconds * 1000) / 1000; };
+  return {std::max(highest_step, step), rounded(seconds_trained + stepping - repeated),
+          rounded(seconds_repeated + repeated), rounded(seconds_saving + elapsed - stepping)};
+}
+
+void Work::merge(const Work& other) {
+  const std::int64_t highest = std::max(highest_step, other.highest_step);
+  if (other.seconds() > seconds()) *this = other;
+  highest_step = highest;
+}
+
+void check_bounds(Safety& safety) {
+  require_up_to("savedStep", safety.saved_step, kMaxStep);
+  require_up_to("safeStep", safety.safe_step, kMaxStep);
+  safety.storage_problem = one_line(harmless_tail(safety.storage_problem, 256));
+}
+
+void check_bounds(Work& work) {
+  require_up_to("highestStep", work.highest_step, kMaxStep);
+  for (const double seconds : {work.seconds_trained, work.seconds_repeated, work.seconds_saving})
+    require_up_to("work", seconds, kMaxSeconds);
 }
 
 void check_bounds(Progress& progress) {

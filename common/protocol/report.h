@@ -30,6 +30,32 @@ struct Failure {
   bool operator==(const Failure&) const = default;
 };
 
+/// How much of the training would survive a loss.
+struct Safety {
+  /// In storage.
+  std::optional<std::int64_t> saved_step;
+  /// In storage, or in the memory of two machines.
+  std::optional<std::int64_t> safe_step;
+  /// Why snapshots do not reach storage.
+  std::string storage_problem;
+
+  bool operator==(const Safety&) const = default;
+};
+
+/// Where the time of all attempts went, between their first step and their last.
+struct Work {
+  std::int64_t highest_step = 0;
+  /// On steps above the highest so far, on steps that had been done before, and held up by saves.
+  double seconds_trained = 0, seconds_repeated = 0, seconds_saving = 0;
+
+  double seconds() const { return seconds_trained + seconds_repeated + seconds_saving; }
+  /// With one more attempt, which went from after `first_step` to `step`.
+  Work plus(std::int64_t first_step, std::int64_t step, double elapsed, double saving) const;
+  /// Of two accounts of one job, keeps the later.
+  void merge(const Work& other);
+  bool operator==(const Work&) const = default;
+};
+
 struct Progress {
   std::int64_t step = 0;
   std::optional<std::int64_t> total_steps;
@@ -38,6 +64,8 @@ struct Progress {
   std::optional<int> slowest_rank;
   /// From 0 to 1.
   std::optional<double> data_wait_share;
+  Safety safety;
+  Work work;
 
   bool operator==(const Progress&) const = default;
 };
@@ -103,6 +131,8 @@ struct Report {
   std::optional<Progress> progress;
   /// The step of a save that the stop did not leave time for.
   std::optional<std::int64_t> save_cut_short;
+  /// The ranks are gone, and the agent stays until their last snapshot is in storage.
+  bool is_flushing = false;
   /// With Outcome::running: a failure was charged, and the next attempt has not begun.
   bool is_backing_off = false;
   /// With Outcome::peer_lost: `lost_node` never reached the coordinator.

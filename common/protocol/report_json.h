@@ -21,10 +21,22 @@ void fields(Failure& failure, auto& field) {
   field("logTail", failure.log_tail)("time", failure.time);
 }
 
+void fields(Safety& safety, auto& field) {
+  field("savedStep", safety.saved_step)("safeStep", safety.safe_step)
+      .rare("storageProblem", safety.storage_problem);
+}
+
+void fields(Work& work, auto& field) {
+  field("highestStep", work.highest_step)("trained", work.seconds_trained);
+  field("repeated", work.seconds_repeated)("saving", work.seconds_saving);
+}
+
 void fields(Progress& progress, auto& field) {
   field("step", progress.step)("totalSteps", progress.total_steps)("metrics", progress.metrics);
   field("secondsLeft", progress.seconds_left)("slowestRank", progress.slowest_rank);
-  field("dataWaitShare", progress.data_wait_share);
+  field("dataWaitShare", progress.data_wait_share)
+      .rare("safety", progress.safety)
+      .rare("work", progress.work);
 }
 
 void fields(Absence& absence, auto& field) {
@@ -44,13 +56,15 @@ void fields(Report& report, auto& field) {
   field("failures", report.failures)("progress", report.progress);
   field("saveCutShort", report.save_cut_short).rare("lastOutput", report.last_output);
   field.rare("backingOff", report.is_backing_off).rare("neverJoined", report.never_joined);
-  field.rare("operatorCharges", report.operator_charges)("member", report.member)("presence",
-                                                                                  report.presence);
+  field.rare("operatorCharges", report.operator_charges).rare("flushing", report.is_flushing);
+  field("member", report.member)("presence", report.presence);
 }
 
 /// Pods are not trusted. These shorten text and lists, and throw ConfigError for a number out of
 /// range.
 void check_bounds(Failure& failure);
+void check_bounds(Safety& safety);
+void check_bounds(Work& work);
 void check_bounds(Progress& progress);
 void check_bounds(Presence& presence);
 void check_bounds(Report& report);

@@ -38,6 +38,10 @@ inline constexpr const char* kMemberPort = "RANKWISE_MEMBER_PORT";
 inline constexpr const char* kMember = "RANKWISE_MEMBER";
 /// A spare's NODE_RANK. The kubelet expands $(NODE_RANK) to this, and the agent this to the rank.
 inline constexpr const char* kUnknownNodeRank = "<rankwise-node-rank>";
+/// The Kubernetes node, which tells the pods that share a machine.
+inline constexpr const char* kMachine = "RANKWISE_MACHINE";
+/// The job's Work in earlier sets, as JSON.
+inline constexpr const char* kWork = "RANKWISE_WORK";
 
 // Set for each rank.
 /// The roster's term, once a member has been replaced. It keeps retired ranks from checkpoints.

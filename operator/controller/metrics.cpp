@@ -56,7 +56,12 @@ Value data_wait_ratio(const job::Status& status) {
   return percent ? Value(*percent / 100) : std::nullopt;
 }
 
-constexpr std::array<JobGauge, 10> kJobGauges{{
+Value goodput_ratio(const job::Status& status) {
+  const Value percent = status.goodput_percent();
+  return percent ? Value(*percent / 100) : std::nullopt;
+}
+
+constexpr std::array<JobGauge, 14> kJobGauges{{
     {{"rankwise_job_ready_nodes", "Ready pods."}, of_status<&job::Status::ready_nodes>},
     {{"rankwise_job_ready_spares", "Spares that could take over at once."},
      of_status<&job::Status::spares_ready>},
@@ -65,6 +70,13 @@ constexpr std::array<JobGauge, 10> kJobGauges{{
     {{"rankwise_job_lost_seconds", "Time lost to restarts."},
      of_status<&job::Status::seconds_lost>},
     {{"rankwise_job_step", "The last step reported."}, of_progress<&job::Progress::step>},
+    {{"rankwise_job_saved_step", "The last step in storage."},
+     of_progress<&job::Progress::saved_step>},
+    {{"rankwise_job_safe_step", "The last step that survives the loss of a machine."},
+     of_progress<&job::Progress::safe_step>},
+    {{"rankwise_job_repeated_seconds", "Time spent on steps that had been done before."},
+     [](const job::Status& status) { return Value(status.work.seconds_repeated); }},
+    {{"rankwise_job_goodput_ratio", "The share of time spent on new steps."}, goodput_ratio},
     {{"rankwise_job_total_steps", "The final step."}, of_progress<&job::Progress::total_steps>},
     {{"rankwise_job_remaining_seconds", "Time left."}, of_progress<&job::Progress::seconds_left>},
     {{"rankwise_job_slowest_rank", "The slowest rank."}, of_progress<&job::Progress::slowest_rank>},

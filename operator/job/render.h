@@ -62,6 +62,7 @@ class PodBuilder {
  private:
   const Job& job_;
   SetRecord set_;
+  protocol::Work work_;
   std::vector<std::string> lost_machines_;
   Json metadata_;
   Json spec_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "base/json_fields.h"
 
@@ -50,6 +51,9 @@ static void fields(Progress& progress, auto& field) {
   field("secondsLeft", progress.seconds_left);
   field("slowestRank", progress.slowest_rank);
   field("dataWaitPercent", progress.data_wait_percent);
+  field("savedStep", progress.saved_step);
+  field("safeStep", progress.safe_step);
+  field("storageProblem", progress.storage_problem);
 }
 
 static void fields(SaveCutShort& save, auto& field) {
@@ -131,12 +135,21 @@ static void fields(Status& status, auto& field) {
   field("failures", status.failures);
   field("losses", status.losses);
   field("progress", status.progress);
+  field.rare("highestStep", status.work.highest_step);
+  field.rare("secondsTrained", status.work.seconds_trained);
+  field.rare("secondsRepeated", status.work.seconds_repeated);
+  field.rare("secondsSaving", status.work.seconds_saving);
   field("saveCutShort", status.save_cut_short);
   field("nodeFailures", status.node_failures);
   field("set", status.set);
 }
 
 std::string_view name_of(Phase phase) { return kPhases.at(static_cast<std::size_t>(phase)); }
+
+std::optional<double> Status::goodput_percent() const {
+  if (work.seconds() == 0) return std::nullopt;
+  return std::round(1000 * work.seconds_trained / (work.seconds() + seconds_lost)) / 10;
+}
 
 std::string_view Status::reason() const {
   const auto found = std::ranges::find(conditions, "Running", &Condition::type);
@@ -151,6 +164,8 @@ Status parse_status(const Json& json) {
 
 Json to_json(const Status& status) {
   Json json = write_json(status, StatusStyle());
+  if (const auto percent = status.goodput_percent())
+    json.set("goodputPercent", *percent).set("secondsRepeated", status.work.seconds_repeated);
   if (status.progress && status.progress->seconds_left) {
     const std::chrono::seconds left(*status.progress->seconds_left);
     put(json, {"progress", "timeLeft"}, format_duration(left));

@@ -8,7 +8,7 @@
 
 #include "job/json.h"
 #include "job/timestamp.h"
-#include "protocol/roster.h"
+#include "protocol/report.h"
 
 /// A TrainingJob's status. crds/source/trainingjob.yaml describes the public fields.
 namespace rankwise::job {
@@ -48,6 +48,8 @@ struct Progress {
   std::optional<std::int64_t> seconds_left;
   std::optional<int> slowest_rank;
   std::optional<int> data_wait_percent;
+  std::optional<std::int64_t> saved_step, safe_step;
+  std::string storage_problem;
 
   bool operator==(const Progress&) const = default;
 };
@@ -189,11 +191,15 @@ struct Status {
   std::vector<Failure> failures;
   std::vector<MemberLoss> losses;
   std::optional<Progress> progress;
+  protocol::Work work;
   std::optional<SaveCutShort> save_cut_short;
   std::vector<NodeFailures> node_failures;
   std::optional<SetRecord> set;
 
   bool is_finished() const { return phase == Phase::succeeded || phase == Phase::failed; }
+  /// The share of the time since the first step that went into new steps. Empty before there is
+  /// one.
+  std::optional<double> goodput_percent() const;
   /// The `Running` condition's reason; empty before the first write.
   std::string_view reason() const;
   bool operator==(const Status&) const = default;

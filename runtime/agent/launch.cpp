@@ -73,7 +73,8 @@ Assignment shared_by_all(const LaunchOptions& options, const Fd& store_port) {
   const bool needs_token = options.nnodes > 1 && options.token.empty();
   return {.launch_id = (options.run_id.empty() ? "" : options.run_id + "-") + random_name(),
           .token = needs_token ? random_name() + random_name() : "",
-          .store_port = store_port ? std::optional(bound_port(store_port)) : std::nullopt};
+          .store_port = store_port ? std::optional(bound_port(store_port)) : std::nullopt,
+          .work = options.work};
 }
 
 /// The event loop of one node.
@@ -85,6 +86,7 @@ class Launch final : Machine {
         signal_watch_(reactor_, signals.fd(), [this] { read_signals(); }),
         console_(reactor_),
         spawner_(std::in_place, reactor_, console_, std::move(keeper)),
+        vaults_(reactor_, console_),
         store_port_(reserve_store_port(options)),
         link_(reactor_, console_, options,
               [this](const Join& join) { return server_->connect_own_agent(join); }),
@@ -110,6 +112,7 @@ class Launch final : Machine {
     if (timed_out_ && result.report.outcome == protocol::Outcome::stopped) {
       result = {kTimedOutExitCode, true, timeout_message(), result.report};
     }
+    await_last_snapshot(result.report);
     spawner_.reset();
     wind_down();
     if (options_.in_pod) await_log_reader();
@@ -118,7 +121,8 @@ class Launch final : Machine {
 
  private:
   std::unique_ptr<Ranks> start_ranks(const Start& start) override {
-    return std::make_unique<Attempt>(NodeServices{options_, reactor_, console_, *spawner_}, start);
+    return std::make_unique<Attempt>(NodeServices{options_, reactor_, console_, *spawner_, vaults_},
+                                     start, node_.report(Clock::now()).failures);
   }
 
   bool is_warm() const override { return spawner_->is_warm(); }
@@ -141,7 +145,7 @@ class Launch final : Machine {
     }
     if (console_.reader_has_left() && !node_.is_stopping()) stop(SIGTERM, options_.grace_period);
     Deadline next = std::min({timeout_at_, spawner_->advance(now), node_.advance(now)});
-    next = std::min(next, server_->advance(now));
+    next = std::min({next, server_->advance(now), vaults_.advance(now)});
     if (!node_.result()) reactor_.wait(next);
   }
 
@@ -158,9 +162,38 @@ class Launch final : Machine {
   }
 
   void stop(int signal, Seconds grace_period) {
-    const Seconds patience = node_.result() ? kHurriedDrain : std::max(grace_period, kHurriedDrain);
+    const Seconds patience = node_.result() && !vaults_.is_busy()
+                                 ? kHurriedDrain
+                                 : std::max(grace_period, kHurriedDrain);
     exit_by_ = std::min(exit_by_, deadline_after(patience));
     if (!node_.result()) node_.stop(signal, grace_period, Clock::now());
+  }
+
+  void await_last_snapshot(protocol::Report& report) try {
+    vaults_.order(protocol::kLeaveOrder);
+    const std::optional<std::int64_t> cut_short = report.save_cut_short;
+    protocol::Report written = report;
+    for (Time now = Clock::now();; now = Clock::now()) {
+      // As if the write will not end in time, in case SIGKILL comes first.
+      const protocol::VaultNews news = vaults_.news();
+      report.save_cut_short = news.unsaved_step ? news.unsaved_step : cut_short;
+      if (news.saved_step && report.progress)
+        report.progress->safety = {news.saved_step, news.saved_step, news.problem};
+      if (std::exchange(written, report) != report) save_report(report);
+      if (!vaults_.is_busy() || now >= exit_by_ - kHurriedDrain / 2) break;
+      if (news.unsaved_step) server_->note_flushing();
+      reactor_.wait(
+          std::min({server_->advance(now), vaults_.advance(now), deadline_after(Seconds(0.1))}));
+    }
+    if (const protocol::VaultNews news = vaults_.news(); news.unsaved_step) {
+      say(LogLevel::error,
+          news.problem.empty()
+              ? strformat("the snapshot of step {} did not reach storage within the grace period",
+                          *news.unsaved_step)
+              : news.problem);
+    }
+  } catch (const KeeperLost&) {
+    return;  // and the vaults with it
   }
 
   void wind_down() {
@@ -192,6 +225,7 @@ class Launch final : Machine {
   std::optional<Watch> parent_watch_;
   Console console_;
   std::optional<Spawner> spawner_;
+  Vaults vaults_;
   /// Held for the ranks' store.
   Fd store_port_;
   CoordinatorLink link_;

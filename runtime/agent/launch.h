@@ -74,6 +74,8 @@ struct LaunchOptions {
   /// Node 0's policy holds for all nodes.
   RestartPolicy restart;
   int first_attempt = 0;
+  /// Before this launch began.
+  protocol::Work work;
   /// Python modules that ranks find imported.
   std::vector<std::string> preload;
 

@@ -38,8 +38,8 @@ void fields(Join& m, auto& field) {
   field("member", m.member)("incarnation", m.incarnation)("term", m.term)("ownIp", m.own_ip);
 }
 void fields(Ready& m, auto& field) {
-  field("attempt", m.attempt)("report", m.report)("launchId", m.launch_id)("interruptedAt",
-                                                                           m.interrupted_at);
+  field("attempt", m.attempt)("report", m.report)("launchId", m.launch_id);
+  field("interruptedAt", m.interrupted_at).rare("work", m.work);
 }
 void fields(RankPulse& m, auto& field) {
   field("rank", m.rank)("step", m.step)("dataWaitShare", m.data_wait_share);
@@ -68,8 +68,8 @@ void fields(Refusal& m, auto& field) {
 }
 void fields(Assignment& m, auto& field) {
   field("nodeRank", m.node_rank)("firstRank", m.first_rank)("worldSize", m.world_size);
-  field("masterIp", m.master_ip)("launchId", m.launch_id)("token", m.token)("storePort",
-                                                                            m.store_port);
+  field("masterIp", m.master_ip)("launchId", m.launch_id)("token", m.token);
+  field("storePort", m.store_port).rare("work", m.work);
   field("term", m.term)("followsALoss", m.follows_a_loss)("masterHasMoved", m.master_has_moved);
 }
 void fields(Ping& m, auto& field) { field("term", m.term)("silenceSeconds", m.silence_seconds); }

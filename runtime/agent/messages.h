@@ -47,6 +47,7 @@ struct Ready {
   std::string launch_id;
   /// When a loss ended its last attempt.
   std::optional<Time> interrupted_at;
+  protocol::Work work;
 };
 
 struct RankPulse {
@@ -138,6 +139,8 @@ struct Assignment {
   bool follows_a_loss = false;
   /// The name of the master may lead nowhere, or to a lost pod.
   bool master_has_moved = false;
+  /// Of the attempts before this one.
+  protocol::Work work;
 };
 
 struct Ping {

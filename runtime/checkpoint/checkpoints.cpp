@@ -37,10 +37,15 @@ void restore(checkpoint::StateReader& reader, const std::string& name,
   reader.read(name, {{describe(name, buffer), bytes_of(buffer)}});
 }
 
+bool is_failing() { return std::uncaught_exceptions() > 0 || std::current_exception(); }
+
 }  // namespace
 
 Checkpoints::Checkpoints(const std::filesystem::path& directory, const CheckpointOptions& options)
-    : run_(std::make_unique<checkpoint::Run>(directory, options)) {}
+    : run_(std::make_unique<checkpoint::Run>(directory.native(), options)) {}
+
+Checkpoints::Checkpoints(std::nullopt_t, const CheckpointOptions& options)
+    : run_(std::make_unique<checkpoint::Run>(std::nullopt, options)) {}
 
 Checkpoints::Checkpoints(Checkpoints&&) noexcept = default;
 Checkpoints& Checkpoints::operator=(Checkpoints&&) noexcept = default;
@@ -85,21 +90,38 @@ std::optional<Checkpoint> Checkpoints::resume(std::optional<std::int64_t> step) 
 }
 
 Checkpoint Checkpoints::save(std::int64_t step, const Write& write, const SaveOptions& options) {
-  const bool is_failing = std::uncaught_exceptions() > 0 || std::current_exception();
-  const std::filesystem::path folder = run_->begin_save(step, options.pin, is_failing);
+  const std::filesystem::path folder = run_->begin_save(step, options.pin, is_failing());
   checkpoint::RankState state;
   try {
     if (write) write(folder);
-    state.generators = rng_state_dict();
-    for (const auto& [name, tracked] : tracked_) {
-      state.tracked[name] = tracked.view ? state_of(name, tracked.view(std::nullopt))
-                                         : ObjectState{checkpoint::to_tagged_json(tracked.get())};
-    }
+    state = this->state();
   } catch (...) {
     run_->fail_save(current_error_message());
     throw;
   }
   return run_->finish_save(std::move(state));
+}
+
+bool Checkpoints::snapshot(std::int64_t step, bool force) {
+  if (!run_->begin_snapshot(step, force, is_failing())) return false;
+  checkpoint::RankState state;
+  try {
+    state = this->state();
+  } catch (...) {
+    run_->fail_snapshot(step, current_error_message());
+    throw;
+  }
+  run_->finish_snapshot(step, std::move(state));
+  return true;
+}
+
+checkpoint::RankState Checkpoints::state() const {
+  checkpoint::RankState state{rng_state_dict()};
+  for (const auto& [name, tracked] : tracked_) {
+    state.tracked[name] = tracked.view ? state_of(name, tracked.view(std::nullopt))
+                                       : ObjectState{checkpoint::to_tagged_json(tracked.get())};
+  }
+  return state;
 }
 
 void Checkpoints::commit_after(std::shared_future<void> future) {

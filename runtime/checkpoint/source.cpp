@@ -44,8 +44,8 @@ Source find_step(std::shared_ptr<const Storage> storage, std::int64_t step) {
   return {std::move(storage), std::move(*found)};
 }
 
-std::optional<Source> find_latest_together(std::shared_ptr<const Storage> storage,
-                                           Catalog* catalog) {
+std::optional<Source> find_latest_together(std::shared_ptr<const Storage> storage, Catalog* catalog,
+                                           const std::optional<SaveId>& snapshot) {
   const ProcessState state;
   std::optional<Found> found;
   std::string damage;
@@ -57,6 +57,11 @@ std::optional<Source> find_latest_together(std::shared_ptr<const Storage> storag
     });
     if (text.empty()) return std::nullopt;
     found = found_from(Config::parse(text));
+    // A save of the same step holds the user's files too.
+    const Manifest& stored = found->manifest;
+    if (snapshot && (stored.self.key < snapshot->key || stored.self.id == snapshot->id ||
+                     found->folder != stored.self.key.folder()))
+      return std::nullopt;
     damage = together("Checkpoints (check)", true, [&]() -> std::string {
       try {
         check_files(*storage, *found, Depth::all, state.rank(), state.world_size());

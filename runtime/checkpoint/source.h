@@ -25,8 +25,9 @@ struct Source {
 std::optional<Checkpoint> find_latest(const std::string& location);
 /// The same for one step. Throws ConfigError if there is none.
 Source find_step(std::shared_ptr<const Storage> storage, std::int64_t step);
-/// Collective: the ranks share the checking. `catalog` is null except on rank 0.
-std::optional<Source> find_latest_together(std::shared_ptr<const Storage> storage,
-                                           Catalog* catalog);
+/// Collective: the ranks share the checking. `catalog` is null except on rank 0. Checkpoints that
+/// are no later than `snapshot` are neither read nor found.
+std::optional<Source> find_latest_together(std::shared_ptr<const Storage> storage, Catalog* catalog,
+                                           const std::optional<SaveId>& snapshot = {});
 
 }  // namespace rankwise::checkpoint

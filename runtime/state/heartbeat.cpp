@@ -132,6 +132,8 @@ void send_progress(std::int64_t step, std::optional<std::int64_t> total_steps,
   Publisher::instance().update([&](HeartbeatPage& page) {
     beat(page);
     page.step = step;
+    if (page.first_step == HeartbeatPage::kUnknown)
+      page.first_step = std::max<std::int64_t>(step - 1, 0);
     if (total_steps) page.total_steps = *total_steps;
     for (const auto& [name, value] : metrics) record_metric(page, name, value);
   });
@@ -154,6 +156,31 @@ void send_heartbeat() {
 void send_saving(std::optional<std::int64_t> step) {
   Publisher::instance().update(
       [&](HeartbeatPage& page) { page.saving_step = step.value_or(HeartbeatPage::kUnknown); });
+}
+
+void send_resumed(std::int64_t step) {
+  Publisher::instance().update([&](HeartbeatPage& page) {
+    if (page.step == HeartbeatPage::kUnknown) page.first_step = step;
+  });
+}
+
+void send_saved(std::int64_t step) {
+  Publisher::instance().update([&](HeartbeatPage& page) { page.saved_step = step; });
+}
+
+void send_safe(std::int64_t step) {
+  Publisher::instance().update([&](HeartbeatPage& page) { page.safe_step = step; });
+}
+
+void send_storage_problem(const std::string& problem) {
+  Publisher::instance().update([&](HeartbeatPage& page) {
+    page.storage_problem = {};
+    problem.copy(page.storage_problem.data(), page.storage_problem.size() - 1);
+  });
+}
+
+void send_time_saving(std::chrono::nanoseconds time) {
+  Publisher::instance().update([&](HeartbeatPage& page) { page.time_saving += time.count(); });
 }
 
 void send_stopping() {

@@ -23,6 +23,17 @@ void send_heartbeat();
 /// This rank has begun to save a step; or, with none, that save is over.
 void send_saving(std::optional<std::int64_t> step);
 
+/// This attempt goes on from that step.
+void send_resumed(std::int64_t step);
+/// That step is in storage.
+void send_saved(std::int64_t step);
+/// That step would survive the loss of any one machine.
+void send_safe(std::int64_t step);
+/// Empty once there is none.
+void send_storage_problem(const std::string& problem);
+/// A save or a snapshot held up the training for this long.
+void send_time_saving(std::chrono::nanoseconds time);
+
 /// A rank was signalled and this one is giving up its work, so its exit code is no sign of success.
 void send_stopping();
 

@@ -21,9 +21,11 @@ LossRecord& loss_record() {
 
 }  // namespace
 
-void note_losses(std::int64_t step, const std::map<std::string, double>& metrics) {
+void note_losses(std::int64_t step, std::optional<std::int64_t> total_steps,
+                 const std::map<std::string, double>& metrics) {
   auto& [mutex, losses, last_finite] = loss_record();
   const std::lock_guard lock(mutex);
+  const std::uint64_t count_before = losses.count;
   bool has_finite = false, has_nan = false;
   for (const auto& [name, value] : metrics) {
     if (name.find("loss") == std::string::npos && name.find("Loss") == std::string::npos) continue;
@@ -39,9 +41,10 @@ void note_losses(std::int64_t step, const std::map<std::string, double>& metrics
   }
   // One that has always been infinite is a placeholder, as a best loss is at first.
   const auto was_finite = [](const auto& entry) { return entry.second > 0; };
-  if (has_finite && !has_nan && std::ranges::none_of(losses.not_finite, was_finite)) {
-    losses.last_sound_step = step;
-  }
+  if (losses.count > count_before)
+    losses.has_gone_bad = has_nan || std::ranges::any_of(losses.not_finite, was_finite);
+  if (has_finite && !losses.has_gone_bad) losses.last_sound_step = step;
+  if (total_steps) losses.total_steps = total_steps;
 }
 
 Losses reported_losses() {

@@ -8,7 +8,8 @@
 /// What this rank has reported of its losses: the metrics with "loss" in their name. Thread-safe.
 namespace rankwise {
 
-void note_losses(std::int64_t step, const std::map<std::string, double>& metrics);
+void note_losses(std::int64_t step, std::optional<std::int64_t> total_steps,
+                 const std::map<std::string, double>& metrics);
 
 struct Losses {
   /// How many values have been noted.
@@ -17,6 +18,9 @@ struct Losses {
   std::map<std::string, std::uint64_t> not_finite;
   /// Of the last report that had a finite loss, while no other had gone bad.
   std::optional<std::int64_t> last_sound_step;
+  /// The last report with a loss was not such a one.
+  bool has_gone_bad = false;
+  std::optional<std::int64_t> total_steps;
 };
 Losses reported_losses();
 

@@ -66,7 +66,7 @@ void ProcessState::log(LogLevel level, std::string_view message, bool main_proce
 void ProcessState::report(std::int64_t step, std::optional<std::int64_t> total_steps,
                           const std::map<std::string, double>& metrics) const {
   heartbeat::send_progress(step, total_steps, metrics);
-  note_losses(step, metrics);
+  note_losses(step, total_steps, metrics);
 }
 
 }  // namespace rankwise

@@ -1,3 +1,5 @@
+#include "state/stop.h"
+
 #include <pthread.h>
 
 #include <atomic>
@@ -36,6 +38,8 @@ void take_over_sigterm() {
 }
 
 }  // namespace
+
+bool stop_is_requested() { return stop_requested; }
 
 bool ProcessState::should_stop() const {
   Core& core = Core::get();

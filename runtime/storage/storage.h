@@ -42,20 +42,28 @@ class Writer {
   virtual std::string finish() = 0;
 };
 
+/// Named runs of bytes. Thread-safe.
+class Readable {
+ public:
+  virtual ~Readable() = default;
+
+  /// Fills all of `into`, or throws Missing.
+  virtual void read(const std::string& name, std::uint64_t offset, MutableBytes into) const = 0;
+  /// How much one `read` should ask for, and how many calls at once are worth making.
+  virtual std::size_t best_read_bytes() const = 0;
+  virtual int best_concurrency() const = 0;
+};
+
 /// Names are relative to the root, with "/" between their parts. What is written lasts through a
 /// power cut. All of it is thread-safe, and a failure throws an Error with the place and the cause.
-class Storage {
+class Storage : public Readable {
  public:
-  virtual ~Storage() = default;
-
   /// The path or URL of `name`, or of the root.
   virtual std::string locate(std::string_view name = {}) const = 0;
   /// The root, if programs can open its files themselves.
   virtual std::optional<Path> folder() const = 0;
 
   virtual std::optional<FileInfo> examine(const std::string& name) const = 0;
-  /// Fills all of `into`, or throws Missing.
-  virtual void read(const std::string& name, std::uint64_t offset, MutableBytes into) const = 0;
   /// The files and folders directly in a folder; none if it does not exist.
   virtual std::vector<std::string> list(const std::string& folder) const = 0;
 
@@ -70,10 +78,6 @@ class Storage {
   virtual void remove(const std::string& name) = 0;
   /// Removes a folder with all that is in it, and all that was being written there.
   virtual void remove_all(const std::string& folder) = 0;
-
-  /// How much one `read` should ask for, and how many calls at once are worth making.
-  virtual std::size_t best_read_bytes() const = 0;
-  virtual int best_concurrency() const = 0;
 };
 
 /// Touches no storage yet. Throws ConfigError for a location that cannot be served.

@@ -97,6 +97,20 @@ std::string progress_lines(const job::Progress& progress, bool is_running, const
   return field("Progress", steps) + (pace.empty() ? "" : field("Pace", join(pace, ", ")));
 }
 
+std::string safety_lines(const job::Status& status) {
+  const job::Progress& progress = *status.progress;
+  Row saved;
+  if (progress.saved_step) saved.push_back(strformat("step {} in storage", *progress.saved_step));
+  if (progress.safe_step > progress.saved_step)
+    saved.push_back(strformat("step {} on two machines", *progress.safe_step));
+  if (!progress.storage_problem.empty()) saved.push_back(harmless_line(progress.storage_problem));
+  std::string text = saved.empty() ? "" : field("Saved", join(saved, ", "));
+  if (const auto percent = status.goodput_percent())
+    text += field("Goodput",
+                  strformat("{:g}%, {:.1f}s repeated", *percent, status.work.seconds_repeated));
+  return text;
+}
+
 std::string node_table(const Snapshot& now, bool all, const Screen& screen) {
   std::vector<PodView> pods = now.pods;
   std::erase_if(pods, [&](const PodView& pod) { return pod.set != now.pods.back().set; });
@@ -174,7 +188,7 @@ std::string StatusView::draw(const Snapshot& now, const Screen& screen, job::Tim
   if (status.progress) {
     remember(*status.progress);
     text += progress_lines(*status.progress, status.phase == job::Phase::running, screen);
-    text += metric_lines(*status.progress, screen);
+    text += safety_lines(status) + metric_lines(*status.progress, screen);
   }
   return text + node_table(now, options_.all_nodes, screen) +
          loss_table(status.losses, screen, time) + failure_table(status.failures, screen, time);

@@ -114,7 +114,10 @@ Place place_of(const SetRecord& set, MemberId member) {
 
 PodBuilder::PodBuilder(const Job& job, const Status& status, const RenderOptions& options,
                        std::vector<std::string> lost_machines)
-    : job_(job), set_(status.set.value()), lost_machines_(std::move(lost_machines)) {
+    : job_(job),
+      set_(status.set.value()),
+      work_(status.work),
+      lost_machines_(std::move(lost_machines)) {
   const Json pod_template = Json::parse(job.spec.pod_template);
   PodDraft pod{member(pod_template, "metadata"), member(pod_template, "spec")};
   pod.trainer = find_item(member(pod.spec, "containers"), "name", job.spec.container_name);
@@ -155,7 +158,7 @@ Json PodBuilder::build(MemberId id) const {
   for (Json& container : containers) {
     if (text_at(container, "name") != job_.spec.container_name) continue;
     container = trainer_;
-    container.set("env", pod_variables(job_, set_, place, trainer_, spec_));
+    container.set("env", pod_variables(job_, set_, place, work_, trainer_, spec_));
     if (job_.spec.host_network) declare_ports(container, spec_, job_, place);
   }
   spec.set("hostname", place.node_rank ? host_name(job_, *place.node_rank)

@@ -24,7 +24,7 @@ Json owned_metadata(const Job& job, const std::string& name);
 
 /// Ours, then the template's.
 Json::List pod_variables(const Job& job, const SetRecord& set, const Place& place,
-                         const Json& trainer, const Json& pod_spec);
+                         const protocol::Work& work, const Json& trainer, const Json& pod_spec);
 /// It has a limit of something like a GPU, or a resource claim.
 bool may_have_gpus(const Json& container, const Spec& spec);
 /// Gives the trainer its limit, and hides the machine's GPUs from containers that ask for none.

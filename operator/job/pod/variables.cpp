@@ -1,4 +1,5 @@
 #include "protocol/variables.h"
+#include "protocol/report_json.h"
 
 #include <algorithm>
 
@@ -51,7 +52,7 @@ StringMap c10d_variables(const Job& job, const SetRecord& set, int node_rank, co
 }  // namespace
 
 Json::List pod_variables(const Job& job, const SetRecord& set, const Place& place,
-                         const Json& trainer, const Json& pod_spec) {
+                         const protocol::Work& work, const Json& trainer, const Json& pod_spec) {
   using namespace protocol;
   const Spec& spec = job.spec;
   Json::List variables;
@@ -84,6 +85,9 @@ Json::List pod_variables(const Job& job, const SetRecord& set, const Place& plac
   if (place.is_newcomer) add(kMember, static_cast<int>(place.member));
   add(kSet, set_identity(job, set.number));
   add(kJob, strformat("{}/{}", job.ns, job.name));
+  variables.push_back(
+      {{"name", kMachine}, {"valueFrom", {{"fieldRef", {{"fieldPath", "spec.nodeName"}}}}}});
+  if (work != Work()) add(kWork, write_json(work).dump());
   add(kEphemeralMounts, ephemeral_mounts(trainer, pod_spec));
   const Json secret{{"name", token_secret_name(job)}, {"key", "token"}};
   variables.push_back({{"name", kToken}, {"valueFrom", {{"secretKeyRef", secret}}}});

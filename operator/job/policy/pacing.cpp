@@ -8,7 +8,11 @@ namespace {
 constexpr std::chrono::seconds kDisplayInterval{1};
 
 Status without_progress(Status status) {
+  // That storage has failed or recovered is news, with an Event.
+  const bool has_problem = status.progress && !status.progress->storage_problem.empty();
   status.progress.reset();
+  if (has_problem) status.progress = {.storage_problem = "any"};
+  status.work = {};
   status.seconds_lost = 0;
   return status;
 }

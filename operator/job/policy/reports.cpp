@@ -37,7 +37,10 @@ Failure to_failure(const Pass& pass, const protocol::Failure& failure) {
 Progress to_progress(const protocol::Progress& reported) {
   Progress progress{.step = reported.step,
                     .total_steps = reported.total_steps,
-                    .slowest_rank = reported.slowest_rank};
+                    .slowest_rank = reported.slowest_rank,
+                    .saved_step = reported.safety.saved_step,
+                    .safe_step = reported.safety.safe_step,
+                    .storage_problem = reported.safety.storage_problem};
   for (const auto& [name, value] : reported.metrics) {
     progress.metrics.emplace(name, strformat("{:.6g}", value));
   }
@@ -71,7 +74,8 @@ void absorb_save_cut_short(Pass& pass, const protocol::Report& report) {
   known = {attempt, *report.save_cut_short, pass.stamp()};
   pass.warn("SaveCutShort",
             strformat("the pods stopped before the save of step {} was finished, so the job "
-                      "resumes from the checkpoint before it; a save needs should_stop() and a "
+                      "resumes from the checkpoint before it; a save needs should_stop(), storage "
+                      "that works and a "
                       "terminationGracePeriodSeconds that outlasts it",
                       known->step));
 }
@@ -88,10 +92,18 @@ void absorb_progress(Pass& pass) {
   if (latest == nullptr) return;
   Progress progress = to_progress(*latest->progress);
   const std::optional<Progress>& known = pass.status.progress;
-  if (!known || known->step != progress.step || known->metrics != progress.metrics ||
-      known->total_steps != progress.total_steps) {
-    pass.status.progress = std::move(progress);
-  }
+  // A new coordinator knows nothing of storage until rank 0 has resumed.
+  if (known && !progress.saved_step) progress.saved_step = known->saved_step;
+  progress.safe_step = std::max(progress.safe_step, progress.saved_step);
+  const auto facts = [](const Progress& of) {
+    return std::tie(of.step, of.metrics, of.total_steps, of.saved_step, of.safe_step,
+                    of.storage_problem);
+  };
+  if (known && facts(*known) == facts(progress)) return;
+  if (!progress.storage_problem.empty() && (!known || known->storage_problem.empty()))
+    pass.warn("StorageProblem", "snapshots do not reach storage: " + progress.storage_problem);
+  pass.status.work.merge(latest->progress->work);
+  pass.status.progress = std::move(progress);
 }
 
 }  // namespace

@@ -17,6 +17,7 @@ using protocol::Report;
 constexpr std::chrono::seconds kWaitForCulprit = 4s;
 /// The pods of a finished job are deleted if they still run, and their logs with them.
 constexpr std::chrono::seconds kWaitForLastWords = 15s;
+constexpr std::chrono::seconds kWaitForLastSnapshot = 10min;
 
 /// True once every pod has exited, or `patience` has passed since this was first asked.
 bool has_settled(Pass& pass, std::chrono::seconds patience) {
@@ -34,7 +35,9 @@ bool follow_coordinator(Pass& pass) {
   if (pass.report_with(Outcome::completed) != nullptr) {
     if (has_settled(pass, kWaitForLastWords)) complete(pass);
   } else if (const Report* failed = pass.report_with(Outcome::failed)) {
-    if (has_settled(pass, kWaitForLastWords)) follow_agents(pass, *failed);
+    const bool is_flushing = std::ranges::any_of(pass.reports, &Report::is_flushing);
+    if (has_settled(pass, is_flushing ? kWaitForLastSnapshot : kWaitForLastWords))
+      follow_agents(pass, *failed);
   } else if (const Report* recreate = pass.report_with(Outcome::recreate)) {
     follow_agents(pass, *recreate);
   } else {

@@ -10,6 +10,7 @@
 #include "base/strformat.h"
 #include "base/system.h"
 #include "protocol/agent_command.h"
+#include "protocol/report_json.h"
 #include "protocol/variables.h"
 #include "rankwise/error.h"
 
@@ -62,6 +63,7 @@ void read_pod_variables(LaunchOptions& options) {
   options.master_addr = pod_variable(protocol::kMasterAddr);
   options.master_port = count(protocol::kMasterPort);
   options.set = get_variable(protocol::kSet).value_or("");
+  read_json(Json::parse(get_variable(protocol::kWork).value_or("{}")), options.work);
   if (!get_variable(protocol::kMemberPort)) return;
   options.member_port = count(protocol::kMemberPort);
   options.member =

@@ -172,6 +172,7 @@ void Coordinator::on(MemberId member, Ready ready, Time now) {
   merge_restarts(report_, ready.report.restarts, ready.report.operator_charges);
   for (const protocol::Failure& failure : ready.report.failures) add_failure(report_, failure);
   tracker_.inherit(ready.report.seconds_lost);
+  settings_.shared.work.merge(ready.work);
   next_attempt_ = std::max(next_attempt_, std::min(ready.attempt, kMaxAttempt) + 1);
   if (phase_ == Phase::joining) keep_earliest(interrupted_at_, ready.interrupted_at);
   if (!has_started_ && !ready.launch_id.empty()) settings_.shared.launch_id = ready.launch_id;
@@ -208,6 +209,7 @@ void Coordinator::start_attempt(Time now) {
   has_started_ = true;
   stop_signal_ = 0;
   attempt_hung_ = false;
+  if (tracker_.progress()) settings_.shared.work.merge(tracker_.progress()->work);
   const auto places = members_.assign(settings_.shared);
   attempts_.begin(places, now);
   tracker_.attempt_started(now);

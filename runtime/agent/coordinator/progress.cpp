@@ -71,7 +71,16 @@ void ProgressTracker::sample() {
     }
   }
   if (lead == nullptr) return;
+  protocol::Safety safety = progress_ ? progress_->safety : protocol::Safety();
+  // Rank 0 knows, once it has resumed or saved.
+  if (const auto first = pulses_.find(0); first != pulses_.end() && first->second.progress) {
+    const protocol::Safety& told = first->second.progress->safety;
+    if (told.saved_step) safety.saved_step = told.saved_step;
+    safety.safe_step = std::max(told.safe_step, safety.saved_step);
+    safety.storage_problem = told.storage_problem;
+  }
   progress_ = lead->progress;
+  progress_->safety = std::move(safety);
   progress_->seconds_left = seconds_left(*progress_, lead->last_beat.value_or(started_at_));
   progress_->slowest_rank = slowest_rank(wait_shares);
   if (wait_shares.empty()) return;

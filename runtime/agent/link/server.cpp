@@ -117,7 +117,9 @@ void Server::answer_greeting(Channel channel, const Config& greeting) {
 }
 
 std::string Server::live_report() const {
-  return protocol::encode_report(member_.report(Clock::now()), protocol::kMaxLiveReportBytes);
+  protocol::Report report = member_.report(Clock::now());
+  report.is_flushing = is_flushing_;
+  return protocol::encode_report(report, protocol::kMaxLiveReportBytes);
 }
 
 void Server::read_handover(int id) {

@@ -24,6 +24,8 @@ class Server {
   Deadline advance(Time now);
   /// False once every other agent has hung up.
   bool has_remote_agents() const { return members_.size() > members_.count(own_id()); }
+  /// For the operator, which then waits for this pod.
+  void note_flushing() { is_flushing_ = true; }
 
  private:
   MemberId own_id() const { return options_.member.value_or(MemberId{0}); }
@@ -43,6 +45,7 @@ class Server {
   Member& member_;
   bool is_joining_ = true;
   std::optional<TokenListener> listener_;
+  bool is_flushing_ = false;
   bool warned_of_token_ = false;
   Deadline next_silence_check_;
 

@@ -120,7 +120,7 @@ void Node::offer_to_start() {
     return;
   if (options_.is_newcomer() && !machine_.is_warm()) return;
   has_said_ready_ = true;
-  uplink_.send(Ready{attempt_, report_, launch_id_, interrupted_at_});
+  uplink_.send(Ready{attempt_, report_, launch_id_, interrupted_at_, work_});
 }
 
 void Node::on(const Refusal& refusal, Time) {
@@ -148,6 +148,7 @@ void Node::on(const Start& start, Time) {
   node_rank_ = start.assignment.node_rank;
   launch_id_ = start.assignment.launch_id;
   interrupted_at_.reset();
+  work_.merge(start.assignment.work);
   if (is_leaving_) return uplink_.send(Ended{start.attempt});
   report_.save_cut_short.reset();
   report_.outcome = Outcome::running;
@@ -231,7 +232,9 @@ Deadline Node::advance_ranks(Time now) {
   if (ranks_->is_over()) {
     if (stop_)
       note_save_cut_short("by the stop; a rank that calls should_stop() gets time to save");
-    uplink_.send(ranks_->pulse());
+    const Pulse pulse = ranks_->pulse();
+    if (pulse.progress) work_.merge(pulse.progress->work);
+    uplink_.send(pulse);
     uplink_.send(ranks_->ended());
     if (is_leaving_) report_.last_output = ranks_->last_output();
     ranks_.reset();

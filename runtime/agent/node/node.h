@@ -64,6 +64,7 @@ class Node {
   protocol::Report report_;
 
   std::string launch_id_;
+  protocol::Work work_;
   std::optional<Time> interrupted_at_;
   /// On the present connection.
   bool has_said_ready_ = false;

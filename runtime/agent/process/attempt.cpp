@@ -27,15 +27,32 @@ std::string with_outer_sockets(const std::string& own) {
   return outer.empty() ? own : own + "," + outer;
 }
 
+/// A kill from outside says nothing about the state that the ranks had.
+std::string own_failures(const std::vector<protocol::Failure>& failures) {
+  std::string attempts;
+  for (const protocol::Failure& failure : failures) {
+    const bool was_killed =
+        failure.reason != FailureReason::hang && failure.exit_code == 128 + SIGKILL;
+    if (!was_killed) attempts += std::to_string(failure.attempt) + " ";
+  }
+  return attempts;
+}
+
 }  // namespace
 
-Attempt::Attempt(const NodeServices& services, const Start& start)
+Attempt::Attempt(const NodeServices& services, const Start& start,
+                 const std::vector<protocol::Failure>& earlier)
     : services_(services),
       number_(start.attempt),
+      work_before_(start.assignment.work),
       heartbeats_(services.reactor, services.options.nproc_per_node) {
   const LaunchOptions& options = services.options;
-  const AttemptIdentity identity{start.assignment, number_, choose_master_port(options),
-                                 with_outer_sockets(heartbeats_.socket_name())};
+  const AttemptIdentity identity{start.assignment,
+                                 number_,
+                                 choose_master_port(options),
+                                 with_outer_sockets(heartbeats_.socket_name()),
+                                 services.vaults.socket_name(),
+                                 own_failures(earlier)};
   const int commands = options.once_per_node ? 1 : options.nproc_per_node;
   for (int local_rank = 0; local_rank < commands; ++local_rank) {
     ranks_.emplace_back(services_, identity, local_rank);
@@ -82,7 +99,7 @@ Deadline Attempt::advance(Time now) {
     if (const std::optional<Deadline> again = inquiry_->advance(now)) return std::min(next, *again);
   } else if (spare_before_) {
     if (spare_the_failing(now)) return std::min(next, after(now, kPollInterval));
-  } else if (!std::ranges::all_of(ranks_, &Rank::has_exited)) {
+  } else if (!std::ranges::all_of(ranks_, &Rank::has_exited) || is_flushing()) {
     return next;
   } else if (is_stopping_ && !std::ranges::all_of(ranks_, &Rank::group_is_gone)) {
     // A shell dies of SIGTERM at once, while the script under it is saving.
@@ -90,6 +107,18 @@ Deadline Attempt::advance(Time now) {
   }
   kill();
   return sweep(Clock::now());
+}
+
+bool Attempt::is_flushing() {
+  if (is_stopping_ || std::ranges::any_of(ranks_, &Rank::has_failed)) return false;
+  if (!std::exchange(has_ordered_flush_, true)) services_.vaults.order(protocol::kFlushOrder);
+  return services_.vaults.is_busy();
+}
+
+std::vector<pid_t> Attempt::processes_left() {
+  std::vector<pid_t> left = services_.spawner.attempt_processes();
+  std::erase_if(left, [&](pid_t pid) { return services_.vaults.includes(pid); });
+  return left;
 }
 
 bool Attempt::spare_the_failing(Time now) {
@@ -111,9 +140,9 @@ Deadline Attempt::sweep(Time now) {
   // The last rank's exit is worth a look at once.
   const bool is_news = ranks_are_gone && !std::exchange(ranks_were_gone_, true);
   if (now < next_sweep_ && !is_news) return next_sweep_;
-  std::vector<pid_t> left = services_.spawner.attempt_processes();
+  std::vector<pid_t> left = processes_left();
   // A process can slip past one walk of the tree, by changing parent during it.
-  if (left.empty()) left = services_.spawner.attempt_processes();
+  if (left.empty()) left = processes_left();
   const Seconds elapsed = now - *killing_since_;
   for (const pid_t pid : left) {
     if (elapsed >= kTimeToTidy || !tidies_up(pid)) ::kill(pid, SIGKILL);
@@ -160,14 +189,26 @@ Pulse Attempt::pulse() {
     keep_earliest(pulse.first_output, rank.output().transcript().first_output());
     keep_latest(pulse.last_output, rank.output().transcript().last_output());
   }
-  for (const auto& [rank, heartbeat] : heartbeats_.read()) {
+  const std::map<int, Heartbeat> heartbeats = heartbeats_.read();
+  for (const auto& [rank, heartbeat] : heartbeats) {
     keep_earliest(pulse.first_beat, heartbeat.first_beat);
     keep_latest(pulse.last_beat, heartbeat.last_beat);
     pulse.ranks.push_back({.rank = rank, .data_wait_share = heartbeat.data_wait_share});
     if (!heartbeat.progress) continue;
     pulse.ranks.back().step = heartbeat.progress->step;
-    if (says_more(*heartbeat.progress, pulse.progress)) pulse.progress = heartbeat.progress;
+    if (!says_more(*heartbeat.progress, pulse.progress)) continue;
+    pulse.progress = heartbeat.progress;
+    if (!heartbeat.first_beat || !heartbeat.last_beat) continue;
+    pulse.progress->work = work_before_.plus(
+        heartbeat.first_step, heartbeat.progress->step,
+        std::max(0.0, seconds_between(*heartbeat.first_beat, *heartbeat.last_beat)),
+        heartbeat.time_saving.count());
   }
+  if (pulse.progress) pulse.progress->safety = heartbeats.begin()->second.safety;
+  if (!has_ordered_flush_) return pulse;
+  if (services_.vaults.is_busy()) pulse.last_beat = Clock::now();
+  if (const auto saved = services_.vaults.news().saved_step; saved && pulse.progress)
+    pulse.progress->safety = {.saved_step = saved};
   return pulse;
 }
 
@@ -178,6 +219,15 @@ Ended Attempt::ended() {
   for (Rank& rank : ranks_) {
     rank.output().drain();
     if (!inquiry_ || !inquiry_->covers(rank)) ended.ranks.push_back(rank.describe_end(heartbeats));
+  }
+  // A job whose result is not in storage has not succeeded.
+  if (const std::string problem = services_.vaults.news().problem;
+      has_ordered_flush_ && !is_stopping_ && !problem.empty()) {
+    RankEnd& first = ended.ranks.front();
+    first.fate = Fate::failed;
+    first.description = "ended, but " + problem;
+    first.failure.exit_code = 1;
+    first.failure.log_tail = problem;
   }
   return ended;
 }

@@ -14,7 +14,8 @@ namespace rankwise::agent {
 /// Ranks as real processes.
 class Attempt final : public Ranks {
  public:
-  Attempt(const NodeServices& services, const Start& start);
+  Attempt(const NodeServices& services, const Start& start,
+          const std::vector<protocol::Failure>& earlier);
 
   void signal(int signal) override;
   void stop(int signal) override;
@@ -35,15 +36,20 @@ class Attempt final : public Ranks {
  private:
   /// Kills the others. False when none is left to wait for.
   bool spare_the_failing(Time now);
+  /// Ranks that succeeded are not over until their last snapshot is in storage.
+  bool is_flushing();
+  std::vector<pid_t> processes_left();
   Deadline sweep(Time now);
 
   NodeServices services_;
   int number_;
+  protocol::Work work_before_;
   HeartbeatReader heartbeats_;
   std::list<Rank> ranks_;
   std::set<const Rank*> accounted_for_;
 
   bool is_stopping_ = false;
+  bool has_ordered_flush_ = false;
   std::optional<HangInquiry> inquiry_;
   std::optional<Time> spare_before_;
   Deadline spare_until_ = kNoDeadline;

@@ -1,13 +1,12 @@
 #include "agent/process/heartbeat_reader.h"
 
-#include <sys/socket.h>
-
 #include <algorithm>
 #include <cstring>
 
 #include "agent/launch.h"
 #include "agent/process/process_tree.h"
 #include "base/system.h"
+#include "base/text.h"
 #include "net/descriptor_passing.h"
 #include "net/socket.h"
 
@@ -38,19 +37,19 @@ Heartbeat heartbeat_of(const Page& page) {
   heartbeat.has_stopped = page.stopped_at >= 0;
   if (page.step >= 0) heartbeat.progress = progress_of(page);
   if (page.saving_step >= 0) heartbeat.saving_step = page.saving_step;
+  if (page.saved_step >= 0) heartbeat.safety.saved_step = page.saved_step;
+  if (page.safe_step >= 0) heartbeat.safety.safe_step = page.safe_step;
+  const auto& problem = page.storage_problem;
+  heartbeat.safety.storage_problem =
+      harmless_tail({problem.data(), ::strnlen(problem.data(), problem.size())}, problem.size());
+  // A runtime that does not say leaves the time uncounted.
+  heartbeat.first_step = page.first_step >= 0 ? page.first_step : page.step;
+  heartbeat.time_saving = std::chrono::nanoseconds(std::max<std::int64_t>(page.time_saving, 0));
   if (page.waited_for_data >= 0 && page.last_beat_at > page.first_beat_at) {
     heartbeat.data_wait_share = static_cast<double>(page.waited_for_data) /
                                 static_cast<double>(page.last_beat_at - page.first_beat_at);
   }
   return heartbeat;
-}
-
-// An entry point may have changed user on its way to the script.
-bool is_ours(const Fd& connection) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  if (::getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return false;
-  return peer.uid == ::geteuid() || std::ranges::count(descendants_of(::getpid()), peer.pid) > 0;
 }
 
 }  // namespace
@@ -81,7 +80,7 @@ void HeartbeatReader::collect_pages() {
   for (std::size_t i = 0; i < max_sources_; ++i) {
     Fd connection = accept_connection(listener_);
     if (!connection) break;
-    if (is_ours(connection)) connections_.push_back(std::move(connection));
+    if (is_from_a_rank(connection)) connections_.push_back(std::move(connection));
   }
   for (Fd& connection : std::exchange(connections_, {})) {
     std::optional<Parcel> parcel = receive_parcel(connection, 1);

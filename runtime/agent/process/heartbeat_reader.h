@@ -20,6 +20,9 @@ struct Heartbeat {
   std::optional<protocol::Progress> progress;
   std::optional<double> data_wait_share;
   std::optional<std::int64_t> saving_step;
+  protocol::Safety safety;
+  std::int64_t first_step = 0;
+  Seconds time_saving{0};
 };
 
 /// Collects the heartbeat pages of one attempt. Its socket's name is new, so no other attempt's

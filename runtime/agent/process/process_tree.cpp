@@ -1,9 +1,11 @@
 #include "agent/process/process_tree.h"
 
 #include <dirent.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <cstdlib>
@@ -97,6 +99,13 @@ void kill_all_descendants(const std::vector<pid_t>& spared) {
     for (const pid_t pid : left) ::kill(pid, SIGKILL);
     ::usleep(1000);
   }
+}
+
+bool is_from_a_rank(const Fd& connection) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  if (::getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return false;
+  return peer.uid == ::geteuid() || std::ranges::count(descendants_of(::getpid()), peer.pid) > 0;
 }
 
 pid_t parent_of(pid_t pid) { return std::atoi(status_field(pid, "PPid").c_str()); }

@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/fd.h"
+
 /// What /proc tells about processes. One that is gone gives an empty answer.
 namespace rankwise::agent {
 
@@ -19,6 +21,10 @@ std::vector<pid_t> descendants_of(pid_t root);
 
 /// Kills and reaps until this process, a subreaper, has no descendant but `spared` and theirs.
 void kill_all_descendants(const std::vector<pid_t>& spared = {});
+
+/// Whether a local connection comes from this user, or from a descendant, whose entry point may
+/// have changed user on its way to the script.
+bool is_from_a_rank(const Fd& connection);
 
 pid_t parent_of(pid_t pid);
 /// Its arguments, each ended by a null byte.

@@ -8,6 +8,7 @@
 #include "agent/process/rank_environment.h"
 #include "agent/process/signalling.h"
 #include "agent/process/spawner.h"
+#include "agent/process/vaults.h"
 
 namespace rankwise::agent {
 
@@ -17,6 +18,7 @@ struct NodeServices {
   Reactor& reactor;
   Console& console;
   Spawner& spawner;
+  Vaults& vaults;
 };
 
 /// One run of the user's command: a rank, or with `once_per_node` the launcher of this node's.

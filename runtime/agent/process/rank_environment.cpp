@@ -5,6 +5,7 @@
 #include "net/socket.h"
 #include "protocol/heartbeat_page.h"
 #include "protocol/variables.h"
+#include "protocol/vault_link.h"
 
 namespace rankwise::agent {
 
@@ -58,7 +59,9 @@ Environment rank_environment(const LaunchOptions& options, const AttemptIdentity
                           {kMasterPort, to_string(identity.master_port)},
                           {kWorldSize, to_string(place.world_size)},
                           {kAttempt, to_string(identity.attempt)},
-                          {kAgentSocketsVariable, identity.agent_sockets}};
+                          {kAgentSocketsVariable, identity.agent_sockets},
+                          {kVaultSocketVariable, identity.vault_socket},
+                          {kFailedAttemptsVariable, identity.failed_attempts}};
   if (!options.master_ip_file.empty()) {
     // The cluster's DNS may go on denying the master's name long after the agents have met.
     environment[kMasterAddr] = place.master_ip;

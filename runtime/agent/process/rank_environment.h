@@ -22,6 +22,8 @@ struct AttemptIdentity {
   int master_port = 0;
   /// For protocol::kAgentSocketsVariable.
   std::string agent_sockets;
+  /// For the variables of protocol/vault_link.h.
+  std::string vault_socket, failed_attempts;
 };
 
 /// What one rank gets on top of that.

@@ -76,7 +76,8 @@ Claimant Claimant::of_this_process(const std::string& location) {
           std::filesystem::read_symlink("/proc/self/ns/pid", ignored).native(), ::geteuid()),
       .process = ::getpid(),
       .process_start = start_of(::getpid()),
-      .location = location};
+      .location = location,
+      .writer = random_name()};
   read_set(claimant);
   return claimant;
 }
@@ -88,38 +89,46 @@ bool Claimant::is_same_process(const Claimant& other) const {
 
 bool Claimant::is_running() const { return start_of(process) == process_start; }
 
+Config to_config(const Claimant& claimant) {
+  return {{"job", claimant.job},
+          {"job_key", claimant.job_key},
+          {"set", claimant.set},
+          {"term", claimant.term},
+          {"launch", claimant.launch},
+          {"host", claimant.host},
+          {"process_space", claimant.process_space},
+          {"process", claimant.process},
+          {"process_start", claimant.process_start},
+          {"location", claimant.location},
+          {"writer", claimant.writer}};
+}
+
+Claimant claimant_from(const Config& json) {
+  const auto text = [&](const char* key) { return json.get<std::string>(key); };
+  return {.job = text("job"),
+          .job_key = text("job_key"),
+          .set = json.get<std::int64_t>("set"),
+          .term = json.get<std::int64_t>("term", 0),
+          .launch = text("launch"),
+          .host = text("host"),
+          .process_space = text("process_space"),
+          .process = json.get<int>("process"),
+          .process_start = text("process_start"),
+          .location = text("location"),
+          .writer = json.get("writer", "")};
+}
+
 Config to_config(const Claim& claim) {
-  const Claimant& holder = claim.holder;
-  return {{"job", holder.job},
-          {"job_key", holder.job_key},
-          {"set", holder.set},
-          {"term", holder.term},
-          {"launch", holder.launch},
-          {"host", holder.host},
-          {"process_space", holder.process_space},
-          {"process", holder.process},
-          {"process_start", holder.process_start},
-          {"location", holder.location},
-          {"directory", claim.directory_id},
-          {"retired_keys", claim.retired_keys},
-          {"nonce", claim.nonce}};
+  Config json = to_config(claim.holder);
+  json.set("directory", claim.directory_id).set("retired_keys", claim.retired_keys);
+  return json.set("nonce", claim.nonce);
 }
 
 Claim claim_from(const Config& json) {
-  const auto text = [&](const char* key) { return json.get<std::string>(key); };
-  return {.holder = {.job = text("job"),
-                     .job_key = text("job_key"),
-                     .set = json.get<std::int64_t>("set"),
-                     .term = json.get<std::int64_t>("term", 0),
-                     .launch = text("launch"),
-                     .host = text("host"),
-                     .process_space = text("process_space"),
-                     .process = json.get<int>("process"),
-                     .process_start = text("process_start"),
-                     .location = text("location")},
-          .directory_id = text("directory"),
+  return {.holder = claimant_from(json),
+          .directory_id = json.get<std::string>("directory"),
           .retired_keys = json.get<std::vector<std::string>>("retired_keys"),
-          .nonce = text("nonce")};
+          .nonce = json.get<std::string>("nonce")};
 }
 
 Claim next_claim(const std::optional<Claim>& last, const Claimant& claimant) {

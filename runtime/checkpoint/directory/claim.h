@@ -29,6 +29,8 @@ struct Claimant {
   std::string process_start;
   /// The directory as it names it.
   std::string location;
+  /// Random for each Checkpoints, which shares it, and so its claim, with its vault.
+  std::string writer;
 
   /// Throws ConfigError if RANKWISE_SET is malformed.
   static Claimant of_this_process(const std::string& location);
@@ -47,6 +49,8 @@ struct Claim {
   std::string nonce;
 };
 
+Config to_config(const Claimant& claimant);
+Claimant claimant_from(const Config& json);
 Config to_config(const Claim& claim);
 /// Throws ConfigError.
 Claim claim_from(const Config& json);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/json_fields.h"
 #include "base/log.h"
 #include "checkpoint/directory/removal.h"
 #include "storage/local.h"
@@ -37,6 +38,31 @@ Storage& as_directory(Storage& storage) {
 
 Directory::Directory(Storage& storage, std::optional<int> keep)
     : storage_(as_directory(storage)), keep_(keep), ownership_(storage) {}
+
+Directory::Directory(Storage& storage, std::optional<int> keep, Claimant claimant)
+    : storage_(storage), keep_(keep), ownership_(storage, std::move(claimant)) {}
+
+std::string Directory::line() const {
+  Config json{{"run", run_}, {"resumed", parent_is_resumed_}, {"spared", parent_is_spared_}};
+  if (last_key_) json.set("last", write_json(SaveId{*last_key_}));
+  if (parent_) json.set("parent", to_config(*parent_));
+  if (lineage_) json.set("lineage", write_json(*lineage_));
+  return json.dump();
+}
+
+void Directory::follow(const std::string& line) {
+  const Config json = Config::parse(line);
+  run_ = std::max(run_, json.get<std::int64_t>("run"));
+  parent_is_resumed_ = json.get<bool>("resumed");
+  parent_is_spared_ = json.get<bool>("spared");
+  if (SaveId last; json.contains("last")) {
+    read_json(json["last"], last);
+    last_key_ = std::max(last_key_, std::optional(last.key));
+  }
+  parent_ = json.contains("parent") ? std::optional(found_from(json["parent"])) : std::nullopt;
+  lineage_.reset();
+  if (json.contains("lineage")) read_json(json["lineage"], lineage_.emplace());
+}
 
 void Directory::begin_run_after(const Catalog& catalog) {
   run_ = free_run_from(std::max(ownership_.run(), run_after(catalog.highest_run(), storage_)));
@@ -108,7 +134,7 @@ std::int64_t Directory::free_run_from(std::int64_t run) const {
 }
 
 void Directory::check_against_parent(const Manifest& manifest) const {
-  if (!parent_) return;
+  if (!parent_ || manifest.is_snapshot) return;
   const Manifest& parent = parent_->manifest;
   // A script may have begun to track what it used to write itself.
   if (!std::ranges::includes(parent.with_tensors, manifest.with_tensors)) return;
@@ -123,27 +149,38 @@ void Directory::check_against_parent(const Manifest& manifest) const {
 Lineage& Directory::lineage() {
   if (lineage_) return *lineage_;
   std::vector<SaveId> ancestors;
+  std::optional<Manifest> last_save;
+  const auto add = [&](const Manifest& ancestor) {
+    ancestors.push_back(ancestor.self);
+    if (!last_save && !ancestor.is_snapshot) last_save = ancestor;
+  };
   // A copy, or what another directory saved, was put here by somebody.
   if (parent_ && parent_->manifest.directory_id == id() &&
       parent_->folder == parent_->manifest.self.key.folder()) {
     std::optional<Manifest> manifest = parent_->manifest;
-    if (!manifest->pinned && !parent_is_spared_) ancestors.push_back(manifest->self);
+    if (!manifest->pinned && !parent_is_spared_) add(*manifest);
     try {
       while (manifest->older && manifest->older->key < manifest->self.key) {
         const SaveId older = *manifest->older;
         manifest = read_manifest(storage_, older.key.folder());
         if (!manifest || manifest->self != older) break;
-        ancestors.push_back(older);
+        add(*manifest);
       }
     } catch (const Damaged& damage) {
       log_warning("a damaged checkpoint in {} stays, with its ancestors: {}", storage_.locate(),
                   damage.what());
     }
   }
-  return lineage_.emplace(ancestors);
+  lineage_.emplace(ancestors);
+  if (last_save && how_much_users_wrote(last_save->contents) > 0)
+    lineage_->note_last_save(last_save->self);
+  return *lineage_;
 }
 
 void Directory::prune_ancestors(const Manifest& manifest) {
+  if (!manifest.is_snapshot)
+    lineage().note_last_save(
+        how_much_users_wrote(manifest.contents) > 0 ? std::optional(manifest.self) : std::nullopt);
   const std::vector<SaveId> pruned =
       manifest.pinned ? std::vector<SaveId>()
                       : lineage().add(manifest.self, *keep_, manifest.last_sound_step);

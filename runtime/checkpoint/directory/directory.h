@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 
@@ -9,17 +10,26 @@
 
 namespace rankwise::checkpoint {
 
-/// A job's directory, as rank 0 keeps it: where each save goes, whether it may count, and what it
-/// prunes. Failures throw Error.
+/// A job's directory, as rank 0 and its vault keep it: where each save goes, whether it may count,
+/// and what it prunes. Failures throw Error.
 class Directory {
  public:
   /// Throws if it is another job's.
   Directory(Storage& storage, std::optional<int> keep);
+  /// For a vault, which writes in the name of that rank.
+  Directory(Storage& storage, std::optional<int> keep, Claimant claimant);
+
+  const Claimant& claimant() const { return ownership_.claimant(); }
+  /// The run, and the saves from which the next descends. The rank and its vault take turns at
+  /// saving, and hand this to each other. Neither call touches storage.
+  std::string line() const;
+  void follow(const std::string& line);
 
   std::string id() const { return ownership_.directory_id(); }
   std::int64_t run() const { return run_; }
   /// Numbers this run so that it ranks before all that `catalog` has given.
   void begin_run_after(const Catalog& catalog);
+  void begin_run_at(std::int64_t run) { run_ = std::max(run_, run); }
 
   /// Makes `parent`, which lies in this directory, that of the next save.
   void resume_from(const Found& parent, bool is_spared);

@@ -1,5 +1,6 @@
 #include "checkpoint/directory/lineage.h"
 
+#include <algorithm>
 #include <ranges>
 #include <utility>
 
@@ -16,7 +17,7 @@ std::optional<SaveId> Lineage::newest() const {
 void Lineage::spare(const SaveId& save) {
   if (newest() != save) return;
   saves_.pop_back();
-  spared_steps_.insert(save.key.step);
+  spared_steps_.push_back(save.key.step);
 }
 
 std::vector<SaveId> Lineage::add(const SaveId& save, int keep,
@@ -26,10 +27,13 @@ std::vector<SaveId> Lineage::add(const SaveId& save, int keep,
   while (std::cmp_greater(saves_.size(), keep)) {
     SaveId oldest = std::move(saves_.front());
     saves_.pop_front();
-    const bool is_last_sound =
-        oldest.key.step <= sound_step && saves_.front().key.step > sound_step &&
-        spared_steps_.upper_bound(oldest.key.step) == spared_steps_.upper_bound(*sound_step);
-    (oldest == highest_ || is_last_sound ? kept : pruned).push_back(std::move(oldest));
+    const bool is_last_sound = oldest.key.step <= sound_step &&
+                               saves_.front().key.step > sound_step &&
+                               std::ranges::none_of(spared_steps_, [&](std::int64_t step) {
+                                 return step > oldest.key.step && step <= sound_step;
+                               });
+    (oldest == highest_ || oldest == with_files_ || is_last_sound ? kept : pruned)
+        .push_back(std::move(oldest));
   }
   saves_.insert(saves_.begin(), kept.begin(), kept.end());
   return pruned;

@@ -39,11 +39,9 @@ void write_beat(Storage& storage, std::int64_t run, std::string_view text) try {
 
 }  // namespace
 
-Ownership::Ownership(Storage& storage)
-    : storage_(storage),
-      claimant_(Claimant::of_this_process(storage.locate())),
-      last_(read_last(storage)) {
-  if (!last_.claim) return;
+Ownership::Ownership(Storage& storage, Claimant claimant)
+    : storage_(storage), claimant_(std::move(claimant)), last_(read_last(storage)) {
+  if (!last_.claim || adopt(last_)) return;
   const Succession succession = judge(*last_.claim, claimant_);
   if (succession.needs_holder_gone && holder_is_alive()) {
     refuse(claimant_, "is being written by another launch, " + describe(last_.claim->holder));
@@ -128,6 +126,7 @@ void Ownership::follow(LastClaim found) {
     if (is_held_) write_text(storage_, claim_file(last_.run), to_config(*last_.claim).dump());
     return;
   }
+  if (adopt(found)) return;
   const Succession succession = found.claim ? judge(*found.claim, claimant_) : Succession{};
   // The pods that these replace may have saved since these began.
   const bool is_predecessor =
@@ -140,6 +139,16 @@ void Ownership::follow(LastClaim found) {
                               "new launch resumes from the latest checkpoint",
                               found.claim ? "another launch, " + describe(found.claim->holder)
                                           : "another launch"));
+}
+
+/// A rank and its vault each make claims for both.
+bool Ownership::adopt(const LastClaim& found) {
+  if (!found.claim || found.claim->holder.writer != claimant_.writer) return false;
+  stop_beating();
+  last_ = found;
+  is_held_ = true;
+  if (!claimant_.is_in_kubernetes()) start_beating();
+  return true;
 }
 
 void Ownership::start_beating() {

@@ -18,13 +18,16 @@ class Ownership {
  public:
   /// Throws if the directory is another's. It writes a claim only to follow its own predecessor, so
   /// that a launch which never saves keeps nobody out.
-  explicit Ownership(Storage& storage);
+  Ownership(Storage& storage, Claimant claimant);
+  explicit Ownership(Storage& storage)
+      : Ownership(storage, Claimant::of_this_process(storage.locate())) {}
   ~Ownership();
 
   /// For a reader. Empty if nobody has claimed the directory.
   static std::string directory_id(const Storage& storage);
   std::string directory_id() const { return last_.claim ? last_.claim->directory_id : ""; }
 
+  const Claimant& claimant() const { return claimant_; }
   /// The run that is held, or else the lowest that can be.
   std::int64_t run() const { return is_held_ ? last_.run : last_.run + 1; }
   /// Holds `run`, or a later one if a predecessor has taken that. Throws as `check` does.
@@ -42,6 +45,7 @@ class Ownership {
   static LastClaim read_last(const Storage& storage);
   bool holder_is_alive() const;
   void follow(LastClaim found);
+  bool adopt(const LastClaim& found);
   void start_beating();
   void stop_beating();
 

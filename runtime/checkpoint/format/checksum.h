@@ -26,4 +26,7 @@ inline std::string checksum_of(std::string_view text) {
   return checksum_of(storage::bytes_of(text));
 }
 
+/// Reads the bytes from memory once for both, and so takes about as long as the copy alone.
+std::string copy_with_checksum(std::byte* to, storage::Bytes from);
+
 }  // namespace rankwise::checkpoint

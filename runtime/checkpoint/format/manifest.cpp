@@ -44,6 +44,7 @@ Config to_config(const Manifest& manifest) {
   json.set("parent", to_config(manifest.parent)).set("older", to_config(manifest.older));
   json.set("not_finite", list_of(manifest.not_finite));
   if (manifest.last_sound_step) json.set("last_sound_step", *manifest.last_sound_step);
+  if (manifest.is_snapshot) json.set("snapshot", true);
   json.set("with_tensors", list_of(manifest.with_tensors));
   return json;
 }
@@ -56,6 +57,7 @@ Manifest manifest_from(const Config& json) {
                     .topology = json.get<std::string>("topology"),
                     .contents = contents_from(json),
                     .pinned = json.get<bool>("pinned"),
+                    .is_snapshot = json.get<bool>("snapshot", false),
                     .not_finite = set_of(json["not_finite"]),
                     .with_tensors = set_of(json["with_tensors"])};
   if (json.contains("last_sound_step")) {

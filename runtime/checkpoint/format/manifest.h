@@ -44,6 +44,10 @@ struct SaveId {
   bool operator==(const SaveId&) const = default;
 };
 
+void fields(SaveId& save, auto& field) {
+  field("run", save.key.run)("step", save.key.step)("id", save.id);
+}
+
 struct FileRecord {
   std::uint64_t size = 0;
   /// Format 1 has neither.
@@ -73,6 +77,8 @@ struct Manifest {
   /// The nearest ancestor that may be pruned, which in turn names the next.
   std::optional<SaveId> older;
   bool pinned = false;
+  /// It was written in the background, and so has no files of the user's.
+  bool is_snapshot = false;
   /// The reported losses that were not finite.
   std::set<std::string> not_finite;
   /// The last step at which they were all finite, on every rank that reports one.

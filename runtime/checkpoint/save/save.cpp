@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "checkpoint/directory/removal.h"
 #include "checkpoint/files/user_files.h"
+#include "checkpoint/format/checksum.h"
 #include "checkpoint/state/replicas.h"
 #include "checkpoint/state/state_writer.h"
 #include "rankwise/process_state.h"
@@ -76,7 +77,12 @@ bool Save::store_state(RankState& state, const TrackedNames& names) {
   RankRecord record;
   const std::vector<std::string> texts = gather_together(title(step()) + " (write)", [&] {
     block_.reset();
-    record = describe_state(state, names, process.topology(), process.rank());
+    record = describe_state(state, names, process.rank());
+    if (process.world_size() > 1) {
+      add_digests(record, [&](const std::string& name, std::size_t index) {
+        return checksum_of(state.tracked.at(name).source(index).bytes);
+      });
+    }
     Config::Map not_finite, with_tensors;
     const Losses losses = reported_losses();
     for (const auto& [name, last_finite] : losses.not_finite) {
@@ -138,6 +144,7 @@ void Save::commit(Meeting& meeting) {
   };
   Found found = found_from(Config::parse(meeting.round("commit", seal, decide)));
   heartbeat::send_saving(std::nullopt);
+  heartbeat::send_saved(step());
   is_committed_ = true;
   promise_.set_value(std::move(found));
 }

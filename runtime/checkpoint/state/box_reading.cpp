@@ -26,7 +26,7 @@ bool advance(Shape& position, const Box& box, std::size_t axes) {
 
 }  // namespace
 
-void read_overlap(const storage::Storage& storage, const StoredBox& stored, const Box& wanted,
+void read_overlap(const storage::Readable& storage, const StoredBox& stored, const Box& wanted,
                   storage::MutableBytes into) {
   const Box common = intersect(stored.box, wanted);
   if (element_count(common.shape) == 0) return;

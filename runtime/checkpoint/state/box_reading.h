@@ -17,7 +17,7 @@ struct StoredBox {
 
 /// Copies what `stored` has of the box `wanted` to its place in `into`, which holds that box. It
 /// needs a few megabytes beside, whatever the sizes.
-void read_overlap(const storage::Storage& storage, const StoredBox& stored, const Box& wanted,
+void read_overlap(const storage::Readable& storage, const StoredBox& stored, const Box& wanted,
                   storage::MutableBytes into);
 
 }  // namespace rankwise::checkpoint

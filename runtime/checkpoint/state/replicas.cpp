@@ -15,9 +15,9 @@ Sharing as_declared(Sharing sharing, std::optional<bool> replicated) {
   return sharing;
 }
 
-std::string digest_of(const TensorInfo& info, const TensorBytes& tensor) {
+std::string digest_of(const TensorInfo& info, const std::string& checksum) {
   const Config::List parts{info.name,       info.dtype,     info.shape,
-                           info.box.offset, info.box.shape, checksum_of(tensor.bytes)};
+                           info.box.offset, info.box.shape, checksum};
   return checksum_of(Config(parts).dump());
 }
 
@@ -67,22 +67,28 @@ class Comparison {
 
 }  // namespace
 
-RankRecord describe_state(RankState& state, const TrackedNames& names, const Topology& topology,
-                          int rank) {
+RankRecord describe_state(RankState& state, const TrackedNames& names, int rank) {
   RankRecord record{.generators = std::move(state.generators), .loaders = std::move(state.loaders)};
   for (auto& [name, given] : state.tracked) {
     ObjectRecord& object = record.tracked[name];
     object.state = std::move(given.state);
-    for (std::size_t i = 0; i < given.tensors.size(); ++i) {
-      TensorRecord& tensor = object.tensors.emplace_back(TensorRecord{given.tensors[i], rank});
-      const Sharing sharing = tensor.info.sharing =
-          as_declared(tensor.info.sharing, names.at(name));
-      if (topology.world_size() == 1 || sharing == Sharing::own || sharing == Sharing::shard)
-        continue;
-      tensor.digest = digest_of(tensor.info, given.source(i));
+    for (TensorInfo info : given.tensors) {
+      info.sharing = as_declared(info.sharing, names.at(name));
+      object.tensors.push_back({std::move(info), rank});
     }
   }
   return record;
+}
+
+void add_digests(RankRecord& record,
+                 const std::function<std::string(const std::string&, std::size_t)>& checksum) {
+  for (auto& [name, object] : record.tracked) {
+    for (std::size_t i = 0; i < object.tensors.size(); ++i) {
+      TensorRecord& tensor = object.tensors[i];
+      if (tensor.info.sharing == Sharing::own || tensor.info.sharing == Sharing::shard) continue;
+      tensor.digest = digest_of(tensor.info, checksum(name, i));
+    }
+  }
 }
 
 Config summarise(const RankRecord& record, const TrackedNames& names, int rank) {

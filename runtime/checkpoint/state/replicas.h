@@ -10,10 +10,13 @@
 /// their bytes, so state that only ought to be replicated is never lost.
 namespace rankwise::checkpoint {
 
-/// This rank's record as if it stored everything itself. It reads the tensors that other ranks may
-/// hold too, and moves the texts out of `state`.
-RankRecord describe_state(RankState& state, const TrackedNames& names, const Topology& topology,
-                          int rank);
+/// This rank's record as if it stored everything itself. It moves the texts out of `state`.
+RankRecord describe_state(RankState& state, const TrackedNames& names, int rank);
+
+/// Gives a digest to the tensors that other ranks may hold too, from the checksum of their bytes.
+void add_digests(
+    RankRecord& record,
+    const std::function<std::string(const std::string& object, std::size_t tensor)>& checksum);
 
 /// What the other ranks need to know of it. Only that of rank 0 grows with the number of tensors.
 Config summarise(const RankRecord& record, const TrackedNames& names, int rank);

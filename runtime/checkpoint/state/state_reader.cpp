@@ -4,7 +4,6 @@
 
 #include "base/in_parallel.h"
 #include "base/strformat.h"
-#include "checkpoint/format/checked_files.h"
 #include "checkpoint/state/replicas.h"
 
 namespace rankwise::checkpoint {
@@ -19,14 +18,13 @@ std::string describe(const TensorInfo& tensor) {
 
 }  // namespace
 
-StateReader::StateReader(std::shared_ptr<const Storage> storage, Found found,
-                         const TrackedNames& names, const Topology& topology, int rank)
-    : storage_(std::move(storage)),
-      found_(std::move(found)),
+StateReader::StateReader(std::unique_ptr<SavedState> saved, const TrackedNames& names,
+                         const Topology& topology, int rank)
+    : saved_(std::move(saved)),
       names_(names),
-      saved_topology_(Topology::parse(found_.manifest.topology, found_.manifest.world_size)),
+      saved_topology_(saved_->topology()),
       topology_(topology),
-      resized_(found_.manifest.topology != topology.to_string()),
+      resized_(saved_topology_.to_string() != topology.to_string()),
       has_same_parts_(saved_topology_.size(Axis::pipeline) == topology.size(Axis::pipeline) &&
                       saved_topology_.size(Axis::tensor) == topology.size(Axis::tensor)),
       rank_(rank) {
@@ -75,21 +73,21 @@ void StateReader::read(const std::string& name, const std::vector<TensorRequest>
                                describe(piece->info), describe(wanted)));
       }
       const std::uint64_t common = element_count(intersect(piece->info.box, wanted.box).shape);
-      if (common > 0) reads.emplace_back(locate(name, *piece), &request);
+      if (common > 0) reads.emplace_back(saved_->locate(name, *piece), &request);
       missing -= common;
     }
     if (missing != 0)
       refuse(name, strformat("the shards of {} do not make one tensor", wanted.name));
   }
-  in_parallel(reads.size(), storage_->best_concurrency(), [&](std::size_t i) {
+  in_parallel(reads.size(), saved_->bytes().best_concurrency(), [&](std::size_t i) {
     const auto& [stored, request] = reads[i];
-    read_overlap(*storage_, stored, request->wanted.box, request->into);
+    read_overlap(saved_->bytes(), stored, request->wanted.box, request->into);
   });
 }
 
 const RankRecord& StateReader::record(int rank) {
   if (const auto known = records_.find(rank); known != records_.end()) return known->second;
-  return records_[rank] = decode_rank_record(read_checked(*storage_, found_, rank_file(rank)));
+  return records_[rank] = saved_->record(rank);
 }
 
 const ObjectRecord& StateReader::object(const std::string& name) {
@@ -104,7 +102,7 @@ const ObjectRecord& StateReader::object(const std::string& name) {
   if (saved != nullptr) return *saved;
   throw ConfigError(
       strformat("{} holds no state for \"{}\"; to start that afresh, track it after resuming",
-                storage_->locate(found_.folder), name));
+                saved_->location(), name));
 }
 
 void StateReader::check_resizable(const std::string& name) {
@@ -162,19 +160,8 @@ const std::vector<const TensorRecord*>& StateReader::all_shards(const std::strin
   return shards->second[tensor];
 }
 
-StoredBox StateReader::locate(const std::string& name, const TensorRecord& piece) {
-  const std::string file = found_.file(tensor_file(name, piece.holder));
-  if (!file_indices_.contains(file)) file_indices_[file] = read_safetensors_index(*storage_, file);
-  const auto& index = file_indices_[file];
-  if (!index.contains(piece.info.name)) {
-    throw Damaged(strformat("{} lacks {}", storage_->locate(file), piece.info.name));
-  }
-  return {file, index.at(piece.info.name), piece.info.box, element_bytes(piece.info.dtype)};
-}
-
 void StateReader::refuse(const std::string& name, std::string_view why) const {
-  throw ConfigError(
-      strformat("cannot restore \"{}\" from {}: {}", name, storage_->locate(found_.folder), why));
+  throw ConfigError(strformat("cannot restore \"{}\" from {}: {}", name, saved_->location(), why));
 }
 
 }  // namespace rankwise::checkpoint

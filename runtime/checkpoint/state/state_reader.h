@@ -5,8 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "checkpoint/format/rank_record.h"
-#include "checkpoint/state/box_reading.h"
+#include "checkpoint/state/saved_state.h"
 #include "checkpoint/state/tracked_state.h"
 #include "rankwise/topology.h"
 
@@ -19,12 +18,12 @@ struct TensorRequest {
   storage::MutableBytes into;
 };
 
-/// Gives one rank its state from a checkpoint of any world size. Throws ConfigError for state that
-/// does not fit this job, and Damaged.
+/// Gives one rank its state from a checkpoint or a snapshot of any world size. Throws ConfigError
+/// for state that does not fit this job, and Damaged.
 class StateReader {
  public:
   /// Throws unless every name can be restored, so that the caller changes nothing before it knows.
-  StateReader(std::shared_ptr<const Storage> storage, Found found, const TrackedNames& names,
+  StateReader(std::unique_ptr<SavedState> saved, const TrackedNames& names,
               const Topology& topology, int rank);
 
   /// The job has another shape than the one that saved.
@@ -49,11 +48,9 @@ class StateReader {
   std::vector<const TensorRecord*> pieces_of(const std::string& name, const TensorInfo& wanted);
   const std::vector<const TensorRecord*>& all_shards(const std::string& name,
                                                      const std::string& tensor);
-  StoredBox locate(const std::string& name, const TensorRecord& piece);
   [[noreturn]] void refuse(const std::string& name, std::string_view why) const;
 
-  std::shared_ptr<const Storage> storage_;
-  Found found_;
+  std::unique_ptr<SavedState> saved_;
   TrackedNames names_;
   Topology saved_topology_, topology_;
   bool resized_;
@@ -66,7 +63,6 @@ class StateReader {
   std::map<int, RankRecord> records_;
   std::map<std::string, std::map<std::string, const TensorRecord*>> own_tensors_;
   std::map<std::string, std::map<std::string, std::vector<const TensorRecord*>>> shards_;
-  std::map<std::string, std::map<std::string, std::uint64_t>> file_indices_;
 };
 
 }  // namespace rankwise::checkpoint

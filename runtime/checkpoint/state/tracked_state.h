@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,8 @@ struct ObjectState {
   std::string state;
   std::vector<TensorInfo> tensors;
   TensorSource source;
+  /// The same, but a tensor on a GPU stays there. Unset if none is.
+  TensorSource source_in_place;
 };
 
 /// What one rank stores beside the user's files.
@@ -22,6 +25,8 @@ struct RankState {
   Config generators;
   std::map<std::string, ObjectState> tracked;
   Config loaders;
+  /// The addresses of tensors on a GPU that nothing changes before the optimizer's next step.
+  std::set<std::uintptr_t> steady;
 };
 
 /// The `replicated` with which each name is tracked.

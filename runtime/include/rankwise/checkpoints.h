@@ -16,19 +16,25 @@
 namespace rankwise {
 namespace checkpoint {
 class Run;
-}
+struct RankState;
+}  // namespace checkpoint
 
-/// A whole checkpoint.
+/// A whole checkpoint or snapshot.
 struct Checkpoint {
+  enum class Source { storage, memory, peer };
+
   /// The folder that the ranks filled. For an object store it is a local copy, which stays until
-  /// the process ends or has asked for two other checkpoints; `save` returns none.
+  /// the process ends or has asked for two other checkpoints; `save` returns none. A snapshot has
+  /// none.
   std::filesystem::path path;
   std::int64_t run = 0;
   std::int64_t step = 0;
   /// Of the job that saved it.
   int world_size = 1;
-  /// Its path or URL in storage.
+  /// Its path or URL in storage; for a snapshot, a description.
   std::string location;
+  /// Where this rank reads it: a snapshot is in this node's memory, or in another's.
+  Source source = Source::storage;
 };
 
 struct CheckpointOptions {
@@ -38,6 +44,12 @@ struct CheckpointOptions {
   std::optional<std::filesystem::path> start_from;
   /// Accepts a folder that dies with the pod.
   bool ephemeral = false;
+  /// Steps between snapshots; empty to pace them so that they cost at most 3% of the time.
+  std::optional<std::int64_t> snapshot_every;
+  /// How often the newest snapshot is written to storage, in the background.
+  double persist_seconds = 600;
+  /// Each node's snapshot also goes to another node, so that it survives the loss of its own.
+  bool peer_copy = true;
 };
 
 struct SaveOptions {
@@ -62,10 +74,12 @@ class Checkpoints {
  public:
   using Write = std::function<void(const std::filesystem::path& folder)>;
 
-  /// Collective: finds the latest checkpoint that matches its checksums. Throws ConfigError if the
-  /// directory is another job's.
+  /// Collective: finds the latest snapshot or checkpoint that matches its checksums. Throws
+  /// ConfigError if the directory is another job's.
   explicit Checkpoints(const std::filesystem::path& directory,
                        const CheckpointOptions& options = {});
+  /// With no storage: only snapshots, which need Rankwise's agent and end with the job's pods.
+  explicit Checkpoints(std::nullopt_t, const CheckpointOptions& options = {});
   Checkpoints(Checkpoints&&) noexcept;
   Checkpoints& operator=(Checkpoints&&) noexcept;
   /// Waits for a save in the background, unless an exception is passing.
@@ -76,7 +90,7 @@ class Checkpoints {
 
   /// The number under which this run saves.
   std::int64_t run() const;
-  /// The one that was found, and after a save, that one.
+  /// The one that was found, and after a save or a snapshot, that one.
   std::optional<Checkpoint> latest() const;
 
   /// Saves and restores a loader, or anything else with `Config state_dict()` and
@@ -107,6 +121,12 @@ class Checkpoints {
   void track(Buffer buffer, const std::string& name, bool replicated = false) {
     add(name, {.view = [buffer](std::optional<std::size_t>) { return buffer; }}, replicated);
   }
+  /// The same for memory that must first be brought up to date, as from a GPU. `buffer` is called
+  /// only when a save, a snapshot or a resume needs it.
+  void track(const std::function<Buffer()>& buffer, const std::string& name,
+             bool replicated = false) {
+    add(name, {.view = [buffer](std::optional<std::size_t>) { return buffer(); }}, replicated);
+  }
 
   /// Restores this rank's generators and what is tracked from `latest()`, or from the checkpoint of
   /// `step`, and returns it. Call it after the model is built and seeded. After a resize,
@@ -118,7 +138,12 @@ class Checkpoints {
   Checkpoint save(std::int64_t step, const Write& write = {}, const SaveOptions& options = {});
   /// Inside `write`, on any ranks: the save returns at once, and counts when `future` is ready.
   void commit_after(std::shared_future<void> future);
-  /// Collective: waits until such a save counts, and throws if it failed. The next save does too.
+  /// Collective, for the end of every step: copies what is tracked into memory that outlives the
+  /// ranks, if that is due, forced, the last step that was reported, or the job is stopping. Says
+  /// whether it did. Needs `init`.
+  bool snapshot(std::int64_t step, bool force = false);
+  /// Collective: waits until a save with `commit_after` counts and the newest snapshot is in
+  /// storage, and throws if either failed.
   void flush();
 
  private:
@@ -130,6 +155,7 @@ class Checkpoints {
   };
 
   void add(const std::string& name, Tracked tracked, std::optional<bool> replicated);
+  checkpoint::RankState state() const;
 
   std::unique_ptr<checkpoint::Run> run_;
   std::map<std::string, Tracked> tracked_;

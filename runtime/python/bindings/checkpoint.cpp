@@ -7,10 +7,12 @@
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 
+#include <array>
 #include <future>
 
 #include "base/strformat.h"
 #include "bindings.h"
+#include "checkpoint/vault/process.h"
 #include "gil.h"
 
 namespace rankwise::python {
@@ -44,15 +46,11 @@ storage::MutableBytes bytes_of(nb::handle memory) {
           nb::cast<std::size_t>(memory.attr("size"))};
 }
 
-/// From a FlatState of flatten.py, which must outlive the result.
-checkpoint::ObjectState state_of(nb::handle flat) {
-  const nb::handle sources = flat.attr("sources");
-  checkpoint::ObjectState state{nb::cast<std::string>(flat.attr("text"))};
-  for (const nb::handle source : sources)
-    state.tensors.push_back(nb::cast<TensorInfo>(source.attr("info")));
-  state.source = [sources](std::size_t index) {
+checkpoint::TensorSource source_of(nb::handle sources, const char* kind) {
+  return [sources, kind](std::size_t index) {
     const GilHeld gil;
-    nb::object memory = sources[index].attr("memory")();
+    const nb::object chosen = sources[index].attr(kind);
+    nb::object memory = chosen.is_none() ? sources[index].attr("memory")() : chosen();
     const storage::Bytes bytes = bytes_of(memory);
     const auto let_go = [](PyObject* owner) {
       const GilHeld again;
@@ -61,12 +59,45 @@ checkpoint::ObjectState state_of(nb::handle flat) {
     return checkpoint::TensorBytes{bytes,
                                    std::shared_ptr<PyObject>(memory.release().ptr(), let_go)};
   };
+}
+
+/// From the FlatStates of flatten.py. No source may be called once those are gone.
+checkpoint::RankState state_of(nb::handle generators, const nb::dict& tracked) {
+  checkpoint::RankState state{to_config(generators)};
+  for (const auto [name, flat] : tracked) {
+    const nb::handle sources = flat.attr("sources");
+    checkpoint::ObjectState& object = state.tracked[nb::cast<std::string>(name)];
+    object.state = nb::cast<std::string>(flat.attr("text"));
+    object.source = source_of(sources, "memory");
+    for (const nb::handle source : sources) {
+      object.tensors.push_back(nb::cast<TensorInfo>(source.attr("info")));
+      if (!source.attr("on_gpu").is_none()) object.source_in_place = source_of(sources, "on_gpu");
+    }
+  }
   return state;
 }
 
+std::vector<std::string> vault_command() {
+  const GilHeld gil;
+  const nb::object sys = nb::module_::import_("sys"),
+                   encode = nb::module_::import_("os").attr("fsencode");
+  const auto word = [&](nb::handle text) { return text_of(nb::bytes(encode(nb::str(text)))); };
+  std::vector<std::string> command{
+      word(sys.attr("executable")), "-c",
+      "import sys; sys.path[:] = sys.argv[1:]; import rankwise._core as core; core.run_vault()"};
+  for (const nb::handle folder : nb::list(sys.attr("path"))) command.push_back(word(folder));
+  return command;
+}
+
 void bind_values(nb::module_& module) {
-  nb::class_<Checkpoint>(module, "Checkpoint", "A whole checkpoint.")
-      .def_ro("path", &Checkpoint::path, "The folder that the ranks filled, or a local copy of it.")
+  nb::class_<Checkpoint>(module, "Checkpoint", "A whole checkpoint or snapshot.")
+      .def_prop_ro(
+          "path",
+          [](const Checkpoint& self) {
+            return self.source == Checkpoint::Source::storage ? std::optional(self.path)
+                                                              : std::nullopt;
+          },
+          "The folder that the ranks filled, or a local copy of it. None for a snapshot.")
       .def_prop_ro(
           "location",
           [](const Checkpoint& self) {
@@ -74,7 +105,12 @@ void bind_values(nb::module_& module) {
           },
           "Its path or URL in storage.")
       .def_prop_ro(
-          "source", [](const Checkpoint&) { return "storage"; }, "Where it was read from.")
+          "source",
+          [](const Checkpoint& self) {
+            return std::array{"storage", "memory", "peer"}.at(
+                static_cast<std::size_t>(self.source));
+          },
+          "Where it is read from: storage, memory or peer.")
       .def_ro("run", &Checkpoint::run)
       .def_ro("step", &Checkpoint::step)
       .def_ro("world_size", &Checkpoint::world_size, "Of the job that saved it.")
@@ -142,12 +178,19 @@ void bind_resumption(nb::module_& module) {
           "name"_a, "targets"_a);
 }
 
-void construct(Run* self, const nb::bytes& directory, const std::optional<nb::int_>& keep,
-               const std::optional<nb::bytes>& start_from, bool ephemeral) {
-  CheckpointOptions options{.keep = std::nullopt, .ephemeral = ephemeral};
+void construct(Run* self, const std::optional<nb::bytes>& directory,
+               const std::optional<nb::int_>& keep, const std::optional<nb::bytes>& start_from,
+               bool ephemeral, const std::optional<nb::int_>& snapshot_every,
+               double persist_seconds, bool peer_copy) {
+  CheckpointOptions options{.keep = std::nullopt,
+                            .ephemeral = ephemeral,
+                            .persist_seconds = persist_seconds,
+                            .peer_copy = peer_copy};
   if (keep) options.keep = bounded<int>("keep", *keep);
   if (start_from) options.start_from = text_of(*start_from);
-  const std::string location = text_of(directory);
+  if (snapshot_every)
+    options.snapshot_every = bounded<std::int64_t>("snapshot_every", *snapshot_every);
+  const auto location = directory ? std::optional(text_of(*directory)) : std::nullopt;
   const GilReleased released;
   new (self) Run(location, options);
 }
@@ -171,22 +214,36 @@ WriteOutcome commit_after(Run& self) {
 }
 
 void finish_save(Run& self, nb::handle generators, const nb::dict& tracked) {
-  checkpoint::RankState state{to_config(generators)};
-  for (const auto [name, flat] : tracked)
-    state.tracked[nb::cast<std::string>(name)] = state_of(flat);
+  checkpoint::RankState state = state_of(generators, tracked);
   const GilReleased released;
   self.finish_save(std::move(state));
+}
+
+bool begin_snapshot(Run& self, const nb::int_& step, bool force, bool is_failing) {
+  const auto number = bounded<std::int64_t>("a step", step);
+  const GilReleased released;
+  return self.begin_snapshot(number, force, is_failing);
+}
+
+void finish_snapshot(Run& self, std::int64_t step, nb::handle generators, const nb::dict& tracked,
+                     const std::vector<std::uintptr_t>& steady) {
+  checkpoint::RankState state = state_of(generators, tracked);
+  state.steady = {steady.begin(), steady.end()};
+  const GilReleased released;
+  self.finish_snapshot(step, std::move(state));
 }
 
 }  // namespace
 
 void bind_checkpoint(nb::module_& module) {
   connect_s3_through_boto();
+  checkpoint::vault::set_vault_command(vault_command);
+  module.def("run_vault", [] { checkpoint::vault::run_vault(); }, WithoutGil());
   bind_values(module);
   bind_resumption(module);
   nb::class_<Run>(module, "CheckpointRun")
-      .def("__init__", &construct, "directory"_a, "keep"_a.none(), "start_from"_a.none(),
-           "ephemeral"_a)
+      .def("__init__", &construct, "directory"_a.none(), "keep"_a.none(), "start_from"_a.none(),
+           "ephemeral"_a, "snapshot_every"_a.none(), "persist_seconds"_a, "peer_copy"_a)
       .def_prop_ro("number", &Run::number)
       .def("latest", &Run::latest, WithoutGil())
       .def("track", &Run::track, "name"_a, "replicated"_a.none())
@@ -197,6 +254,10 @@ void bind_checkpoint(nb::module_& module) {
       .def("commit_after", &commit_after)
       .def("finish_save", &finish_save, "generators"_a, "tracked"_a)
       .def("fail_save", &Run::fail_save, "error"_a, WithoutGil())
+      .def("begin_snapshot", &begin_snapshot, "step"_a, "force"_a, "is_failing"_a)
+      .def("finish_snapshot", &finish_snapshot, "step"_a, "generators"_a, "tracked"_a, "steady"_a)
+      .def("fail_snapshot", &Run::fail_snapshot, "step"_a, "error"_a, WithoutGil())
+      .def("await_copies", &Run::await_copies, WithoutGil())
       .def("flush", &Run::flush, WithoutGil())
       .def(
           "close", [](Run& self, double patience) { self.close(Seconds(patience)); }, "patience"_a,

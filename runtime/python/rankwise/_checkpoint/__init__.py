@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any, Protocol, SupportsIndex
 
 from rankwise import _core, _seeds
-from rankwise._checkpoint.flatten import flatten
+from rankwise._checkpoint.flatten import FlatState, flatten
+from rankwise._checkpoint.overlap import Overlap
 from rankwise._checkpoint.rebuild import rebuild
 from rankwise._core import Checkpoint
 from rankwise._state import ProcessState, describe_error
@@ -38,22 +39,33 @@ class Checkpoints:
 
     The last `keep` stay, or all of them with `None`. A job with no checkpoint of its own begins at
     `start_from`, which is only read. `ephemeral` accepts a folder that dies with the pod.
+
+    Snapshots are taken every `snapshot_every` steps, or else as often as 3% of the time allows. They
+    go to another node unless `peer_copy` is false, and to storage every `persist_seconds`. With
+    `None` for the directory, there are only snapshots.
     """
 
     def __init__(
         self,
-        directory: Location,
+        directory: Location | None,
         keep: int | None = 3,
         *,
         start_from: Location | None = None,
         ephemeral: bool = False,
+        snapshot_every: int | None = None,
+        persist_seconds: float = 600,
+        peer_copy: bool = True,
     ) -> None:
         self._run = _core.CheckpointRun(
-            os.fsencode(directory),
+            None if directory is None else os.fsencode(directory),
             None if keep is None else operator.index(keep),
             None if start_from is None else os.fsencode(start_from),
             ephemeral,
+            None if snapshot_every is None else operator.index(snapshot_every),
+            float(persist_seconds),
+            bool(peer_copy),
         )
+        self._overlap = Overlap(self._run.await_copies)
         self._tracked: dict[str, Stateful] = {}
         self._unentered: str | None = None
         weakref.finalize(self, _close, self._run)
@@ -70,7 +82,7 @@ class Checkpoints:
 
     @property
     def latest(self) -> Checkpoint | None:
-        """The one that was found, and after a save, that one."""
+        """The one that was found, and after a save or a snapshot, that one."""
         return self._run.latest()
 
     def track(
@@ -136,18 +148,36 @@ class Checkpoints:
     @contextlib.contextmanager
     def _saving(self, step: SupportsIndex, pin: bool) -> Iterator[Path]:
         self._unentered = None
-        is_failing = not isinstance(sys.exc_info()[1], SystemExit | None)
-        folder = self._run.begin_save(operator.index(step), pin, is_failing)
+        folder = self._run.begin_save(operator.index(step), pin, _is_failing())
         try:
             yield folder
-            tracked = {name: flatten(stateful, name) for name, stateful in self._tracked.items()}
-            generators = _seeds.rng_state_dict()
-            if loaders := _loaders_module():
-                loaders.describe_all_progress()
+            state = self._state()
         except BaseException as error:
             self._run.fail_save(describe_error(error))
             raise
-        self._run.finish_save(generators, tracked)
+        self._run.finish_save(*state)
+
+    def snapshot(self, step: SupportsIndex, force: bool = False) -> bool:
+        """Collective, for the end of every step: copies what is tracked into memory that outlives
+        the ranks, if that is due or the job is stopping. Says whether it did."""
+        step = operator.index(step)
+        if not self._run.begin_snapshot(step, bool(force), _is_failing()):
+            return False
+        try:
+            state = self._state()
+            steady = self._overlap.steady_addresses(self._tracked.values())
+        except BaseException as error:
+            self._run.fail_snapshot(step, describe_error(error))
+            raise
+        self._run.finish_snapshot(step, *state, steady)
+        return True
+
+    def _state(self) -> tuple[Any, dict[str, FlatState]]:
+        tracked = {name: flatten(stateful, name) for name, stateful in self._tracked.items()}
+        generators = _seeds.rng_state_dict()
+        if loaders := _loaders_module():
+            loaders.describe_all_progress()
+        return generators, tracked
 
     def commit_after(self, future: Any) -> None:
         """Inside `save`, on any ranks: the block ends at once, and counts when `future` is done."""
@@ -157,7 +187,8 @@ class Checkpoints:
         future.add_done_callback(lambda done: self._pass_on(done, outcome))
 
     def flush(self) -> None:
-        """Collective: waits until a save with `commit_after` counts, and raises if it failed."""
+        """Collective: waits until a save with `commit_after` counts and the newest snapshot is in
+        storage, and raises if either failed."""
         self._run.flush()
 
     # A method, so that the future keeps this object alive.
@@ -168,6 +199,10 @@ class Checkpoints:
             outcome.fail(describe_error(error))
         else:
             outcome.succeed()
+
+
+def _is_failing() -> bool:
+    return not isinstance(sys.exc_info()[1], SystemExit | None)
 
 
 def _loaders_module() -> Any:

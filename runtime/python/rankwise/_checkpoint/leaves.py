@@ -26,6 +26,8 @@ class Source(NamedTuple):
 
     info: TensorInfo
     memory: Callable[[], Memory]
+    # The same bytes where they lie, for a tensor on a GPU.
+    on_gpu: Callable[[], Memory] | None = None
 
 
 class Target(NamedTuple):

@@ -79,10 +79,12 @@ class Describer:
         return content
 
     def _source(self, name: str, tensor: Any) -> Source:
-        def memory() -> Memory:
-            return memory_of(local_part(tensor).resolve_conj().resolve_neg().contiguous().cpu())
+        def dense() -> torch.Tensor:
+            return local_part(tensor).resolve_conj().resolve_neg().contiguous()
 
-        return Source(info_of(name, tensor, self._sharing_of(tensor)), memory)
+        info = info_of(name, tensor, self._sharing_of(tensor))
+        on_gpu = (lambda: memory_of(dense())) if tensor.is_cuda else None
+        return Source(info, lambda: memory_of(dense().cpu()), on_gpu)
 
     def _sharing_of(self, tensor: Any) -> Sharing:
         if not is_dtensor(tensor) and tensor.numel() and tensor.data_ptr() in self._buffers:

@@ -67,6 +67,7 @@ TEST(Render, OurVariablesPrecedeTheTemplatesAndAdoptItsPort) {
                        {"MASTER_PORT", "1234"},
                        {"PET_MASTER_PORT", "1234"},
                        {"RANKWISE_MEMBER_PORT", "1233"},
+                       {"RANKWISE_MACHINE", ""},
                        {"NODE_RANK", "1"},
                        {"PET_NODE_RANK", "1"},
                        {"NNODES", "2"},

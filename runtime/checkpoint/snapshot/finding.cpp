@@ -1,0 +1,87 @@
+#include "checkpoint/snapshot/finding.h"
+
+#include <algorithm>
+#include <sstream>
+
+#include "base/environment.h"
+#include "base/log.h"
+#include "checkpoint/save/together.h"
+#include "protocol/vault_link.h"
+#include "rankwise/process_state.h"
+
+namespace rankwise::checkpoint {
+namespace {
+
+Config survey(const vault::Session& session, vault::Stored& stored) {
+  // Every vault must answer: going on without one could pass over the newest snapshot.
+  vault::Inventories inventories(session.vaults.size());
+  vault::ask_each(inventories.size(), [&](int node) {
+    inventories[node] = vault::Link::remote(session, node).ask(vault::List());
+  });
+  stored = vault::newest_stored(inventories);
+  std::int64_t generation = stored.covers.generation;
+  bool any_is_held = false;
+  for (const std::optional<vault::Inventory>& inventory : inventories) {
+    for (const vault::Holding& held : inventory->snapshots)
+      generation = std::max(generation, held.header.id.generation);
+    any_is_held = any_is_held || !inventory->snapshots.empty();
+  }
+  Config found{{"generation", generation + 1}};
+  const std::optional<vault::Whole> whole = vault::newest_sound(session, inventories);
+  if (!whole && any_is_held)
+    log_warning("no snapshot is whole: a part of each is missing or damaged on every node");
+  if (whole) found.set("whole", write_json(*whole));
+  if (whole && whole->header.topology != ProcessState().topology().to_string())
+    found.set("summaries", write_json(vault::gather_summaries(session, *whole)));
+  return found;
+}
+
+}  // namespace
+
+Holdings find_holdings(VaultSession& session) {
+  const ProcessState process;
+  Holdings holdings;
+  const Config found =
+      Config::parse(together("Checkpoints (survey)", process.is_main_process(),
+                             [&] { return survey(session.vaults(), holdings.stored).dump(); }));
+  holdings.next_generation = found.get<std::int64_t>("generation");
+  if (!found.contains("whole")) return holdings;
+  Snapshot& snapshot = holdings.newest.emplace();
+  read_json(found["whole"], snapshot.whole);
+  if (found.contains("summaries")) read_json(found["summaries"], snapshot.summaries);
+  const int rank = std::min(process.rank(), snapshot.whole.header.world_size - 1);
+  snapshot.is_from_peer =
+      std::ranges::count(snapshot.whole.part_of(rank).vaults, session.vaults().own) == 0;
+  return holdings;
+}
+
+bool has_failed_twice(const Snapshot& snapshot) {
+  // A replacement's agent may not know of earlier failures, so any rank's word counts.
+  const auto count = [&] {
+    std::istringstream failed(get_variable(protocol::kFailedAttemptsVariable).value_or(""));
+    std::ptrdiff_t failures = 0;
+    for (int attempt = 0; failed >> attempt;)
+      failures += std::ranges::count(snapshot.whole.resumed_in, attempt);
+    return failures >= 2 ? "yes" : "";
+  };
+  return snapshot.whole.resumed_in.size() >= 2 &&
+         !together("Checkpoints (failures)", true, count).empty();
+}
+
+void keep_only(VaultSession& session, const std::optional<Snapshot>& snapshot) {
+  const ProcessState process;
+  const int own = session.vaults().own;
+  const bool is_restored = snapshot && snapshot->is_from_peer && snapshot->summaries.empty() &&
+                           process.local_world_size() > 1;
+  together("Checkpoints (keep)", process.is_local_main_process(), [&] {
+    session.own().ask(snapshot ? vault::Keep{snapshot->whole.header.id, process.attempt()}
+                               : vault::Keep());
+    if (!is_restored) return "";
+    const vault::Whole::Part& part = snapshot->whole.part_of(process.rank());
+    vault::Link::remote(session.vaults(), part.vaults.front())
+        .ask(vault::Restore{snapshot->whole.header.id, part.pod.first_rank, own});
+    return "";
+  });
+}
+
+}  // namespace rankwise::checkpoint

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "checkpoint/vault/messages.h"
+
+/// Finds the newest snapshot of which every part can be had.
+namespace rankwise::checkpoint::vault {
+
+/// By vault; empty for one that does not answer.
+using Inventories = std::vector<std::optional<Inventory>>;
+
+struct Whole {
+  struct Part {
+    Span pod;
+    /// Those that hold it.
+    std::vector<int> vaults;
+  };
+
+  Header header;
+  /// In rank order.
+  std::vector<Part> parts;
+  /// The attempts that resumed from it.
+  std::vector<int> resumed_in;
+
+  const Part& part_of(int rank) const;
+};
+void fields(Whole::Part& m, auto& field) { field("pod", m.pod)("vaults", m.vaults); }
+void fields(Whole& m, auto& field) {
+  field("header", m.header)("parts", m.parts)("resumedIn", m.resumed_in);
+}
+
+/// Pure. With `only`, no other snapshot counts.
+std::optional<Whole> newest_whole(const Inventories& inventories,
+                                  std::optional<SnapshotId> only = {});
+/// The most that any of them knows to be in storage.
+Stored newest_stored(const Inventories& inventories);
+
+/// Calls `ask` with the numbers below `count`, several at a time.
+void ask_each(std::size_t count, const std::function<void(int)>& ask);
+Inventories take_inventories(const Session& session, std::optional<SnapshotId> check = {});
+/// The newest whole one that also matches its checksums.
+std::optional<Whole> newest_sound(const Session& session, Inventories inventories,
+                                  std::optional<SnapshotId> only = {});
+/// One for each rank.
+std::vector<std::string> gather_summaries(const Session& session, const Whole& snapshot);
+/// Tells every vault that answers.
+void announce(const Session& session, const Stored& stored);
+
+}  // namespace rankwise::checkpoint::vault
