@@ -7,6 +7,7 @@ medians of seven, taken in turns, with the slower rank's counting. Memory is the
 above that before a save, or after a load, in a new process. TMPDIR chooses the disk.
 """
 
+import functools
 import itertools
 import os
 import re
@@ -19,9 +20,9 @@ from pathlib import Path
 
 import torch
 import torch.distributed.checkpoint as dcp
-from torch import nn
+import transformer
 from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
-from torch.distributed.fsdp import fully_shard
+from transformer import tensors_of
 
 import rankwise
 import rankwise.torch
@@ -31,27 +32,7 @@ state = rankwise.ProcessState()
 steps = itertools.count(1)
 
 
-def build(copies=1, trained=False):
-    def network():
-        layers = [nn.TransformerEncoderLayer(512, 8, batch_first=True) for _ in range(3)]
-        return nn.Sequential(nn.Embedding(16384, 512), *layers, nn.Linear(512, 16384))
-
-    model = nn.Sequential(*(network() for _ in range(copies)))
-    if state.world_size > 1:
-        fully_shard(model)
-    optimizer = torch.optim.AdamW(model.parameters(), fused=True)
-    if trained:
-        for parameter in model.parameters():
-            parameter.grad = torch.ones_like(parameter)
-        optimizer.step()
-        optimizer.zero_grad()
-    return model, optimizer
-
-
-def tensors_of(model, optimizer):
-    moments = (tensor for entry in optimizer.state.values() for tensor in entry.values())
-    whole = (tensor.detach() for tensor in (*model.parameters(), *moments))
-    return [tensor.to_local() if hasattr(tensor, "to_local") else tensor for tensor in whole]
+build = functools.partial(transformer.build, sharded=state.world_size > 1)
 
 
 def tracking(folder, model, optimizer):

@@ -47,10 +47,10 @@ def test_a_killed_and_then_stopped_run_is_the_same_run(backend, tmp_path):
         wait_until(ranks.outputs, lambda outputs: outputs[0].count(" loss ") >= 2)
         ranks.processes[1].send_signal(signal.SIGTERM)
         output = ranks.wait().outputs()[0]
-    stopped = re.search(r"(?s)resumed at.*stopped and saved at step (\d+)", output)
+    stopped = re.search(r"(?s)resumed at.*stopped at step (\d+)", output)
 
     output = train(tmp_path, 2, backend, *flags)
-    assert f"resumed at step {stopped[1]}\n" in output
+    assert f"resumed at step {stopped[1]} from {tmp_path}" in output
     assert result(output, 2) == expected
 
 

@@ -1,0 +1,128 @@
+"""What bench_snapshots.py runs under the agent. Each prints its figures as a line of JSON."""
+
+import json
+import socket
+import statistics
+import sys
+import tempfile
+import threading
+import time
+import warnings
+
+import torch
+import torch.distributed.checkpoint as dcp
+from torch.distributed.checkpoint.staging import DefaultStager, StagingOptions
+from transformer import build, tensors_of
+
+import rankwise
+
+RUNS = 9
+state = rankwise.ProcessState()
+torch.set_num_threads(1)
+
+
+def median_ms(work, settle=lambda result: time.sleep(0.2)):
+    times = []
+    for step in range(1, RUNS + 3):
+        began = time.perf_counter()
+        result = work(step)
+        times.append(time.perf_counter() - began)
+        settle(result)
+    return 1000 * statistics.median(times[2:])  # the first two get their memory
+
+
+def tracking(model, optimizer):
+    checkpoints = rankwise.Checkpoints(None)
+    checkpoints.track(model, "model")
+    checkpoints.track(optimizer, "optimizer")
+    return checkpoints
+
+
+def dlrover_ms(whole, folder):
+    try:
+        from dlrover.trainer.torch.flash_checkpoint.ddp import DdpCheckpointer, StorageType
+    except ImportError:
+        return None
+    checkpointer = DdpCheckpointer(folder)
+    return median_ms(
+        lambda step: checkpointer.save_checkpoint(step, whole(), storage_type=StorageType.MEMORY)
+    )
+
+
+def blocking():
+    model, optimizer = build(trained=True)
+    tensors, checkpoints = tensors_of(model, optimizer), tracking(model, optimizer)
+    copies = [torch.empty_like(tensor) for tensor in tensors]
+    stager = DefaultStager(StagingOptions(False, True, False, False))
+
+    def whole():
+        return {"model": model.state_dict(), "optimizer": optimizer.state_dict()}
+
+    def resume(_):
+        assert tracking(model, optimizer).resume().source == "memory"
+
+    warnings.simplefilter("ignore")
+    with tempfile.TemporaryDirectory() as folder:
+        return {
+            "copy": median_ms(
+                lambda _: [to.copy_(t) for to, t in zip(copies, tensors, strict=True)]
+            ),
+            "snapshot": median_ms(lambda step: checkpoints.snapshot(step, force=True)),
+            "resume": median_ms(resume),
+            "dcp": median_ms(
+                lambda _: dcp.async_save(whole(), checkpoint_id=folder, async_stager=stager),
+                lambda future: future.result(),
+            ),
+            "dlrover": dlrover_ms(whole, folder),
+        }
+
+
+def plain_transfer_ms(tensors):
+    views = [memoryview(tensor.numpy()).cast("B") for tensor in tensors if tensor.ndim]
+    into = [bytearray(len(view)) for view in views]
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        sender, receiver = socket.create_connection(server.getsockname()), server.accept()[0]
+
+    def transfer(_):
+        thread = threading.Thread(target=lambda: list(map(sender.sendall, views)))
+        thread.start()
+        for buffer in into:
+            receiver.recv_into(buffer, flags=socket.MSG_WAITALL)
+        thread.join()
+
+    return median_ms(transfer)
+
+
+def from_a_peer():
+    """Node 1 is replaced. Only its rank tracks the model, so all of that comes from node 0."""
+    parts = build(trained=True) if state.rank == 1 else None
+    state.wait_for_everyone()
+    began = time.perf_counter()
+    checkpoints = tracking(*parts) if parts else rankwise.Checkpoints(None)
+    if checkpoints.resume():
+        figures = {"peer": 1000 * (time.perf_counter() - began)}
+        figures |= {"transfer": plain_transfer_ms(tensors_of(*parts))} if parts else {}
+        return state.broadcast(figures, root=1)
+    for step in (1, 2, 3):
+        checkpoints.snapshot(step, force=True)
+    print("holding", flush=True)
+    return time.sleep(600)
+
+
+def held(copies, *counts):
+    """Pauses after each count of snapshots."""
+    parts = (
+        build(int(copies), trained=True)
+        if int(copies)
+        else (small := torch.nn.Linear(64, 64), torch.optim.SGD(small.parameters()))
+    )
+    checkpoints, step = tracking(*parts), 0
+    for count in counts:
+        while step < int(count):
+            checkpoints.snapshot(step := step + 1, force=True)
+        print(f"holding {count}", flush=True)
+        time.sleep(2)
+
+
+if figures := globals()[sys.argv[1]](*sys.argv[2:]):
+    print("figures", json.dumps(figures))
