@@ -56,8 +56,9 @@ class Trainer {
         if (step_ % kStepsPerLine == 0) show_progress();
         if (!checkpoints_) continue;
         const bool stopping = state_.should_stop();
-        if (stopping || step_ % options_.checkpoint_every == 0) save();
-        if (stopping) return say("stopped and saved at step %" PRId64 "\n", step_);
+        if (step_ % options_.checkpoint_every == 0) checkpoints_->save(step_);
+        checkpoints_->snapshot(step_);
+        if (stopping) return say("stopped at step %" PRId64 "\n", step_);
       }
       test = validate();
     }
@@ -89,16 +90,20 @@ class Trainer {
     checkpoints_.emplace(options_.checkpoint_dir);
     checkpoints_->track(training_);
     checkpoints_->track(*this, "trainer");
+    track(&Parameters::weights, "weights");
+    track(&Parameters::velocity, "velocity");
     if (const auto saved = checkpoints_->resume()) {
-      model_->set_parameters(read_parameters(saved->path / "model.bin"));
-      say("resumed at step %" PRId64 "\n", step_);
+      model_->set_parameters(parameters_);
+      say("resumed at step %" PRId64 " from %s\n", step_, saved->location.c_str());
     }
   }
 
-  void save() {
-    checkpoints_->save(step_, [&](const std::filesystem::path& folder) {
-      if (state_.is_main_process()) write_parameters(model_->parameters(), folder / "model.bin");
-    });
+  // Through a copy, because the model may be on a GPU.
+  void track(std::vector<float> Parameters::* part, const std::string& name) {
+    const auto fetch = [this, part] {
+      return rw::Buffer(parameters_.*part = model_->parameters().*part);
+    };
+    checkpoints_->track(fetch, name, /*replicated=*/true);
   }
 
   void take_step(const rw::Batch& batch) {
@@ -156,6 +161,7 @@ class Trainer {
 
   Options options_;
   std::unique_ptr<Model> model_;
+  Parameters parameters_;
   rw::ProcessState state_;
   rw::WorkerPool workers_{options_.workers};
   Loader training_ = open("train", true);

@@ -1,16 +1,8 @@
 #include "network.h"
 
-#include <rankwise/error.h>
-
-#include <fstream>
 #include <span>
 
 namespace fashion {
-namespace {
-
-constexpr std::streamsize kBytes = kParameters * sizeof(float);
-
-}  // namespace
 
 Parameters initial_parameters(rankwise::Generator& rng) {
   Parameters parameters;
@@ -22,23 +14,6 @@ Parameters initial_parameters(rankwise::Generator& rng) {
   };
   fill(kHiddenWeights, kHiddenBiases, kPixels);
   fill(kOutputWeights, kOutputBiases, kHidden);
-  return parameters;
-}
-
-void write_parameters(const Parameters& parameters, const std::filesystem::path& file) {
-  std::ofstream out(file, std::ios::binary);
-  out.write(reinterpret_cast<const char*>(parameters.weights.data()), kBytes);
-  out.write(reinterpret_cast<const char*>(parameters.velocity.data()), kBytes);
-  out.close();
-  if (!out) throw rankwise::Error("cannot write " + file.string());
-}
-
-Parameters read_parameters(const std::filesystem::path& file) {
-  Parameters parameters;
-  std::ifstream in(file, std::ios::binary);
-  in.read(reinterpret_cast<char*>(parameters.weights.data()), kBytes);
-  in.read(reinterpret_cast<char*>(parameters.velocity.data()), kBytes);
-  if (!in || in.peek() != EOF) throw rankwise::Error(file.string() + " does not hold this network");
   return parameters;
 }
 

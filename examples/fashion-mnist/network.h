@@ -4,7 +4,6 @@
 
 #include <cmath>
 #include <cstdint>
-#include <filesystem>
 #include <vector>
 
 /// The network that the CPU and the GPU both compute: 784 pixels, 128 ReLU units with dropout, and
@@ -32,8 +31,6 @@ struct Parameters {
 };
 
 Parameters initial_parameters(rankwise::Generator& rng);
-void write_parameters(const Parameters& parameters, const std::filesystem::path& file);
-Parameters read_parameters(const std::filesystem::path& file);
 /// Of the weights.
 std::uint64_t digest_of(const Parameters& parameters);
 

@@ -79,9 +79,10 @@ def main() -> None:
             state.report(step, total_steps, loss=loss)
 
             stopping = state.should_stop()
-            if stopping or step % args.checkpoint_every == 0:
+            if step % args.checkpoint_every == 0:
                 with checkpoints.save(step):
                     pass  # what is tracked is saved as the block ends
+            checkpoints.snapshot(step)  # when it is cheap enough, and always at a stop
             if stopping:
                 return
 
