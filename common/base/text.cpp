@@ -53,15 +53,15 @@ std::string harmless_tail(std::string_view bytes, std::size_t max_bytes) {
       text.remove_prefix(size);
       continue;
     }
-    const char* next = text.data();
+    const auto* next = text.begin();
     const char32_t code = utf8::unchecked::next(next);
     if (code == '\r') {
       // A progress bar redraws its line this way.
       if (!text.starts_with("\r\n") && !clean.empty() && clean.back() != '\n') clean += '\n';
     } else if (!is_control(code)) {
-      clean.append(text.data(), next);
+      clean.append(text.begin(), next);
     }
-    text.remove_prefix(next - text.data());
+    text.remove_prefix(next - text.begin());
   }
   return std::string(last_bytes(clean, max_bytes));
 }

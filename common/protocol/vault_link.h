@@ -27,6 +27,8 @@ inline constexpr std::string_view kLeaveOrder = "leave";
 struct VaultNews {
   /// In the first message.
   std::optional<int> process;
+  /// Its snapshots are meant for storage, so its end would lose work. Unset: as before.
+  std::optional<bool> owes_storage;
   std::optional<std::int64_t> saved_step;
   /// Of a snapshot that has yet to reach storage.
   std::optional<std::int64_t> unsaved_step;
@@ -37,7 +39,7 @@ struct VaultNews {
 
 void fields(VaultNews& news, auto& field) {
   field("process", news.process)("savedStep", news.saved_step)("unsavedStep", news.unsaved_step);
-  field("isDone", news.is_done)("problem", news.problem);
+  field("isDone", news.is_done)("problem", news.problem)("owesStorage", news.owes_storage);
 }
 
 }  // namespace rankwise::protocol

@@ -244,6 +244,7 @@ Path Run::begin_save(std::int64_t step, bool pin, bool is_failing) {
                                    SaveId{{number_, step}, place.get<std::string>("id")}, pin,
                                    losses_at_parent_);
     has_snapshot_after_save_ = false;
+    step_of_save_ = step;
     data::LiveLoaders::of_process().forget_tracked();
     return save_->open_block();
   } catch (...) {
@@ -303,6 +304,7 @@ Checkpoint Run::finish_save(RankState state) try {
 void Run::fail_save(std::string_view error) {
   if (save_) save_->fail(error);
   save_.reset();
+  step_of_save_.reset();
   snapshots_->end_save(std::nullopt);
   // A rank that dies of the error is blamed for that, and not for a save that it did not finish.
   heartbeat::send_saving(std::nullopt);
@@ -312,7 +314,14 @@ bool Run::begin_snapshot(std::int64_t step, bool force, bool is_failing) {
   check_step(step);
   if (save_ && save_->is_in_block()) throw Error("snapshot was called inside a save");
   if (save_ && save_->await_end(Clock::now())) end_turn_of_save();
-  if (!snapshots_->is_due(step, force)) return false;
+  if (force && is_failing) {
+    throw Error(
+        strformat("cannot force a snapshot of step {} while an exception is being handled: the "
+                  "step may be half done",
+                  step));
+  }
+  // It would come after that save, and lack its files.
+  if (step == step_of_save_ || !snapshots_->is_due(step, force)) return false;
   try {
     check_may_save(step, is_failing, true);
   } catch (...) {

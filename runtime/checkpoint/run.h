@@ -101,6 +101,7 @@ class Run {
   std::uint64_t losses_at_parent_ = 0;
   std::unique_ptr<Save> save_;
   Clock::time_point save_began_;
+  std::optional<std::int64_t> step_of_save_;
   bool has_snapshot_after_save_ = false;
   int process_;
 };

@@ -1,7 +1,8 @@
 """`torch_trainer.py FOLDER ddp|fsdp`: BatchNorm, dropout and a schedule, with only snapshots.
 
-It works slowly, and holds before its last step, until FOLDER/finish exists. Rank 0 keeps its attempt
-and its steps in this attempt in FOLDER/at, and at the end writes each rank's digest to FOLDER/result.
+It works slowly, and holds before its last step, until FOLDER/finish exists. Rank 0 keeps its
+attempt and its steps in this attempt in FOLDER/at, and at the end writes each rank's digest to
+FOLDER/result.
 """
 
 import hashlib

@@ -54,7 +54,7 @@ std::optional<std::string> pay_for(Pass& pass, const Loss& loss) {
     pass.warn("Disrupted", failure.log_tail);
     return failure.log_tail + "; not charged";
   }
-  const std::string cause = describe(failure);
+  std::string cause = describe(failure);
   // The agents may have charged this attempt just before they were lost.
   if (!record_failure(pass.status, failure)) return cause;
   pass.warn("RankFailed", cause);

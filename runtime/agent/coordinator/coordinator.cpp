@@ -167,7 +167,7 @@ void Coordinator::on(MemberId member, Signalled signalled, Time now) {
   if (!attempts_.has_ranks()) finish_stopped();
 }
 
-void Coordinator::on(MemberId member, Ready ready, Time now) {
+void Coordinator::on(MemberId member, const Ready& ready, Time now) {
   if (!members_.make_ready(member)) return;
   merge_restarts(report_, ready.report.restarts, ready.report.operator_charges);
   for (const protocol::Failure& failure : ready.report.failures) add_failure(report_, failure);

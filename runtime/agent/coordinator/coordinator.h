@@ -70,7 +70,7 @@ class Coordinator {
   void on(MemberId member, RankFailed failed, Time now);
   void on(MemberId member, Ended ended, Time now);
   void on(MemberId member, Signalled signalled, Time now);
-  void on(MemberId member, Ready ready, Time now);
+  void on(MemberId member, const Ready& ready, Time now);
 
   void enter(Phase phase, Deadline deadline = kNoDeadline);
   void interrupt(Time since);

@@ -53,6 +53,7 @@ Attempt::Attempt(const NodeServices& services, const Start& start,
                                  with_outer_sockets(heartbeats_.socket_name()),
                                  services.vaults.socket_name(),
                                  own_failures(earlier)};
+  services.vaults.forget_losses();
   const int commands = options.once_per_node ? 1 : options.nproc_per_node;
   for (int local_rank = 0; local_rank < commands; ++local_rank) {
     ranks_.emplace_back(services_, identity, local_rank);

@@ -26,7 +26,7 @@ bool is_worker(pid_t pid, pid_t parent) {
 bool tidies_up(pid_t pid) {
   const std::string command = command_of(pid);
   return mentions(command, ".resource_tracker import main") ||
-         std::string_view(command.c_str()).ends_with("torch_shm_manager");
+         command.substr(0, command.find('\0')).ends_with("torch_shm_manager");
 }
 
 void ProcessGroup::signal(pid_t leader, int signal, const std::vector<pid_t>& candidates) {

@@ -32,7 +32,7 @@ void Vaults::accept() try {
   const auto [out, err] = vault.output.take_writers();
   send_parcel(socket, "V", {out.get(), err.get()});
   vault.link.emplace(reactor_, Channel(std::move(socket), protocol::kMaxVaultMessageBytes),
-                     [&vault] { read(vault); });
+                     [this, &vault] { read(vault); });
 } catch (const Error& error) {
   console_.say(LogLevel::debug,
                error.what());  // the rank has gone, or is told by the closed socket
@@ -44,12 +44,13 @@ void Vaults::read(Vault& vault) {
       protocol::VaultNews news{.process = vault.news.process};
       read_json(Json::parse(*text), news);
       vault.open_orders -= static_cast<int>(news.is_done);
+      vault.owes_storage = news.owes_storage.value_or(vault.owes_storage);
       vault.news = std::move(news);
     }
   } catch (const Error&) {
     vault.link.reset();
-    if (std::exchange(vault.open_orders, 0) > 0 && vault.news.unsaved_step)
-      vault.news.problem = "the process that was writing the last snapshot has ended";
+    vault.open_orders = 0;
+    has_lost_one_ = has_lost_one_ || vault.owes_storage;
   }
   vault.output.drain();
 }
@@ -76,6 +77,8 @@ bool Vaults::is_busy() const {
 
 protocol::VaultNews Vaults::news() const {
   protocol::VaultNews all;
+  if (has_lost_one_)
+    all.problem = "the process that held the snapshots ended before the last was in storage";
   for (const Vault& vault : vaults_) {
     if (vault.news.saved_step >= 0) all.saved_step = vault.news.saved_step;
     if (vault.news.unsaved_step >= 0) all.unsaved_step = vault.news.unsaved_step;

@@ -19,6 +19,8 @@ class Vaults {
   const std::string& socket_name() const { return name_; }
   bool includes(pid_t process);
 
+  /// The ranks of a new attempt resume from what is left.
+  void forget_losses() { has_lost_one_ = false; }
   /// One of the orders of protocol/vault_link.h.
   void order(std::string_view order);
   bool is_busy() const;
@@ -37,10 +39,11 @@ class Vaults {
     std::optional<Connection> link;
     protocol::VaultNews news;
     int open_orders = 0;
+    bool owes_storage = false;
   };
 
   void accept();
-  static void read(Vault& vault);
+  void read(Vault& vault);
 
   Reactor& reactor_;
   Console& console_;
@@ -48,6 +51,7 @@ class Vaults {
   Fd listener_;
   Watch watch_;
   std::list<Vault> vaults_;
+  bool has_lost_one_ = false;
 };
 
 }  // namespace rankwise::agent

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "base/environment.h"
-#include "base/log.h"
+#include "base/strformat.h"
 #include "base/system.h"
 #include "checkpoint/format/checksum.h"
 #include "checkpoint/save/together.h"
@@ -73,8 +73,8 @@ std::vector<int> choose_peers(const std::vector<std::string>& machines) {
   if (shift == machines.size()) shift = 1;
   std::vector<int> order(machines.size()), peers(machines.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {},
-                           [&](int node) -> const std::string& { return machines[node]; });
+  std::ranges::sort(order, {},
+                    [&](int node) { return std::pair(std::string_view(machines[node]), node); });
   for (std::size_t i = 0; i < order.size(); ++i)
     peers[order[i]] = order[(i + shift) % order.size()];
   return peers;
@@ -157,7 +157,7 @@ std::shared_ptr<const vault::Mapping> VaultSession::slot(int number, std::uint64
 void VaultSession::close() {
   if (std::optional<Channel> link = std::exchange(in_agents_place_, std::nullopt)) {
     if (const std::string problem = vault::flush_vault(*link); !problem.empty())
-      log_error("{}", problem);
+      throw Error(problem);
   } else if (ProcessState().is_local_main_process()) {
     const std::lock_guard lock(idle_vaults().mutex);
     idle_vaults().names.insert(name_);

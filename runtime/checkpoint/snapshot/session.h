@@ -33,6 +33,7 @@ class VaultSession {
   /// One of the own vault's slots, of at least that size.
   std::shared_ptr<const vault::Mapping> slot(int number, std::uint64_t bytes);
   /// With no agent, the rank that started the vault has it write the last snapshot, and ends it.
+  /// Throws Error if that write fails.
   void close();
 
  private:

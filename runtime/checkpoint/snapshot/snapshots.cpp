@@ -1,5 +1,9 @@
 #include "checkpoint/snapshot/snapshots.h"
 
+#include <cstdio>
+#include <cstdlib>
+#include <mutex>
+
 #include "base/log.h"
 #include "base/system.h"
 #include "checkpoint/save/together.h"
@@ -27,6 +31,37 @@ bool on_any_rank(std::string_view call, bool holds) {
   return !pick(call, holds ? "yes" : "").empty();
 }
 
+/// By directory, the one object of this process that its vault serves.
+class Users {
+ public:
+  static Users& of_process() {
+    static auto* const users = new Users;
+    return *users;
+  }
+  const Snapshots* of(const std::string& directory) {
+    const std::lock_guard lock(mutex_);
+    return users_[directory];
+  }
+  void set(const std::string& directory, const Snapshots* user) {
+    const std::lock_guard lock(mutex_);
+    users_[directory] = user;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<std::string, const Snapshots*> users_;
+};
+
+/// It is found out in a destructor, or as Python ends, where nothing can be thrown.
+void fail_at_exit() {
+  const auto fail = [](int status, void*) {
+    if (status != 0) return;
+    std::fflush(nullptr);
+    ::_exit(1);
+  };
+  ::on_exit(fail, nullptr);
+}
+
 }  // namespace
 
 Snapshots::Snapshots(std::string location, Directory* directory, const CheckpointOptions& options)
@@ -34,9 +69,27 @@ Snapshots::Snapshots(std::string location, Directory* directory, const Checkpoin
       directory_(directory),
       options_(options) {
   if (directory != nullptr) settings_.claimant = to_config(directory->claimant()).dump();
+  if (!settings_.directory.empty()) return;
+  if (Users::of_process().of("") != nullptr) {
+    throw ConfigError(
+        "a process can have only one Checkpoints with no directory; track everything in that one");
+  }
+  Users::of_process().set("", this);
+}
+
+Snapshots::~Snapshots() { leave(); }
+
+bool Snapshots::is_superseded() const {
+  return session_ && Users::of_process().of(settings_.directory) != this;
+}
+
+void Snapshots::leave() {
+  if (Users::of_process().of(settings_.directory) == this)
+    Users::of_process().set(settings_.directory, nullptr);
 }
 
 void Snapshots::start_session() {
+  Users::of_process().set(settings_.directory, this);
   capture_.emplace(session_.emplace(settings_, options_.peer_copy));
 }
 
@@ -66,13 +119,19 @@ void Snapshots::note_resumed(std::int64_t step, bool is_from_snapshot) {
 }
 
 bool Snapshots::is_due(std::int64_t step, bool force) {
+  if (is_superseded()) {
+    throw ConfigError(
+        strformat("another Checkpoints of this process now takes the snapshots of {}; track "
+                  "everything in one, or give each its own directory",
+                  settings_.directory));
+  }
   const bool leads = ProcessState().is_main_process();
   if (leads && shares_line_) tend_storage();
   const std::optional<std::int64_t>& every = options_.snapshot_every;
   const bool is_stopping = stop_is_requested();
   const bool is_demanded = force || is_stopping ||
                            (step != last_step_ && reported_losses().total_steps == step) ||
-                           (every && step / *every > last_step_ / *every);
+                           (every && step / *every != last_step_ / *every);
   // With no agent, a snapshot that is not written is of no use.
   const auto is_paced = [&] {
     return leads && !every && pacer_.is_due(Clock::now()) &&
@@ -87,7 +146,8 @@ bool Snapshots::is_due(std::int64_t step, bool force) {
   if (!confirm_last(must) || !(must || on_any_rank("snapshot (pace)", is_paced()))) return false;
   if (on_any_rank("snapshot (loss)", reported_losses().has_gone_bad)) {
     if (leads && !std::exchange(has_told_of_loss_, true))
-      log_warning("no snapshot is taken while the reported loss is not finite");
+      log_warning("no snapshot is taken while the reported loss is not finite, as at step {}",
+                  step);
     return false;
   }
   if (!session_) start_session();
@@ -229,14 +289,17 @@ void Snapshots::end_save(std::optional<std::int64_t> step) {
   hand_over_line();
 }
 
-void Snapshots::close() try {
-  if (!session_) return;
-  capture_->await();
-  session_->close();
+void Snapshots::close() {
+  try {
+    if (session_) capture_->await();
+    if (session_ && !is_superseded()) session_->close();
+  } catch (const Error& error) {
+    log_error("{}", error.what());
+    fail_at_exit();
+  }
+  leave();
   capture_.reset();
   session_.reset();
-} catch (const Error& error) {
-  log_error("the last snapshot may be lost: {}", error.what());
 }
 
 }  // namespace rankwise::checkpoint

@@ -17,6 +17,9 @@ class Snapshots {
  public:
   /// `location` is empty without storage. `directory` is null then, and except on rank 0.
   Snapshots(std::string location, Directory* directory, const CheckpointOptions& options);
+  Snapshots(const Snapshots&) = delete;
+  Snapshots& operator=(const Snapshots&) = delete;
+  ~Snapshots();
 
   // At the start. The first two are collective.
   std::optional<Snapshot> find();
@@ -38,10 +41,13 @@ class Snapshots {
   void begin_save();
   void end_save(std::optional<std::int64_t> step);
 
+  /// If the last snapshot is lost, the process will not exit with 0.
   void close();
 
  private:
   void start_session();
+  bool is_superseded() const;
+  void leave();
   void hand_over_line();
   void tend_storage();
   bool confirm_last(bool waits);

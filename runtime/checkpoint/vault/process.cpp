@@ -51,11 +51,22 @@ TokenListener::Settings admitting_to(Vault& vault, const std::string& secret) {
       .warn = [](const std::string& problem) { log_warning("{}", problem); }};
 }
 
-void obey(Vault& vault, Channel& agent, std::mutex& sending, const std::string& order) try {
-  const auto tell = [&](const VaultNews& news) {
-    const std::lock_guard lock(sending);
-    agent.send(write_json(news).dump());
-  };
+struct AgentLink {
+  std::mutex mutex;
+  Channel channel{Fd(kAgentLink), protocol::kMaxVaultMessageBytes};
+};
+
+AgentLink& agent_link() {
+  static auto* const link = new AgentLink;
+  return *link;
+}
+
+void tell(const VaultNews& news) {
+  const std::lock_guard lock(agent_link().mutex);
+  agent_link().channel.send(write_json(news).dump());
+}
+
+void obey(Vault& vault, const std::string& order) try {
   tell(vault.news());
   std::string problem;
   try {
@@ -80,18 +91,16 @@ void obey(Vault& vault, Channel& agent, std::mutex& sending, const std::string& 
 void serve() {
   Fd socket = listen_tcp(0);
   const std::string secret = random_name() + random_name();
-  static Vault* const vault = new Vault(bound_port(socket), secret);
-  static auto* const agent = new Channel(Fd(kAgentLink), protocol::kMaxVaultMessageBytes);
-  static std::mutex sending;
-  agent->send(write_json(VaultNews{.process = ::getpid()}).dump());
+  static auto* const vault = new Vault(bound_port(socket), secret, tell);
+  tell({.process = ::getpid()});
 
   Reactor reactor;
   TokenListener remote(reactor, std::move(socket), admitting_to(*vault, secret));
   TokenListener local(reactor, Fd(kLocalListener), admitting_to(*vault, ""));
   const Watch orders(reactor, kAgentLink, [] {
-    const std::lock_guard lock(sending);
-    while (const std::optional<std::string> order = agent->try_receive())
-      std::thread(obey, std::ref(*vault), std::ref(*agent), std::ref(sending), *order).detach();
+    const std::lock_guard lock(agent_link().mutex);
+    while (const std::optional<std::string> order = agent_link().channel.try_receive())
+      std::thread(obey, std::ref(*vault), *order).detach();
   });
   while (true) reactor.wait(std::min(remote.advance(Clock::now()), local.advance(Clock::now())));
 }

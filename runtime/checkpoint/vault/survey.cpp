@@ -55,8 +55,8 @@ std::optional<Whole> newest_whole(const Inventories& inventories, std::optional<
     for (std::size_t i = 0; i < snapshot.parts.size(); ++i) {
       ranks += snapshot.parts[i].pod.ranks;
       // Its own vault first, which spreads the work of a write.
-      std::ranges::stable_partition(snapshot.parts[i].vaults,
-                                    [&](int vault) { return std::cmp_equal(vault, i); });
+      std::ranges::partition(snapshot.parts[i].vaults,
+                             [&](int vault) { return std::cmp_equal(vault, i); });
     }
     if (ranks == snapshot.header.world_size && only.value_or(id) == id) return std::move(snapshot);
   }

@@ -79,7 +79,13 @@ Hello::Reply Vault::answer(const Hello& request) {
   return greeting_;
 }
 
+Done Vault::answer(const Exit&) {
+  tell_({.owes_storage = false});
+  ::_exit(0);
+}
+
 Done Vault::answer(Session request) {
+  tell_({.owes_storage = !request.directory.empty()});
   const Lock lock(mutex_);
   session_ = std::move(request);
   return {};
@@ -148,6 +154,7 @@ Inventory Vault::answer(const List& request) {
 Summarise::Reply Vault::answer(const Summarise& request) {
   const Shelf::Part part = shelf_.part(request.id, request.first_rank);
   std::vector<std::string> summaries;
+  summaries.reserve(part.ranks.size());
   for (const RankPart& rank : part.ranks)
     summaries.push_back(
         summary_of(rank, part.header, request.first_rank + static_cast<int>(summaries.size())));

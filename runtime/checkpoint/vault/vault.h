@@ -15,7 +15,9 @@ namespace rankwise::checkpoint::vault {
 /// the process ends, so it is never destroyed.
 class Vault {
  public:
-  Vault(int port, std::string secret) : greeting_{port, std::move(secret)} {}
+  using Tell = void (*)(const protocol::VaultNews& to_agent);
+  Vault(int port, std::string secret, Tell tell)
+      : greeting_{port, std::move(secret)}, tell_(tell) {}
 
   /// Until the connection ends. `session` is what a remote caller gave.
   void serve(Link link, const std::optional<std::string>& session);
@@ -41,7 +43,7 @@ class Vault {
   Status answer(const Poll& request);
   Locate::Reply answer(const Locate& request) { return shelf_.locate(request.id); }
   Done answer(const Flush& request);
-  static Done answer(const Exit&) { ::_exit(0); }
+  Done answer(const Exit& request);
   Inventory answer(const List& request);
   Summarise::Reply answer(const Summarise& request);
   RankPart answer(const Describe& request) { return shelf_.describe(request.id, request.rank); }
@@ -59,6 +61,7 @@ class Vault {
   void write(std::optional<SnapshotId> only, const Session& session);
 
   const Hello::Reply greeting_;
+  const Tell tell_;
   Shelf shelf_;
   std::mutex writer_mutex_;
   Writer writer_;

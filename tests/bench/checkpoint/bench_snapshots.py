@@ -1,13 +1,14 @@
 """Snapshots of a transformer with AdamW (315 MB), on the CPU.
 
 The first rows are medians of nine, on one rank with one thread. A plain copy goes into tensors that
-exist, as the resumes do. `dcp.async_save` has a stager that it reuses. DLRover is measured if it can be
-imported: `pip install --no-deps dlrover`. A resume includes finding and checking the snapshot.
+exist, as the resumes do. `dcp.async_save` has a stager that it reuses. DLRover is measured if it
+can be imported: `pip install --no-deps dlrover`. A resume includes finding and checking the
+snapshot.
 
-The pace and the kills use stateful_probe.py, as two nodes of one rank with torch preloaded. Time lost
-is the time inside `snapshot`, of the rank that arrives last, and the CPU time of both vaults over the two cores, after the first 40
-steps. A kill comes after each of KILL_STEPS, and counts until the first step that had not been done.
-torchrun runs both ranks on one node.
+The pace and the kills use stateful_probe.py, as two nodes of one rank with torch preloaded. Time
+lost is the time inside `snapshot`, of the rank that arrives last, and the CPU time of both vaults
+over the two cores, after the first 40 steps. A kill comes after each of KILL_STEPS, and counts
+until the first step that had not been done. torchrun runs both ranks on one node.
 """
 
 import json

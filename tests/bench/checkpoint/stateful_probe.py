@@ -1,7 +1,7 @@
 """`stateful_probe.py DIR STEPS snapshots|saves|none`: DDP on 315 MB of state, for timing a fault.
 
-Each rank appends the time, the step and its wait to DIR/steps-RANK. With `saves`, it saves every 20 steps. The last rank
-kills itself once it has done the step that DIR/kill names.
+Each rank appends the time, the step and its wait to DIR/steps-RANK. With `saves`, it saves every 20
+steps. The last rank kills itself once it has done the step that DIR/kill names.
 """
 
 import os

@@ -1,10 +1,10 @@
 """From a lost pod or machine to the next step, on four nodes, beside elastic torchrun.
 
 steady_probe.py runs with one rank on each machine. Rankwise has default settings and tolerations,
-and preloads torch. The peer is an Indexed Job with `tolerationSeconds: 0` and a tuned rendezvous. Its
-spare is a third agent that waits, and it never loses the pod that holds its rendezvous, unless that
-is its only one. Kubernetes' own timers have their defaults. A loss is detected when the job's status
-counts it. With a spare, each figure is the median of ROUNDS runs; without, it is one run.
+and preloads torch. The peer is an Indexed Job with `tolerationSeconds: 0` and a tuned rendezvous.
+Its spare is a third agent that waits, and it never loses the pod that holds its rendezvous, unless
+that is its only one. Kubernetes' own timers have their defaults. A loss is detected when the job's
+status counts it. With a spare, each figure is the median of ROUNDS runs; without, it is one run.
 """
 
 import contextlib

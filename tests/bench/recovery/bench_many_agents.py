@@ -1,8 +1,8 @@
 """Restarting 32 and 256 agents on loopback, each with one trivial rank, and replacing one of them.
 
-The time runs from SIGKILL to one rank, or to one agent whose place a spare gets at once, until every
-rank of the next attempt has written to a pipe. It is the median of five jobs. All agents share this
-machine's cores, which real nodes would not.
+The time runs from SIGKILL to one rank, or to one agent whose place a spare gets at once, until
+every rank of the next attempt has written to a pipe. It is the median of five jobs. All agents
+share this machine's cores, which real nodes would not.
 """
 
 import os

@@ -15,7 +15,10 @@ from harness.snapshots import bytes_held, resumes, script, slots_of, vault_of
 from harness.waiting import wait_until
 
 ARRAY_BYTES = 200_000
-HOLDS_AT_5 = "kept = Trainer(snapshot_every=1).train(5); state.wait_for_everyone(); mark(f'{ATTEMPT}-{RANK}'); linger()"
+HOLDS_AT_5 = """
+    kept = Trainer(snapshot_every=1).train(5)
+    state.wait_for_everyone(), mark(f"{ATTEMPT}-{RANK}"), linger()
+"""
 
 
 def start_members(launches, nodes, body, *flags, **options):
@@ -144,9 +147,17 @@ def test_bad_options_are_named(launches, call, cause):
     ).finish(1)
 
 
-def test_a_save_needs_a_directory(launches):
-    body = "with Trainer().checkpoints.save(1): pass"
-    assert "save needs a directory" in launches.run(script(launches, body)).finish(1)
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ("with Trainer().checkpoints.save(1): pass", "save needs a directory"),
+        ("both = Trainer(), Trainer()", "only one Checkpoints with no directory"),
+        ("a, b = Trainer('c').train(1), Trainer('c'); a.train(2)", "track everything in one"),
+        ("try: 1 / 0\nfinally: Trainer().train(1, force=True)", "the step may be half done"),
+    ],
+)
+def test_slips_are_named(launches, body, cause):
+    assert cause in launches.run(script(launches, body)).finish(1)
 
 
 KILLS = int(os.environ.get("SNAPSHOT_KILLS", 40))
@@ -175,7 +186,8 @@ def test_kills_at_random_moments_always_leave_a_whole_state(launches, directory)
         [step] = {step for step, _ in resumes(launches)[attempt]}
         # While one is written, that one is kept in place of the last.
         assert step >= (min(highest, 1) if directory else highest - 1)
-        highest = wait_until(taken, lambda now, before=taken(): now > before + 2)
+        goal = taken() + 3
+        highest = wait_until(taken, lambda now, goal=goal: now >= goal)
         if rng.random() < 0.75:
             os.kill(rng.choice(ranks), 9)
         else:

@@ -1,15 +1,17 @@
 """Snapshots that become checkpoints."""
 
 import json
+import os
+import signal
 import sys
 
 import pytest
 import safetensors.numpy
-from harness.launches import ask_coordinator
+from harness.launches import ask_coordinator, is_alive
 from harness.ranks import Ranks
 from harness.s3_proxy import S3Proxy
 from harness.s3_server import client_variables
-from harness.snapshots import resumes, script
+from harness.snapshots import resumes, script, vault_of
 from harness.waiting import wait_until
 
 import rankwise
@@ -110,6 +112,35 @@ def test_a_later_save_comes_before_a_snapshot(launches):
     launches.run("--max-restarts=1", script(launches, body)).finish()
     assert resumes(launches)[1] == [(3, "storage")]
     assert steps_in(launches) == [3]
+
+
+def test_a_save_stays_the_latest_for_its_step(launches):
+    body = """
+        checkpoints = Trainer("c").train(2).checkpoints
+        with checkpoints.save(3) as folder:
+            (folder / "export").write_text("mine")
+        assert not checkpoints.snapshot(3, force=True)
+    """
+    launches.run(script(launches, body)).finish()
+    assert (latest(launches.folder / "c").path / "export").read_text() == "mine"
+
+
+def test_a_vault_that_dies_after_the_last_step_fails_the_attempt(launches):
+    body = "Trainer('c').train(3, force=True); mark('done'); await_marks('go')"
+    node = launches.run("--max-restarts=1", script(launches, body))
+    launches.marked("done")
+    os.kill(vault := vault_of(node), signal.SIGKILL)
+    wait_until(lambda: not is_alive(vault))
+    (launches.folder / "go").touch()
+    assert "ended before the last was in storage" in node.finish()
+    assert steps_in(launches) == [3]
+
+
+def test_without_the_agent_a_last_write_that_fails_is_no_success(launches):
+    body = "kept = Trainer('c').train(2, force=True); os.rename('c', 'gone'); open('c', 'w')"
+    assert "did not reach storage" in launches.start(sys.executable, script(launches, body)).finish(
+        1
+    )
 
 
 def test_a_sweep_keeps_only_its_present_trial_in_memory(launches):

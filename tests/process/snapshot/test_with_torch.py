@@ -46,7 +46,9 @@ state = rankwise.ProcessState()
 rankwise.torch.init_process_group("gloo")
 whole = torch.arange(70_000.0).reshape(700, 100)
 mesh = init_device_mesh("cpu", (state.world_size,))
-model = torch.nn.ParameterDict({"sharded": distribute_tensor(whole * (1 - ATTEMPT), mesh, [Shard(0)]), "plain": whole * (1 - ATTEMPT)})
+start = whole * (1 - ATTEMPT)
+sharded = distribute_tensor(start, mesh, [Shard(0)])
+model = torch.nn.ParameterDict({"sharded": sharded, "plain": start})
 checkpoints = rankwise.Checkpoints(None)
 checkpoints.track(model, "model")
 if saved := checkpoints.resume():
@@ -59,7 +61,8 @@ torch.distributed.destroy_process_group()
 
 
 def test_a_snapshot_of_three_ranks_loads_on_two(launches):
-    torchrun = f"torchrun --standalone --nproc-per-node $((3 - RANKWISE_ATTEMPT)) {launches.script(RESHARDS)}"
+    name = launches.script(RESHARDS)
+    torchrun = f"torchrun --standalone --nproc-per-node $((3 - RANKWISE_ATTEMPT)) {name}"
     command = f"unset PET_NNODES PET_NPROC_PER_NODE; {torchrun} && [ $RANKWISE_ATTEMPT = 1 ]"
     pod = launches.pod(0, 1, "--once-per-node", "--max-restarts=1", "--", "sh", "-c", command)
     assert pod.finish().count("resharded") == 2

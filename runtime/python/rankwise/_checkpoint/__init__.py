@@ -40,9 +40,9 @@ class Checkpoints:
     The last `keep` stay, or all of them with `None`. A job with no checkpoint of its own begins at
     `start_from`, which is only read. `ephemeral` accepts a folder that dies with the pod.
 
-    Snapshots are taken every `snapshot_every` steps, or else as often as 3% of the time allows. They
-    go to another node unless `peer_copy` is false, and to storage every `persist_seconds`. With
-    `None` for the directory, there are only snapshots.
+    Snapshots are taken every `snapshot_every` steps, or else as often as 3% of the time allows.
+    They go to another node unless `peer_copy` is false, and to storage every `persist_seconds`.
+    With `None` for the directory, there are only snapshots.
     """
 
     def __init__(
