@@ -18,6 +18,8 @@ Uplink::Uplink(const LaunchOptions& options, Link& link, Time now)
 void Uplink::follow(const protocol::Handover& handover, Time now) {
   const protocol::Roster& roster = handover.roster;
   if (roster.term < term_) return;
+  // Its own coordinator tells it the term, after any Start that is still on its way.
+  if (destination_.is_own && coordinator_ == roster.coordinator && link_.is_connected()) return;
   const bool is_later = std::exchange(term_, roster.term) < roster.term;
   const bool had_address = !destination_.host.empty();
   silence_limit_ = Seconds(handover.silence_seconds);

@@ -271,17 +271,18 @@ TEST(Members, AFirstRosterThatComesJustAfterTheStartEndsNoAttempt) {
   job.settle();
   job.run_kubelets();
   PodAgent &first = job.agent_at(0), &second = job.agent_at(1);
-  for (int turn = 0; first.ranks == nullptr; ++turn, job.now += 100ms) {
+  for (int turn = 0; first.member().coordinator()->is_joining(); ++turn, job.now += 100ms) {
     ASSERT_LT(turn, 100);
-    if (first.member().coordinator()->is_joining()) second.run();
+    second.run();
     first.run();
   }
   first.member().follow({.host = first.ip}, job.now);
-  first.run();
-  job.now += 4s;
+  for (int turn = 0; turn < 2; ++turn, job.now += 4s) first.run();
   second.run();
-  ASSERT_NE(second.ranks, nullptr);
-  EXPECT_EQ(second.ranks->start.attempt, 0);
+  for (const PodAgent* agent : {&first, &second}) {
+    ASSERT_NE(agent->ranks, nullptr);
+    EXPECT_EQ(agent->ranks->start.attempt, 0);
+  }
 }
 
 TEST(Members, UnderKueueAPodIsMadeOnlyWhenTheGroupHasRoom) {
