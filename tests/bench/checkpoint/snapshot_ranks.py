@@ -51,12 +51,16 @@ def dlrover_ms(whole, folder):
 
 def blocking():
     model, optimizer = build(trained=True)
-    tensors, checkpoints = tensors_of(model, optimizer), tracking(model, optimizer)
+    tensors = tensors_of(model, optimizer)
     copies = [torch.empty_like(tensor) for tensor in tensors]
     stager = DefaultStager(StagingOptions(False, True, False, False))
 
     def whole():
         return {"model": model.state_dict(), "optimizer": optimizer.state_dict()}
+
+    def snapshot_ms():
+        checkpoints = tracking(model, optimizer)
+        return median_ms(lambda step: checkpoints.snapshot(step, force=True))
 
     def resume(_):
         assert tracking(model, optimizer).resume().source == "memory"
@@ -67,7 +71,7 @@ def blocking():
             "copy": median_ms(
                 lambda _: [to.copy_(t) for to, t in zip(copies, tensors, strict=True)]
             ),
-            "snapshot": median_ms(lambda step: checkpoints.snapshot(step, force=True)),
+            "snapshot": snapshot_ms(),
             "resume": median_ms(resume),
             "dcp": median_ms(
                 lambda _: dcp.async_save(whole(), checkpoint_id=folder, async_stager=stager),
