@@ -84,15 +84,18 @@ bool retire(Pass& pass, int node_rank, Loss loss) {
   return true;
 }
 
+/// A replacement may be training a moment before its kubelet says that it has started.
 bool is_sound(const PodPointer& pod, const std::map<MemberId, Loss>& unresponsive) {
-  return pod && pod->started && !pod->is_going() && !unresponsive.contains(pod->member());
+  return pod && (pod->started || (pod->newcomer >= 0 && !pod->ip.empty())) && !pod->is_going() &&
+         !unresponsive.contains(pod->member());
 }
 
 void choose_coordinator(Pass& pass, const std::map<MemberId, Loss>& unresponsive) {
   RosterRecord& roster = *pass.roster();
   if (pass.members.contains(roster.coordinator)) return;
   const auto doubt = [&](const PodPointer& pod) {
-    if (!is_sound(pod, unresponsive)) return 2;
+    if (!is_sound(pod, unresponsive)) return 3;
+    if (!pod->started) return 2;
     const Contact* contact = pass.contact(pod->member());
     return static_cast<int>(contact != nullptr && contact->answer != Contact::Answer::report);
   };

@@ -74,7 +74,7 @@ void Attempt::halt(const Halt& halt, Time now) {
   if (killing_since_) return;
   if (halt.is_hang) {
     services_.console.say(LogLevel::warning, "the job has stopped making progress");
-    inquiry_.emplace(services_.console, ranks_);
+    inquiry_.emplace(services_.console, ranks_, services_.vaults);
     for (Rank& rank : ranks_) rank.expect_kill();
   } else if (halt.spare_before) {
     spare_before_ = halt.spare_before;

@@ -32,10 +32,13 @@ std::map<std::optional<int>, std::vector<pid_t>> group_by_rank(
 
 }  // namespace
 
-HangInquiry::HangInquiry(Console& console, std::list<Rank>& ranks) : console_(console) {
+HangInquiry::HangInquiry(Console& console, std::list<Rank>& ranks, Vaults& vaults)
+    : console_(console) {
   for (Rank& command : ranks) {
     if (command.has_exited() || command.pid() == 0) continue;
     std::vector<pid_t> processes = descendants_of(command.pid());
+    // A rank may have started one, which must go on running for the next attempt.
+    std::erase_if(processes, [&](pid_t pid) { return vaults.includes(pid); });
     processes.insert(processes.begin(), command.pid());
     add_subjects(command, processes);
     for (const pid_t pid : processes) ::kill(pid, SIGSTOP);

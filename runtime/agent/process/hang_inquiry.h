@@ -15,7 +15,7 @@ namespace rankwise::agent {
 /// aborted, which makes Python's faulthandler print its threads.
 class HangInquiry {
  public:
-  HangInquiry(Console& console, std::list<Rank>& ranks);
+  HangInquiry(Console& console, std::list<Rank>& ranks, Vaults& vaults);
 
   /// Returns when to call it next, or nothing once it is done.
   std::optional<Deadline> advance(Time now);

@@ -65,6 +65,12 @@ def test_a_replacement_gets_its_state_from_a_peer_and_replicas_are_held_once(lau
     assert found == [(step, "peer")] * processes + [(step, "memory")] * 2 * processes
 
 
+def test_the_inquiry_into_a_hang_leaves_the_vault_running(launches):
+    body = "Trainer(snapshot_every=1).train(3); ATTEMPT or linger()"
+    launches.run("--max-restarts=1", "--hang-timeout=5", script(launches, body)).finish()
+    assert resumes(launches)[1] == [(3, "memory")]
+
+
 def test_replicas_that_differ_each_get_their_own_back(launches):
     body = "Trainer(shared_base=1000 * RANK, snapshot_every=1).train(3); ATTEMPT or die()"
     launches.run("--nproc-per-node=3", "--max-restarts=1", script(launches, body)).finish()

@@ -285,6 +285,18 @@ TEST(Members, AFirstRosterThatComesJustAfterTheStartEndsNoAttempt) {
   }
 }
 
+TEST(Members, AReplacementThatItsKubeletHasYetToReportKeepsTheSet) {
+  Running job(R"({"nodes": 2})");
+  job.world.evict(0);
+  job.elapse(20s);
+  job.has_quick_kubelets = false;
+  job.world.change(job.world.pod(0), [](PodView& pod) { pod.started = false; });
+  job.agent_at(1).exit();
+  job.world.remove(job.world.pod(1));
+  job.pass();
+  EXPECT_THAT(job.members(), ElementsAre("llama-0-m2", "llama-0-m3"));
+}
+
 TEST(Members, UnderKueueAPodIsMadeOnlyWhenTheGroupHasRoom) {
   Running job(R"({"nodes": 2, "spares": 1})", "queue");
   job.has_quick_kubelets = false;
