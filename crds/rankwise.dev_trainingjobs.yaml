@@ -23,6 +23,7 @@ spec:
     - {name: Phase, type: string, jsonPath: .status.phase}
     - {name: Nodes, type: integer, jsonPath: .spec.nodes}
     - {name: Ready, type: integer, jsonPath: .status.readyNodes}
+    - {name: Ranks, type: integer, jsonPath: .status.worldSize, priority: 1}
     - {name: Spares, type: integer, jsonPath: .status.sparesReady, priority: 1}
     - {name: Restarts, type: integer, jsonPath: .status.restarts}
     - {name: Disruptions, type: integer, jsonPath: .status.disruptions, priority: 1}
@@ -71,19 +72,35 @@ spec:
                 Direct leaves out'}
             - {rule: '!(self.launch in [''Direct'', ''Node'']) || !has(self.restart.preload) || size(self.restart.preload) == 0', fieldPath: .restart.preload, message: 'needs
                 launch Ranks, because the agent must start the ranks itself'}
-            - {rule: '!has(self.setup) || (self.launch != ''Direct'' && self.template.spec.containers.all(c, !(c.name == (has(self.containerName) ? self.containerName
-                : self.template.spec.containers[0].name)) || (has(c.command) && size(c.command) > 0)))', fieldPath: .setup, message: 'needs the agent, which needs
-                a command on the training container and a launch other than Direct'}
             - {rule: 'self.spares == 0 || (self.launch != ''Direct'' && self.template.spec.containers.all(c, !(c.name == (has(self.containerName) ? self.containerName
                 : self.template.spec.containers[0].name)) || (has(c.command) && size(c.command) > 0)))', fieldPath: .spares, message: 'needs the agent, which needs
                 a command on the training container and a launch other than Direct'}
+            - {rule: oldSelf.suspend || has(self.elastic) == has(oldSelf.elastic), fieldPath: .elastic, message: may be added or removed only while the job is suspended}
             - {rule: self.spares == 0 || self.restart.mode == 'InPlace', fieldPath: .spares, message: 'needs restart.mode InPlace, because Recreate replaces every
                 pod'}
-            - {rule: 'self.spares == 0 || !has(self.setup) || self.setup.command.all(w, !w.contains(''RANK)'') && !w.contains(''RANK}'') && !w.contains(''$RANK'')
-                && !w.contains(''$NODE_RANK''))', fieldPath: .setup, message: 'cannot use a rank with spares, because a spare is set up before it has one'}
-            - {rule: 'self.spares == 0 || self.template.spec.containers.all(c, !has(c.env) || c.env.all(e, !has(e.valueFrom) || !has(e.valueFrom.fieldRef) || e.valueFrom.fieldRef.fieldPath
-                != "metadata.labels[''rankwise.dev/node-rank'']"))', fieldPath: .template.spec.containers, message: 'cannot read the node-rank label with spares,
-                because a spare starts without it; in the training container, use $(NODE_RANK)'}
+            - {rule: '!has(self.elastic) || self.restart.mode == ''InPlace''', fieldPath: .elastic, message: 'needs restart.mode InPlace, because Recreate replaces
+                every pod'}
+            - {rule: '(self.spares == 0 && !has(self.elastic)) || !has(self.setup) || self.setup.command.all(w, !w.contains(''RANK)'') && !w.contains(''RANK}'') &&
+                !w.contains(''$RANK'') && !w.contains(''$NODE_RANK''))', fieldPath: .setup, message: 'cannot use a rank with spares or elastic, because it runs before
+                a pod has one'}
+            - {rule: '!has(self.elastic) || !has(self.setup) || self.setup.command.all(w, !w.contains(''NNODES'') && !w.contains(''WORLD_SIZE''))', fieldPath: .setup,
+              message: 'cannot use the job''s size with elastic, because that changes'}
+            - {rule: '(self.spares == 0 && !has(self.elastic)) || !has(self.healthCheck) || self.healthCheck.command.all(w, !w.contains(''RANK)'') && !w.contains(''RANK}'')
+                && !w.contains(''$RANK'') && !w.contains(''$NODE_RANK''))', fieldPath: .healthCheck, message: 'cannot use a rank with spares or elastic, because it
+                runs before a pod has one'}
+            - {rule: '!has(self.elastic) || !has(self.healthCheck) || self.healthCheck.command.all(w, !w.contains(''NNODES'') && !w.contains(''WORLD_SIZE''))', fieldPath: .healthCheck,
+              message: 'cannot use the job''s size with elastic, because that changes'}
+            - {rule: '(self.spares == 0 && !has(self.elastic)) || self.template.spec.containers.all(c, !has(c.env) || c.env.all(e, !has(e.valueFrom) || !has(e.valueFrom.fieldRef)
+                || e.valueFrom.fieldRef.fieldPath != "metadata.labels[''rankwise.dev/node-rank'']"))', fieldPath: .template.spec.containers, message: 'cannot read
+                the node-rank label with spares or elastic, because a pod may start without it; in the training container, use $(NODE_RANK)'}
+            - {rule: '!has(self.elastic) || self.nodes <= 1024', fieldPath: .nodes, message: may be at most 1024 with elastic}
+            - {rule: '!has(self.elastic) || self.elastic.minNodes <= self.nodes', fieldPath: .elastic.minNodes, message: must not be above nodes}
+            - {rule: '!has(self.elastic) || !has(self.elastic.sizes) || self.elastic.sizes.exists(s, s >= self.elastic.minNodes && s <= self.nodes && s * (has(self.processesPerNode)
+                ? self.processesPerNode : has(self.gpusPerNode) && self.gpusPerNode > 0 ? self.gpusPerNode : 1) % (self.parallelism.tensor * self.parallelism.pipeline
+                * self.parallelism.context * self.parallelism.sharding) == 0) || ((!has(self.processesPerNode) && !has(self.gpusPerNode) && self.template.spec.containers.exists(c,
+                (c.name == (has(self.containerName) ? self.containerName : self.template.spec.containers[0].name)) && has(c.resources) && has(dyn(c.resources).limits)
+                && self.gpuResource in dyn(c.resources).limits)) && self.elastic.sizes.exists(s, s >= self.elastic.minNodes && s <= self.nodes))', fieldPath: .elastic.sizes,
+              message: must hold a size from minNodes to nodes whose ranks the parallelism divides}
             - {rule: '(!has(self.processesPerNode) && !has(self.gpusPerNode) && self.template.spec.containers.exists(c, (c.name == (has(self.containerName) ? self.containerName
                 : self.template.spec.containers[0].name)) && has(c.resources) && has(dyn(c.resources).limits) && self.gpuResource in dyn(c.resources).limits)) ||
                 self.nodes * (has(self.processesPerNode) ? self.processesPerNode : has(self.gpusPerNode) && self.gpusPerNode > 0 ? self.gpusPerNode : 1) % (self.parallelism.tensor
@@ -161,6 +178,18 @@ spec:
             - {rule: 'self.template.spec.containers.all(c, !(c.name == (has(self.containerName) ? self.containerName : self.template.spec.containers[0].name)) ||
                 !has(c.env) || c.env.all(e, e.name != ''RANKWISE_TERM''))', fieldPath: .template.spec.containers, message: 'the training container may not set RANKWISE_TERM,
                 because Rankwise sets it'}
+            - {rule: '!has(self.setup) || (self.launch != ''Direct'' && self.template.spec.containers.all(c, !(c.name == (has(self.containerName) ? self.containerName
+                : self.template.spec.containers[0].name)) || (has(c.command) && size(c.command) > 0)))', fieldPath: .setup, message: 'needs the agent, which needs
+                a command on the training container and a launch other than Direct'}
+            - {rule: '!has(self.healthCheck) || (self.launch != ''Direct'' && self.template.spec.containers.all(c, !(c.name == (has(self.containerName) ? self.containerName
+                : self.template.spec.containers[0].name)) || (has(c.command) && size(c.command) > 0)))', fieldPath: .healthCheck, message: 'needs the agent, which
+                needs a command on the training container and a launch other than Direct'}
+            - {rule: '!has(self.elastic) || (self.launch != ''Direct'' && self.template.spec.containers.all(c, !(c.name == (has(self.containerName) ? self.containerName
+                : self.template.spec.containers[0].name)) || (has(c.command) && size(c.command) > 0)))', fieldPath: .elastic, message: 'needs the agent, which needs
+                a command on the training container and a launch other than Direct'}
+            - {rule: '!has(self.restart.nonFiniteSteps) || (self.launch != ''Direct'' && self.template.spec.containers.all(c, !(c.name == (has(self.containerName)
+                ? self.containerName : self.template.spec.containers[0].name)) || (has(c.command) && size(c.command) > 0)))', fieldPath: .restart.nonFiniteSteps,
+              message: 'needs the agent, which needs a command on the training container and a launch other than Direct'}
             - {rule: 'oldSelf.suspend || (has(self.template) ? has(oldSelf.template) && self.template == oldSelf.template : !has(oldSelf.template))', fieldPath: .template,
               message: may change only while the job is suspended}
             - {rule: 'oldSelf.suspend || (has(self.gpusPerNode) ? has(oldSelf.gpusPerNode) && self.gpusPerNode == oldSelf.gpusPerNode : !has(oldSelf.gpusPerNode))',
@@ -185,12 +214,16 @@ spec:
                 : !has(oldSelf.restart.fatalExitCodes))', fieldPath: .restart.fatalExitCodes, message: may change only while the job is suspended}
             - {rule: 'oldSelf.suspend || (has(self.restart.hangTimeoutSeconds) ? has(oldSelf.restart.hangTimeoutSeconds) && self.restart.hangTimeoutSeconds == oldSelf.restart.hangTimeoutSeconds
                 : !has(oldSelf.restart.hangTimeoutSeconds))', fieldPath: .restart.hangTimeoutSeconds, message: may change only while the job is suspended}
+            - {rule: 'oldSelf.suspend || (has(self.restart.nonFiniteSteps) ? has(oldSelf.restart.nonFiniteSteps) && self.restart.nonFiniteSteps == oldSelf.restart.nonFiniteSteps
+                : !has(oldSelf.restart.nonFiniteSteps))', fieldPath: .restart.nonFiniteSteps, message: may change only while the job is suspended}
             - {rule: 'oldSelf.suspend || (has(self.restart.preload) ? has(oldSelf.restart.preload) && self.restart.preload == oldSelf.restart.preload : !has(oldSelf.restart.preload))',
               fieldPath: .restart.preload, message: may change only while the job is suspended}
             - {rule: 'oldSelf.suspend || (has(self.scheduling) ? has(oldSelf.scheduling) && self.scheduling == oldSelf.scheduling : !has(oldSelf.scheduling))', fieldPath: .scheduling,
               message: may change only while the job is suspended}
             - {rule: 'oldSelf.suspend || (has(self.setup) ? has(oldSelf.setup) && self.setup == oldSelf.setup : !has(oldSelf.setup))', fieldPath: .setup, message: may
                 change only while the job is suspended}
+            - {rule: 'oldSelf.suspend || (has(self.healthCheck) ? has(oldSelf.healthCheck) && self.healthCheck == oldSelf.healthCheck : !has(oldSelf.healthCheck))',
+              fieldPath: .healthCheck, message: may change only while the job is suspended}
             properties:
               template:
                 type: object
@@ -2101,7 +2134,36 @@ spec:
                         properties:
                           podGroupName: {type: string}
               nodes: {type: integer, format: int32, default: 1, minimum: 1, maximum: 10000, description: 'How many pods to run. A change, also by `kubectl scale`,
-                  restarts the job at the new size and is not charged.'}
+                  restarts the job at the new size and is not charged. With `elastic`, the pods that stay are kept.'}
+              elastic:
+                type: object
+                description: Lets the job train on fewer than `nodes` pods while no more can be had, and grow again in the same pods. Its fields may change while
+                  the job runs.
+                properties:
+                  minNodes: {type: integer, format: int32, default: 1, minimum: 1, maximum: 1024, description: The job runs on as few as this.}
+                  sizes:
+                    type: array
+                    minItems: 1
+                    maxItems: 1024
+                    x-kubernetes-list-type: atomic
+                    items: {type: integer, format: int32, minimum: 1, maximum: 1024}
+                    description: The node counts allowed; when unset, all from `minNodes` to `nodes`. Those whose ranks `parallelism` does not divide never are.
+                  waitSeconds: {type: integer, format: int32, default: 30, minimum: 0, maximum: 86400, description: 'How long a first start that has enough pods waits
+                      for all of them, and the least time between two growths.'}
+              healthCheck:
+                type: object
+                description: Tests a pod's machine before its first ranks, and after a failure that hardware may have caused. The job leaves a machine that fails,
+                  which is not charged.
+                required: [command]
+                properties:
+                  command:
+                    type: array
+                    minItems: 1
+                    maxItems: 64
+                    x-kubernetes-list-type: atomic
+                    items: {type: string, maxLength: 16384}
+                    description: Runs in the training container, without a shell, and passes if it exits with 0. `[rankwise, check]` tests the GPUs.
+                  timeoutSeconds: {type: integer, format: int32, default: 300, minimum: 1, maximum: 86400, description: A check that takes longer has failed.}
               spares: {type: integer, format: int32, default: 0, minimum: 0, maximum: 100, description: 'Pods beyond `nodes` that wait, set up and preloaded, to take
                   the place of one that is lost. Each holds a node''s GPUs. Under Kueue, a change applies from the next set.'}
               setup:
@@ -2182,6 +2244,8 @@ spec:
                     description: 'Exit codes that fail the job at once. A signal counts as 128 plus its number. With `launch: Node` they are the launcher''s codes.'
                   hangTimeoutSeconds: {type: integer, format: int32, minimum: 1, maximum: 2147483647, description: 'A job without progress for this long is restarted,
                       which is charged. Progress is the runtime''s heartbeat, or output for programs that do not use the runtime.'}
+                  nonFiniteSteps: {type: integer, format: int32, minimum: 1, maximum: 2147483647, description: 'A loss that is not finite for this many reports in
+                      a row is a failure, and the job resumes from before it. If that recurs at the same step, the job fails.'}
                   silenceSeconds: {type: integer, format: int32, default: 5, minimum: 2, maximum: 3600, description: A machine that acknowledges nothing for this
                       long ends the attempt. Its pod is replaced if the operator cannot reach it either.}
                   replaceTimeoutSeconds: {type: integer, format: int32, default: 600, minimum: 1, maximum: 2147483647, description: 'How long the other pods hold
@@ -2240,6 +2304,7 @@ spec:
               restarts: {type: integer, description: Failures charged against `restart.limit`.}
               disruptions: {type: integer, description: 'Losses of a pod, or of a whole set, that were not charged.'}
               nodes: {type: integer, description: 'Pods of the present set, without its spares.'}
+              worldSize: {type: integer, description: How many ranks the job has at present.}
               readyNodes: {type: integer, description: Pods whose training container is ready.}
               sparesReady: {type: integer, description: Spares that could take over at once.}
               selector: {type: string, description: The label selector of the job's pods.}
@@ -2259,11 +2324,13 @@ spec:
                     rank: {type: integer, description: Unset when only the pod is known.}
                     podName: {type: string, description: The rank's pod.}
                     nodeName: {type: string, description: The Kubernetes node of that pod.}
-                    reason: {type: string, description: '`Error`, `Signal`, `OOMKilled`, `Hang`, `EarlyExit`, `StartError`, `InitError`, `ProbeOrHook`, `DeadlineExceeded`,
-                        the cause of a loss that was charged, or the kubelet''s reason.'}
+                    reason: {type: string, description: '`Error`, `Signal`, `OOMKilled`, `Hang`, `EarlyExit`, `StartError`, `NonFinite`, `InitError`, `ProbeOrHook`,
+                        `DeadlineExceeded`, the cause of a loss that was charged, or the kubelet''s reason.'}
                     exitCode: {type: integer, description: 128 plus the number for a signal.}
                     logTail: {type: string, description: The end of the rank's output.}
                     time: {type: string, format: date-time, description: When it failed.}
+                    step: {type: integer, format: int64, description: 'With `NonFinite`: the first step whose loss was not finite.'}
+                    unsoundFrom: {type: integer, format: int64, description: 'With `NonFinite`: the job went back to before this step.'}
               losses:
                 type: array
                 description: The last 16 pods that were replaced while the others stayed, oldest first.
@@ -2274,10 +2341,10 @@ spec:
                     podName: {type: string, description: The pod that was lost.}
                     nodeName: {type: string, description: Its Kubernetes node.}
                     nodeRank: {type: integer, description: The node rank that it held.}
-                    reason: {type: string, description: '`Deleted`, `Silent` (its machine), `NodeLost`, `NodeRestarted`, `Unreachable` (its agent), `Stopped`, Kubernetes''
-                        reason for a disruption, or the reason of a failure.'}
+                    reason: {type: string, description: '`Deleted`, `Silent` (its machine), `NodeLost`, `NodeRestarted`, `Unreachable` (its agent), `Stopped`, `Notice`,
+                        `HealthCheck`, Kubernetes'' reason for a disruption, or the reason of a failure.'}
                     time: {type: string, format: date-time, description: When it was retired.}
-                    replacement: {type: string, description: The pod that took its place.}
+                    replacement: {type: string, description: The pod that took its place. Unset if the job shrank instead.}
                     seconds: {type: number, description: From the loss until the ranks were started again.}
               progress:
                 type: object
@@ -2317,6 +2384,25 @@ spec:
                   properties:
                     nodeName: {type: string}
                     count: {type: integer}
+              avoidedNodes:
+                type: array
+                description: 'The machines that the job leaves and stays off: those with a notice, and the last 64 that failed the health check. Suspending the job
+                  empties the list.'
+                x-kubernetes-list-type: atomic
+                items:
+                  type: object
+                  properties:
+                    nodeName: {type: string, description: The Kubernetes node.}
+                    reason: {type: string, description: '`Notice` or `HealthCheck`.'}
+                    message: {type: string, description: 'The taint or condition, or the end of the check''s output.'}
+                    time: {type: string, format: date-time, description: When the operator learnt of it.}
+                    podName: {type: string, description: The pod whose check failed.}
+                    leaveTime: {type: string, format: date-time, description: When members leave it even if no replacement is ready.}
+              failedChecks:
+                type: array
+                x-kubernetes-list-type: atomic
+                items: {type: integer}
+              passedCheck: {type: boolean}
               set:
                 type: object
                 description: The operator's record of the latest set of pods, from which a restarted operator carries on. Only `number` is meant for other programs.
@@ -2350,6 +2436,7 @@ spec:
                     type: object
                     properties:
                       term: {type: integer}
+                      nodes: {type: integer}
                       replaced:
                         type: array
                         x-kubernetes-list-type: atomic
@@ -2362,6 +2449,36 @@ spec:
                         type: array
                         x-kubernetes-list-type: atomic
                         items: {type: integer}
+                      former:
+                        type: array
+                        x-kubernetes-list-type: atomic
+                        items: {type: integer}
+                      successors:
+                        type: array
+                        x-kubernetes-list-type: atomic
+                        items:
+                          type: object
+                          properties:
+                            nodeRank: {type: integer}
+                            member: {type: integer}
+                      vacatedTime: {type: string, format: date-time}
+                      firstAim: {type: integer}
+                      enoughSince: {type: string, format: date-time}
+                      growthTime: {type: string, format: date-time}
+                      growAfter: {type: string, format: date-time}
+                      flaps: {type: integer}
+                      increments:
+                        type: array
+                        x-kubernetes-list-type: atomic
+                        items:
+                          type: object
+                          properties:
+                            number: {type: integer}
+                            size: {type: integer}
+                            members:
+                              type: array
+                              x-kubernetes-list-type: atomic
+                              items: {type: integer}
                       coordinator: {type: integer}
                       firstAttempt: {type: integer}
                       restarts: {type: integer}

@@ -33,6 +33,22 @@ queues:
   kueue: true
   volcano: true
   coscheduling: true
+# What a Node has when it is about to go, or is faulty. Jobs move off it. Each name has the seconds
+# that the machine lasts after that, or 0 if nothing is known. Set one to null to ignore it.
+# Notices need the right to read Nodes, so they are off with watchNamespaces.
+notices:
+  enabled: true
+  taints:
+    aws-node-termination-handler/spot-itn: 120
+    aws-node-termination-handler/scheduled-maintenance: 0
+    karpenter.sh/disrupted: 120
+    cloud.google.com/impending-node-termination: 30
+    ToBeDeletedByClusterAutoscaler: 0
+  conditions:
+    GpuMemWatch: 0
+    SysLogsXIDError: 0
+    SysLogsSXIDError: 0
+    SysLogsGPUFallenOff: 0
 networkPolicy:
   # Gives each job a NetworkPolicy that admits only its own pods and the operator.
   enabled: true

@@ -17,6 +17,10 @@ std::vector<std::string> agent_arguments(const AgentSettings& settings) {
   if (settings.hang_timeout_seconds) add("hang-timeout", *settings.hang_timeout_seconds);
   for (const std::string& module : settings.preload) add("preload", module);
   for (const std::string& word : settings.setup) add("setup", word);
+  for (const std::string& word : settings.health_check) add("health-check", word);
+  if (!settings.health_check.empty()) add("health-check-timeout", settings.health_check_seconds);
+  if (settings.non_finite_steps) add("non-finite-steps", *settings.non_finite_steps);
+  if (settings.first_nodes) add("first-nodes", *settings.first_nodes);
   add("grace-period", settings.grace_period_seconds);
   if (!settings.report_file.empty()) add("report-file", settings.report_file);
   add("report-bytes", settings.report_bytes);

@@ -11,6 +11,9 @@ namespace rankwise::protocol {
 inline constexpr const char* kFirstLine = "rankwise: the output begins here";
 inline constexpr const char* kMarkStartFlag = "--mark-start";
 
+/// An unhealthy pod's exit code when its check could not run at all, which is no machine's fault.
+inline constexpr int kCannotCheckExitCode = 127;
+
 /// What the operator tells a pod's agent, beyond the variables.
 struct AgentSettings {
   /// `launch: Node`: the command is itself a launcher.
@@ -24,6 +27,11 @@ struct AgentSettings {
   std::optional<int> hang_timeout_seconds;
   std::vector<std::string> preload;
   std::vector<std::string> setup;
+  std::vector<std::string> health_check;
+  int health_check_seconds = 300;
+  std::optional<int> non_finite_steps;
+  /// In an elastic job, whose variables leave the size open: how many pods the set began with.
+  std::optional<int> first_nodes;
   int grace_period_seconds = 30;
   /// Where the agent writes its Report: the container's terminationMessagePath.
   std::string report_file;

@@ -6,8 +6,9 @@ namespace rankwise::protocol {
 
 bool is_fatal(FailureReason reason, std::optional<int> exit_code,
               const std::vector<int>& fatal_exit_codes) {
-  // For these two, the code comes from whoever ended the program, or means nothing.
-  const bool is_own = reason != FailureReason::hang && reason != FailureReason::early_exit;
+  // For these, the code comes from whoever ended the program, or means nothing.
+  const bool is_own = reason != FailureReason::hang && reason != FailureReason::early_exit &&
+                      reason != FailureReason::non_finite;
   return is_own && exit_code && std::ranges::count(fatal_exit_codes, *exit_code) > 0;
 }
 

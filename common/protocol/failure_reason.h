@@ -7,10 +7,10 @@
 namespace rankwise::protocol {
 
 /// Why a rank failed, as an agent can tell.
-enum class FailureReason { error, signal, oom_killed, hang, early_exit, start_error };
+enum class FailureReason { error, signal, oom_killed, hang, early_exit, start_error, non_finite };
 
-inline constexpr std::array<std::string_view, 6> kFailureReasons{
-    "Error", "Signal", "OOMKilled", "Hang", "EarlyExit", "StartError"};
+inline constexpr std::array<std::string_view, 7> kFailureReasons{
+    "Error", "Signal", "OOMKilled", "Hang", "EarlyExit", "StartError", "NonFinite"};
 
 constexpr const auto& names_of(FailureReason) { return kFailureReasons; }
 

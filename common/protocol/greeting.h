@@ -12,7 +12,7 @@ namespace rankwise::protocol {
 /// Raised when an agent of the previous version could not follow. Queries work across versions.
 inline constexpr int kAgentProtocolVersion = 2;
 
-inline constexpr std::size_t kMaxLiveReportBytes = 16384;
+inline constexpr std::size_t kMaxLiveReportBytes = 32768;
 
 inline constexpr std::string_view kJoinPurpose = "join";
 inline constexpr std::string_view kQueryPurpose = "query";

@@ -52,6 +52,9 @@ struct HeartbeatPage {
   std::int64_t saved_step = kUnknown;
   std::int64_t safe_step = kUnknown;
   std::array<char, 256> storage_problem{};
+  /// As in Divergence, once the loss has not been finite for too long.
+  std::int64_t diverged_step = kUnknown;
+  std::int64_t unsound_from = kUnknown;
 };
 
 }  // namespace rankwise::protocol

@@ -81,6 +81,10 @@ void check_bounds(Failure& failure) {
   require_up_to("exitCode", failure.exit_code, 255);
   require_up_to("time", failure.time, kLastSecondOfYear9999);
   failure.log_tail = harmless_tail(failure.log_tail, kMaxLogTailBytes);
+  if (!failure.divergence) return;
+  failure.divergence->attempt = failure.attempt;
+  require_up_to("step", failure.divergence->step, kMaxStep);
+  require_up_to("unsoundFrom", failure.divergence->unsound_from, kMaxStep);
 }
 
 Work Work::plus(std::int64_t first_step, std::int64_t step, double elapsed, double saving) const {
@@ -127,7 +131,8 @@ void check_bounds(Progress& progress) {
 
 void check_bounds(Presence& presence) {
   require_up_to("absent", presence.absent.size(), kMaxAbsences);
-  require_up_to("readySpares", presence.ready_spares.size(), std::size_t{kMaxSpares});
+  require_up_to("readySpares", presence.ready_spares.size(),
+                std::size_t{kMaxSpares + 2 * kMaxElasticNodes});
   require_up_to("pauseSeconds", presence.pause_seconds, kMaxSeconds);
   for (const Absence& absence : presence.absent) {
     require_up_to("unheard", absence.unheard_seconds, kMaxSeconds);

@@ -7,12 +7,15 @@
 #include <string_view>
 #include <vector>
 
+#include "protocol/divergence.h"
 #include "protocol/failure_reason.h"
 #include "protocol/roster.h"
 
 /// What agents tell the operator: live from the coordinator, and at the end in each pod's
 /// termination message.
 namespace rankwise::protocol {
+
+inline constexpr std::size_t kMaxLogTailBytes = 2048;
 
 /// The first rank to fail in one attempt.
 struct Failure {
@@ -26,6 +29,8 @@ struct Failure {
   std::string log_tail;
   /// Seconds since 1970.
   std::int64_t time = 0;
+  /// With FailureReason::non_finite.
+  std::optional<Divergence> divergence;
 
   bool operator==(const Failure&) const = default;
 };
@@ -88,12 +93,16 @@ struct Presence {
   std::vector<Absence> absent;
   /// There are more than kMaxAbsences.
   bool misses_more = false;
-  /// Spares that are connected and preloaded.
+  /// Spares that are connected, preloaded and checked.
   std::vector<MemberId> ready_spares;
   /// From the last loss until the ranks were started again.
   std::optional<double> pause_seconds;
   /// This agent is ending, and its ranks are gone.
   bool has_left = false;
+  /// Some member or spare has yet to say that the last attempt's ranks are gone.
+  bool has_ranks = false;
+  /// Some spare holds snapshots that the members have not yet superseded.
+  bool spares_hold_snapshots = false;
 
   bool operator==(const Presence&) const = default;
 };
@@ -114,6 +123,8 @@ enum class Outcome {
   stopped,
   /// An agent vanished or fell silent. Nothing was charged for it; the operator decides.
   peer_lost,
+  /// This pod failed its health check, and has no ranks. The others go on.
+  unhealthy,
 };
 
 struct Report {
@@ -137,7 +148,12 @@ struct Report {
   bool is_backing_off = false;
   /// With Outcome::peer_lost: `lost_node` never reached the coordinator.
   bool never_joined = false;
-  /// With Outcome::stopped: the end of what this node's ranks wrote.
+  /// With Outcome::waiting: `lost_node` has joined, and is preloading or in its health check.
+  bool is_preparing = false;
+  /// Some pod has passed its health check.
+  bool has_passed_check = false;
+  /// With Outcome::stopped, the end of what this node's ranks wrote. With Outcome::unhealthy, of
+  /// what the check wrote, and how it ended.
   std::string last_output;
   /// How many of `restarts` are Roster::operator_charges.
   int operator_charges = 0;

@@ -9,16 +9,15 @@
 namespace rankwise::protocol {
 
 inline constexpr std::size_t kMaxFailures = 5;
-inline constexpr std::size_t kMaxLogTailBytes = 2048;
 
-inline constexpr std::array<std::string_view, 7> kOutcomes{
-    "waiting", "running", "completed", "failed", "recreate", "stopped", "peerLost"};
+inline constexpr std::array<std::string_view, 8> kOutcomes{
+    "waiting", "running", "completed", "failed", "recreate", "stopped", "peerLost", "unhealthy"};
 constexpr const auto& names_of(Outcome) { return kOutcomes; }
 
 void fields(Failure& failure, auto& field) {
   field("attempt", failure.attempt)("rank", failure.rank)("nodeRank", failure.node_rank);
   field("reason", failure.reason)("exitCode", failure.exit_code);
-  field("logTail", failure.log_tail)("time", failure.time);
+  field("logTail", failure.log_tail)("time", failure.time)("divergence", failure.divergence);
 }
 
 void fields(Safety& safety, auto& field) {
@@ -47,7 +46,8 @@ void fields(Absence& absence, auto& field) {
 void fields(Presence& presence, auto& field) {
   field("term", presence.term)("absent", presence.absent)("missesMore", presence.misses_more);
   field("readySpares", presence.ready_spares)("pauseSeconds", presence.pause_seconds);
-  field("hasLeft", presence.has_left);
+  field("hasLeft", presence.has_left).rare("hasRanks", presence.has_ranks);
+  field.rare("sparesHoldSnapshots", presence.spares_hold_snapshots);
 }
 
 void fields(Report& report, auto& field) {
@@ -57,6 +57,7 @@ void fields(Report& report, auto& field) {
   field("saveCutShort", report.save_cut_short).rare("lastOutput", report.last_output);
   field.rare("backingOff", report.is_backing_off).rare("neverJoined", report.never_joined);
   field.rare("operatorCharges", report.operator_charges).rare("flushing", report.is_flushing);
+  field.rare("preparing", report.is_preparing).rare("passedCheck", report.has_passed_check);
   field("member", report.member)("presence", report.presence);
 }
 

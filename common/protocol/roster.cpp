@@ -17,8 +17,16 @@ MemberId Roster::member_at(int node_rank) const {
   return is_replaced ? found->member : MemberId{node_rank};
 }
 
+bool Roster::lists(MemberId member, int first_nodes) const {
+  const int number = static_cast<int>(member);
+  return std::ranges::count(spares, member) > 0 ||
+         std::ranges::count(replaced, member, &Seat::member) > 0 ||
+         (number < nodes.value_or(first_nodes) && member_at(number) == member);
+}
+
 void Roster::seat(int node_rank, MemberId member) {
   std::erase_if(replaced, [&](const Seat& seat) { return seat.node_rank == node_rank; });
+  if (member == MemberId{node_rank}) return;
   replaced.insert(std::ranges::lower_bound(replaced, node_rank, {}, &Seat::node_rank),
                   {node_rank, member});
 }
@@ -32,7 +40,8 @@ Handover decode_handover(std::string_view text) {
   constexpr int kMaxCount = 1'000'000'000;
   const auto [least, most] = std::minmax({roster.term - 1LL, 0LL + roster.first_attempt,
                                           0LL + roster.restarts, 0LL + roster.operator_charges});
-  if (least < 0 || most > kMaxCount ||
+  const int nodes = roster.nodes.value_or(1);
+  if (least < 0 || most > kMaxCount || nodes < 1 || nodes > kMaxElasticNodes ||
       !(handover.silence_seconds >= 1 && handover.silence_seconds <= kMaxCount)) {
     throw ConfigError("a number in the roster is out of range");
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,6 +13,8 @@ namespace rankwise::protocol {
 enum class MemberId : int {};
 
 inline constexpr int kMaxSpares = 100;
+/// All but one of them may be waiting to join, and a report lists those.
+inline constexpr int kMaxElasticNodes = 1024;
 inline constexpr std::size_t kMaxHandoverBytes = 1 << 20;
 
 struct Seat {
@@ -26,8 +29,14 @@ struct Roster {
   int term = 1;
   /// The node ranks that their first members no longer hold, in order.
   std::vector<Seat> replaced;
+  /// All that hold no node rank.
   std::vector<MemberId> spares;
+  /// A spare that coordinates only ends the attempt, and the next roster names another.
   MemberId coordinator{};
+  /// How many node ranks there are. Unset: as many as the set began with.
+  std::optional<int> nodes;
+  /// Spares that have given up a node rank, and may hold snapshots that the members need.
+  std::vector<MemberId> former;
 
   /// The least number for the first attempt of these members.
   int first_attempt = 0;
@@ -37,6 +46,8 @@ struct Roster {
   int operator_charges = 0;
 
   MemberId member_at(int node_rank) const;
+  /// As a member or a spare, in a set that began with `first_nodes`.
+  bool lists(MemberId member, int first_nodes) const;
   void seat(int node_rank, MemberId member);
   bool operator==(const Roster&) const = default;
 };
@@ -59,6 +70,7 @@ void fields(Roster& roster, auto& field) {
   field("term", roster.term)("replaced", roster.replaced)("spares", roster.spares);
   field("coordinator", roster.coordinator)("firstAttempt", roster.first_attempt);
   field("restarts", roster.restarts)("operatorCharges", roster.operator_charges);
+  field("nodes", roster.nodes)("former", roster.former);
 }
 
 std::string encode_handover(const Handover& handover);

@@ -38,6 +38,16 @@ inline constexpr const char* kMemberPort = "RANKWISE_MEMBER_PORT";
 inline constexpr const char* kMember = "RANKWISE_MEMBER";
 /// A spare's NODE_RANK. The kubelet expands $(NODE_RANK) to this, and the agent this to the rank.
 inline constexpr const char* kUnknownNodeRank = "<rankwise-node-rank>";
+/// Likewise an elastic job's NNODES, its WORLD_SIZE, and the data axis of its topology.
+inline constexpr const char* kUnknownNodes = "<rankwise-nodes>";
+inline constexpr const char* kUnknownWorldSize = "<rankwise-world-size>";
+inline constexpr const char* kUnknownDataSize = "<rankwise-data-size>";
+/// In an elastic job: the world sizes that it may come to have, separated by commas.
+inline constexpr const char* kWorldSizes = "RANKWISE_WORLD_SIZES";
+/// How many GPUs the training container asked for, for `rankwise check`.
+inline constexpr const char* kGpus = "RANKWISE_GPUS";
+/// The job's last Divergences, as JSON. A pod has those of earlier sets, and a rank all.
+inline constexpr const char* kDivergences = "RANKWISE_DIVERGENCES";
 /// The Kubernetes node, which tells the pods that share a machine.
 inline constexpr const char* kMachine = "RANKWISE_MACHINE";
 /// The job's Work in earlier sets, as JSON.
@@ -46,6 +56,8 @@ inline constexpr const char* kWork = "RANKWISE_WORK";
 // Set for each rank.
 /// The roster's term, once a member has been replaced. It keeps retired ranks from checkpoints.
 inline constexpr const char* kTerm = "RANKWISE_TERM";
+/// `restart.nonFiniteSteps`.
+inline constexpr const char* kNonFiniteSteps = "RANKWISE_NON_FINITE_STEPS";
 inline constexpr const char* kRank = "RANK";
 inline constexpr const char* kLocalRank = "LOCAL_RANK";
 inline constexpr const char* kLocalWorldSize = "LOCAL_WORLD_SIZE";

@@ -16,6 +16,9 @@ namespace rankwise::protocol {
 inline constexpr const char* kVaultSocketVariable = "RANKWISE_VAULT_SOCKET";
 /// Of the last few attempts, those that the job's own code ended, separated by spaces.
 inline constexpr const char* kFailedAttemptsVariable = "RANKWISE_FAILED_ATTEMPTS";
+/// For rank 0, a line for each vault of a pod that holds no node rank: the pod's IP, a space, and
+/// VaultNews::address.
+inline constexpr const char* kFormerVaultsVariable = "RANKWISE_FORMER_VAULTS";
 inline constexpr std::size_t kMaxVaultMessageBytes = 64 << 10;
 
 // From the agent. Each is answered with news at once, and again when it is done.
@@ -29,6 +32,8 @@ struct VaultNews {
   std::optional<int> process;
   /// Its snapshots are meant for storage, so its end would lose work. Unset: as before.
   std::optional<bool> owes_storage;
+  /// One line, with which other pods' ranks can read its snapshots. Unset: as before.
+  std::optional<std::string> address;
   std::optional<std::int64_t> saved_step;
   /// Of a snapshot that has yet to reach storage.
   std::optional<std::int64_t> unsaved_step;
@@ -40,6 +45,7 @@ struct VaultNews {
 void fields(VaultNews& news, auto& field) {
   field("process", news.process)("savedStep", news.saved_step)("unsavedStep", news.unsaved_step);
   field("isDone", news.is_done)("problem", news.problem)("owesStorage", news.owes_storage);
+  field("address", news.address);
 }
 
 }  // namespace rankwise::protocol

@@ -1,5 +1,5 @@
 # The hand-written part of the CRD. After a change, run: scripts/env python scripts/generate_crd.py
-# It adds the pod schema, and the rules that x-frozen and x-reserved-variables stand for.
+# It adds the pod schema, and the rules that the three x- lists of `spec` stand for.
 # operator/job/validate.cpp repeats the rules for `kubectl rankwise`.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -29,6 +29,7 @@ spec:
     - {name: Phase, type: string, jsonPath: .status.phase}
     - {name: Nodes, type: integer, jsonPath: .spec.nodes}
     - {name: Ready, type: integer, jsonPath: .status.readyNodes}
+    - {name: Ranks, type: integer, jsonPath: .status.worldSize, priority: 1}
     - {name: Spares, type: integer, jsonPath: .status.sparesReady, priority: 1}
     - {name: Restarts, type: integer, jsonPath: .status.restarts}
     - {name: Disruptions, type: integer, jsonPath: .status.disruptions, priority: 1}
@@ -65,14 +66,16 @@ spec:
             required: [template]
             x-frozen: [template, gpusPerNode, gpuResource, processesPerNode, containerName, launch,
                        backend, seed, parallelism, restart.mode, restart.fatalExitCodes,
-                       restart.hangTimeoutSeconds, restart.preload, scheduling, setup]
+                       restart.hangTimeoutSeconds, restart.nonFiniteSteps, restart.preload, scheduling,
+                       setup, healthCheck]
+            x-needs-agent: [setup, healthCheck, elastic, restart.nonFiniteSteps]
             x-reserved-variables: [MASTER_ADDR, NODE_RANK, NNODES, NPROC_PER_NODE, PET_MASTER_ADDR,
                                    PET_MASTER_PORT, PET_NODE_RANK, PET_NNODES, PET_NPROC_PER_NODE,
                                    WORLD_SIZE, RANK, LOCAL_RANK, LOCAL_WORLD_SIZE, GROUP_RANK,
                                    GROUP_WORLD_SIZE, RANKWISE_SEED, RANKWISE_TOPOLOGY,
                                    RANKWISE_BACKEND, RANKWISE_ATTEMPT, RANKWISE_SET, RANKWISE_TOKEN,
                                    RANKWISE_MEMBER, RANKWISE_MEMBER_PORT, RANKWISE_TERM]
-            # In a rule, TRAINER(c) is true of the training container.
+            # The script defines the words in capitals, such as TRAINER(c) for the training container.
             x-kubernetes-validations:
             - rule: >-
                 !has(self.containerName) ||
@@ -110,44 +113,63 @@ spec:
               fieldPath: .restart.preload
               message: needs launch Ranks, because the agent must start the ranks itself
             - rule: >-
-                !has(self.setup) || (self.launch != 'Direct' && self.template.spec.containers.all(c,
-                !TRAINER(c) || (has(c.command) && size(c.command) > 0)))
-              fieldPath: .setup
-              message: >-
-                needs the agent, which needs a command on the training container and a launch other
-                than Direct
-            - rule: >-
                 self.spares == 0 || (self.launch != 'Direct' && self.template.spec.containers.all(c,
                 !TRAINER(c) || (has(c.command) && size(c.command) > 0)))
               fieldPath: .spares
               message: >-
                 needs the agent, which needs a command on the training container and a launch other
                 than Direct
+            - rule: oldSelf.suspend || has(self.elastic) == has(oldSelf.elastic)
+              fieldPath: .elastic
+              message: may be added or removed only while the job is suspended
             - rule: self.spares == 0 || self.restart.mode == 'InPlace'
               fieldPath: .spares
               message: needs restart.mode InPlace, because Recreate replaces every pod
+            - rule: "!has(self.elastic) || self.restart.mode == 'InPlace'"
+              fieldPath: .elastic
+              message: needs restart.mode InPlace, because Recreate replaces every pod
             - rule: >-
-                self.spares == 0 || !has(self.setup) || self.setup.command.all(w, !w.contains('RANK)') &&
-                !w.contains('RANK}') && !w.contains('$RANK') && !w.contains('$NODE_RANK'))
+                (self.spares == 0 && !has(self.elastic)) || !has(self.setup) || self.setup.command.all(w,
+                !w.contains('RANK)') && !w.contains('RANK}') && !w.contains('$RANK') && !w.contains('$NODE_RANK'))
               fieldPath: .setup
-              message: cannot use a rank with spares, because a spare is set up before it has one
+              message: cannot use a rank with spares or elastic, because it runs before a pod has one
             - rule: >-
-                self.spares == 0 || self.template.spec.containers.all(c,
+                !has(self.elastic) || !has(self.setup) || self.setup.command.all(w,
+                !w.contains('NNODES') && !w.contains('WORLD_SIZE'))
+              fieldPath: .setup
+              message: cannot use the job's size with elastic, because that changes
+            - rule: >-
+                (self.spares == 0 && !has(self.elastic)) || !has(self.healthCheck) || self.healthCheck.command.all(w,
+                !w.contains('RANK)') && !w.contains('RANK}') && !w.contains('$RANK') && !w.contains('$NODE_RANK'))
+              fieldPath: .healthCheck
+              message: cannot use a rank with spares or elastic, because it runs before a pod has one
+            - rule: >-
+                !has(self.elastic) || !has(self.healthCheck) || self.healthCheck.command.all(w,
+                !w.contains('NNODES') && !w.contains('WORLD_SIZE'))
+              fieldPath: .healthCheck
+              message: cannot use the job's size with elastic, because that changes
+            - rule: >-
+                (self.spares == 0 && !has(self.elastic)) || self.template.spec.containers.all(c,
                 !has(c.env) || c.env.all(e, !has(e.valueFrom) || !has(e.valueFrom.fieldRef) ||
                 e.valueFrom.fieldRef.fieldPath != "metadata.labels['rankwise.dev/node-rank']"))
               fieldPath: .template.spec.containers
               message: >-
-                cannot read the node-rank label with spares, because a spare starts without it; in
-                the training container, use $(NODE_RANK)
-            # CEL cannot read a quantity of the template, so the operator checks the remaining case.
+                cannot read the node-rank label with spares or elastic, because a pod may start
+                without it; in the training container, use $(NODE_RANK)
+            - rule: "!has(self.elastic) || self.nodes <= 1024"
+              fieldPath: .nodes
+              message: may be at most 1024 with elastic
+            - rule: "!has(self.elastic) || self.elastic.minNodes <= self.nodes"
+              fieldPath: .elastic.minNodes
+              message: must not be above nodes
             - rule: >-
-                (!has(self.processesPerNode) && !has(self.gpusPerNode) &&
-                self.template.spec.containers.exists(c, TRAINER(c) && has(c.resources) &&
-                has(dyn(c.resources).limits) && self.gpuResource in dyn(c.resources).limits)) ||
-                self.nodes * (has(self.processesPerNode) ? self.processesPerNode :
-                has(self.gpusPerNode) && self.gpusPerNode > 0 ? self.gpusPerNode : 1) %
-                (self.parallelism.tensor * self.parallelism.pipeline * self.parallelism.context *
-                self.parallelism.sharding) == 0
+                !has(self.elastic) || !has(self.elastic.sizes) || self.elastic.sizes.exists(s,
+                s >= self.elastic.minNodes && s <= self.nodes && s * PROCESSES % REPLICA == 0) ||
+                (HAS_GPU_LIMIT && self.elastic.sizes.exists(s, s >= self.elastic.minNodes && s <= self.nodes))
+              fieldPath: .elastic.sizes
+              message: must hold a size from minNodes to nodes whose ranks the parallelism divides
+            # CEL cannot read a quantity of the template, so the operator checks the remaining case.
+            - rule: HAS_GPU_LIMIT || self.nodes * PROCESSES % REPLICA == 0
               fieldPath: .parallelism
               message: tensor x pipeline x context x sharding must divide nodes x processesPerNode
             properties:
@@ -172,7 +194,53 @@ spec:
                 maximum: 10000
                 description: >-
                   How many pods to run. A change, also by `kubectl scale`, restarts the job at the
-                  new size and is not charged.
+                  new size and is not charged. With `elastic`, the pods that stay are kept.
+              elastic:
+                type: object
+                description: >-
+                  Lets the job train on fewer than `nodes` pods while no more can be had, and grow
+                  again in the same pods. Its fields may change while the job runs.
+                properties:
+                  minNodes:
+                    {type: integer, format: int32, default: 1, minimum: 1, maximum: 1024,
+                     description: The job runs on as few as this.}
+                  sizes:
+                    type: array
+                    minItems: 1
+                    maxItems: 1024
+                    x-kubernetes-list-type: atomic
+                    items: {type: integer, format: int32, minimum: 1, maximum: 1024}
+                    description: >-
+                      The node counts allowed; when unset, all from `minNodes` to `nodes`. Those whose
+                      ranks `parallelism` does not divide never are.
+                  waitSeconds:
+                    type: integer
+                    format: int32
+                    default: 30
+                    minimum: 0
+                    maximum: 86400
+                    description: >-
+                      How long a first start that has enough pods waits for all of them, and the
+                      least time between two growths.
+              healthCheck:
+                type: object
+                description: >-
+                  Tests a pod's machine before its first ranks, and after a failure that hardware may
+                  have caused. The job leaves a machine that fails, which is not charged.
+                required: [command]
+                properties:
+                  command:
+                    type: array
+                    minItems: 1
+                    maxItems: 64
+                    x-kubernetes-list-type: atomic
+                    items: {type: string, maxLength: 16384}
+                    description: >-
+                      Runs in the training container, without a shell, and passes if it exits with 0.
+                      `[rankwise, check]` tests the GPUs.
+                  timeoutSeconds:
+                    {type: integer, format: int32, default: 300, minimum: 1, maximum: 86400,
+                     description: A check that takes longer has failed.}
               spares:
                 type: integer
                 format: int32
@@ -315,6 +383,14 @@ spec:
                     description: >-
                       A job without progress for this long is restarted, which is charged. Progress
                       is the runtime's heartbeat, or output for programs that do not use the runtime.
+                  nonFiniteSteps:
+                    type: integer
+                    format: int32
+                    minimum: 1
+                    maximum: 2147483647
+                    description: >-
+                      A loss that is not finite for this many reports in a row is a failure, and the
+                      job resumes from before it. If that recurs at the same step, the job fails.
                   silenceSeconds:
                     type: integer
                     format: int32
@@ -415,6 +491,7 @@ spec:
               restarts: {type: integer, description: Failures charged against `restart.limit`.}
               disruptions: {type: integer, description: 'Losses of a pod, or of a whole set, that were not charged.'}
               nodes: {type: integer, description: 'Pods of the present set, without its spares.'}
+              worldSize: {type: integer, description: How many ranks the job has at present.}
               readyNodes: {type: integer, description: Pods whose training container is ready.}
               sparesReady: {type: integer, description: Spares that could take over at once.}
               selector: {type: string, description: The label selector of the job's pods.}
@@ -443,12 +520,14 @@ spec:
                     reason:
                       type: string
                       description: >-
-                        `Error`, `Signal`, `OOMKilled`, `Hang`, `EarlyExit`, `StartError`, `InitError`,
+                        `Error`, `Signal`, `OOMKilled`, `Hang`, `EarlyExit`, `StartError`, `NonFinite`, `InitError`,
                         `ProbeOrHook`, `DeadlineExceeded`, the cause of a loss that was charged, or
                         the kubelet's reason.
                     exitCode: {type: integer, description: 128 plus the number for a signal.}
                     logTail: {type: string, description: The end of the rank's output.}
                     time: {type: string, format: date-time, description: When it failed.}
+                    step: {type: integer, format: int64, description: 'With `NonFinite`: the first step whose loss was not finite.'}
+                    unsoundFrom: {type: integer, format: int64, description: 'With `NonFinite`: the job went back to before this step.'}
               losses:
                 type: array
                 description: The last 16 pods that were replaced while the others stayed, oldest first.
@@ -463,9 +542,9 @@ spec:
                       type: string
                       description: >-
                         `Deleted`, `Silent` (its machine), `NodeLost`, `NodeRestarted`, `Unreachable` (its agent),
-                        `Stopped`, Kubernetes' reason for a disruption, or the reason of a failure.
+                        `Stopped`, `Notice`, `HealthCheck`, Kubernetes' reason for a disruption, or the reason of a failure.
                     time: {type: string, format: date-time, description: When it was retired.}
-                    replacement: {type: string, description: The pod that took its place.}
+                    replacement: {type: string, description: The pod that took its place. Unset if the job shrank instead.}
                     seconds: {type: number, description: From the loss until the ranks were started again.}
               progress:
                 type: object
@@ -514,6 +593,23 @@ spec:
                   properties:
                     nodeName: {type: string}
                     count: {type: integer}
+              avoidedNodes:
+                type: array
+                description: >-
+                  The machines that the job leaves and stays off: those with a notice, and the last
+                  64 that failed the health check. Suspending the job empties the list.
+                x-kubernetes-list-type: atomic
+                items:
+                  type: object
+                  properties:
+                    nodeName: {type: string, description: The Kubernetes node.}
+                    reason: {type: string, description: '`Notice` or `HealthCheck`.'}
+                    message: {type: string, description: 'The taint or condition, or the end of the check''s output.'}
+                    time: {type: string, format: date-time, description: When the operator learnt of it.}
+                    podName: {type: string, description: The pod whose check failed.}
+                    leaveTime: {type: string, format: date-time, description: When members leave it even if no replacement is ready.}
+              failedChecks: {type: array, x-kubernetes-list-type: atomic, items: {type: integer}}
+              passedCheck: {type: boolean}
               set:
                 type: object
                 description: >-
@@ -544,13 +640,31 @@ spec:
                     type: object
                     properties:
                       term: {type: integer}
-                      replaced:
+                      nodes: {type: integer}
+                      replaced: &seats
                         type: array
                         x-kubernetes-list-type: atomic
                         items:
                           type: object
                           properties: {nodeRank: {type: integer}, member: {type: integer}}
                       spares: {type: array, x-kubernetes-list-type: atomic, items: {type: integer}}
+                      former: {type: array, x-kubernetes-list-type: atomic, items: {type: integer}}
+                      successors: *seats
+                      vacatedTime: {type: string, format: date-time}
+                      firstAim: {type: integer}
+                      enoughSince: {type: string, format: date-time}
+                      growthTime: {type: string, format: date-time}
+                      growAfter: {type: string, format: date-time}
+                      flaps: {type: integer}
+                      increments:
+                        type: array
+                        x-kubernetes-list-type: atomic
+                        items:
+                          type: object
+                          properties:
+                            number: {type: integer}
+                            size: {type: integer}
+                            members: {type: array, x-kubernetes-list-type: atomic, items: {type: integer}}
                       coordinator: {type: integer}
                       firstAttempt: {type: integer}
                       restarts: {type: integer}

@@ -36,6 +36,8 @@ Controller::Controller(const kube::Client& client, const Options& options, Metri
       poller_(
           options.report_interval, metrics, [this](const std::string& key) { queue_.add(key); },
           stop_.get_token()) {
+  if (!options.notices.taints.empty() || !options.notices.conditions.empty())
+    notices_.emplace(client, options.notices, [this] { on_notice(); });
   for (int i = 0; i < options.workers; ++i) workers_.emplace_back([this] { work(); });
 }
 
@@ -55,6 +57,12 @@ void Controller::on_pod(const job::PodView& pod) {
     memory_.keep_final_report(pod.owner, {pod.set, *pod.report(), pod.member()});
   }
   queue_.add_after(pod.owner, kGatheringPerRank * memory_.notes(pod.owner).pods);
+}
+
+void Controller::on_notice() {
+  for (const auto& job : caches_.jobs.all()) {
+    if (!job->status.is_finished()) queue_.add(key_of(*job));
+  }
 }
 
 void Controller::work() {
@@ -97,6 +105,8 @@ void Controller::reconcile(const job::Job& job, Notes& notes) {
   recall_strays(client_, caches_, job);
   const job::Time now = wall_clock();
   const job::Observed observed = observe(job, notes, now);
+  // Jobs do not wait for the Nodes, and so may be looked at before those are listed.
+  if (notices_ && !observed.notices && !job.status.is_finished()) queue_.add_after(key, 5s);
   notes.pods = static_cast<int>(observed.pods.size());
   const job::Decision decision = job::reconcile(job, observed, now, options_.timing);
 
@@ -136,6 +146,8 @@ job::Observed Controller::observe(const job::Job& job, const Notes& notes, job::
                          .contacts = poller_.contacts(key, now),
                          .creation = notes.creation,
                          .released_set = notes.released_set,
+                         .released_increments = notes.released_increments,
+                         .notices = notices_ ? notices_->current() : nullptr,
                          .last_status_write = notes.last_status_write,
                          .watched_since = notes.watched_since};
   for (const auto& service : caches_.services.in_group(key)) {

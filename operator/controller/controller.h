@@ -9,6 +9,7 @@
 #include "controller/caches.h"
 #include "controller/memory.h"
 #include "controller/metrics.h"
+#include "controller/notices.h"
 #include "controller/options.h"
 #include "controller/tokens.h"
 #include "kube/work_queue.h"
@@ -31,6 +32,7 @@ class Controller {
 
  private:
   void on_pod(const job::PodView& pod);
+  void on_notice();
   void work();
   void process(const std::string& key);
   void reconcile(const job::Job& job, Notes& notes);
@@ -46,6 +48,7 @@ class Controller {
   Memory memory_;
   // These own threads that use what is above, so they come last.
   Caches caches_;
+  std::optional<Notices> notices_;
   AgentPoller poller_;
   std::vector<std::jthread> workers_;
 };

@@ -159,13 +159,9 @@ void Executor::create_pod(job::MemberId member, const std::string& text) {
     if (pod.is_null()) throw;
     pod = restore_job_label(context_.client, job_, std::move(pod));
   }
-  const int number = static_cast<int>(member);
-  if (text_at(pod, "metadata", "labels", job::kSetLabel) != std::to_string(set.number) ||
-      text_at(pod, "metadata", "labels",
-              number < set.nodes ? job::kNodeRankLabel : job::kMemberLabel) !=
-          std::to_string(number)) {
+  if (const job::PodView view = job::parse_pod(pod);
+      view.set != set.number || view.member() != member)
     throw NameTaken("Pod", name);
-  }
   context_.caches.pods.record_write(pod);
   context_.metrics.count(Count::pods_created);
 }

@@ -59,9 +59,9 @@ void Executor::patch_pods() {
   for_each_pod(actions_.stop_pods, [&](const job::PodView& pod) {
     return context_.client.patch(target(kube::kPods, pod.name), job::stop_pod_patch(pod));
   });
-  for (const auto& [promoted, node_rank] : actions_.promote_pods) {
-    for_each_pod({promoted}, [&, rank = node_rank](const job::PodView& pod) {
-      return context_.client.patch(target(kube::kPods, pod.name), job::promotion_patch(pod, rank));
+  for (const auto& [moved, node_rank] : actions_.relabel_pods) {
+    for_each_pod({moved}, [&, rank = node_rank](const job::PodView& pod) {
+      return context_.client.patch(target(kube::kPods, pod.name), job::place_patch(pod, rank));
     });
   }
   for_each_pod(actions_.tell_master, [&](const job::PodView& pod) {

@@ -20,6 +20,7 @@ struct Notes {
   /// The last set whose Secret, PodGroup and NetworkPolicy are known to exist.
   std::optional<int> prepared_set;
   std::optional<int> released_set;
+  std::set<std::pair<int, int>> released_increments;
   std::optional<job::Time> last_status_write;
   job::Time watched_since =
       std::chrono::floor<job::Time::duration>(std::chrono::system_clock::now());

@@ -61,8 +61,9 @@ Value goodput_ratio(const job::Status& status) {
   return percent ? Value(*percent / 100) : std::nullopt;
 }
 
-constexpr std::array<JobGauge, 14> kJobGauges{{
+constexpr std::array<JobGauge, 15> kJobGauges{{
     {{"rankwise_job_ready_nodes", "Ready pods."}, of_status<&job::Status::ready_nodes>},
+    {{"rankwise_job_world_size", "Ranks at present."}, of_status<&job::Status::world_size>},
     {{"rankwise_job_ready_spares", "Spares that could take over at once."},
      of_status<&job::Status::spares_ready>},
     {{"rankwise_job_restarts", "Failures charged."}, of_status<&job::Status::restarts>},

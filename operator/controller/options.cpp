@@ -5,6 +5,7 @@
 #include <CLI/Formatter.hpp>
 #include <cstdlib>
 
+#include "base/environment.h"
 #include "rankwise/version.h"
 
 namespace rankwise::controller {
@@ -78,6 +79,20 @@ void add_job_flags(CLI::App& app, job::RenderOptions& render) {
       "Give each job a NetworkPolicy that admits its own pods, and operators in this namespace");
 }
 
+void add_notice_flag(CLI::App& app, const char* flag, NoticeRules::LeadTimes& rules,
+                     const char* help) {
+  const auto add = [flag, &rules](const std::vector<std::string>& entries) {
+    for (const std::string& entry : entries) {
+      const std::size_t equals = entry.find('=');
+      auto& lead_time = rules[entry.substr(0, equals)];
+      const auto seconds =
+          equals == entry.npos ? 0 : parse_integer(flag, entry.substr(equals + 1), 0, 86400);
+      if (seconds > 0) lead_time = std::chrono::seconds(seconds);
+    }
+  };
+  app.add_option_function<std::vector<std::string>>(flag, add, help)->type_name("NAME[=SECONDS]");
+}
+
 }  // namespace
 
 Options parse_options(int argc, char** argv) {
@@ -88,10 +103,17 @@ Options parse_options(int argc, char** argv) {
   add_process_flags(app, options);
   add_pace_flags(app, options);
   add_job_flags(app, options.render);
+  add_notice_flag(app, "--notice-taint", options.notices.taints,
+                  "Jobs leave a Node with this taint, which then lasts that long; may be repeated");
+  add_notice_flag(app, "--notice-condition", options.notices.conditions,
+                  "The same for a condition that is True");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     std::exit(app.exit(error) == 0 ? 0 : 2);
+  } catch (const ConfigError& error) {
+    app.exit(CLI::ValidationError(error.what()));
+    std::exit(2);
   }
   return options;
 }

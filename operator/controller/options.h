@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,6 +11,13 @@
 #include "kube/cluster_config.h"
 
 namespace rankwise::controller {
+
+/// The taints and conditions of a Node that announce its loss.
+struct NoticeRules {
+  /// By name: how long the machine lasts after it, if that is known.
+  using LeadTimes = std::map<std::string, std::optional<std::chrono::seconds>>;
+  LeadTimes taints, conditions;
+};
 
 /// The command line. docs/operations.md describes it.
 struct Options {
@@ -28,6 +36,7 @@ struct Options {
   double qps = 0;
   std::chrono::seconds report_interval{2};
 
+  NoticeRules notices;
   job::RenderOptions render;
   job::Timing timing;
 };

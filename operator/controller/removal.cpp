@@ -27,8 +27,17 @@ void Executor::remove_pods() {
 }
 
 void Executor::release_groups() {
-  if (!actions_.release) return;
+  const auto before = std::exchange(notes_.released_increments, {});
+  if (!actions_.release && actions_.release_increments.empty()) return;
   const int set = decision_.status.set->number;
+  for (const int increment : actions_.release_increments) {
+    if (!before.contains({set, increment})) {
+      context_.client.remove(target(kWorkloads, job::group_name(job_, set, increment)), {});
+      has_advanced_ = true;
+    }
+    notes_.released_increments.emplace(set, increment);
+  }
+  if (!actions_.release) return;
   // The name holds part of the job's UID, which stands in for a precondition.
   const auto remove = [&](const kube::Resource& resource) {
     context_.client.remove(target(resource, job::group_name(job_, set)), {});

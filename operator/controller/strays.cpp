@@ -19,7 +19,7 @@ void recall_strays(const kube::Client& client, Caches& caches, const job::Job& j
   const std::optional<job::SetRecord>& set = job.status.set;
   if (job.deleting || !set || set->state != job::SetState::created) return;
   std::set<job::MemberId> missing;
-  for (int rank = 0; rank < set->nodes; ++rank) missing.insert(set->member_at(rank));
+  for (int rank = 0; rank < set->size(); ++rank) missing.insert(set->member_at(rank));
   if (set->roster) {
     missing.insert(set->roster->spares.begin(), set->roster->spares.end());
     for (const job::MemberId member : set->roster->awaited) missing.erase(member);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "protocol/roster.h"
 #include "protocol/variables.h"
 
 namespace rankwise::job {
@@ -59,6 +60,19 @@ std::int64_t replica_size(const Json& spec) {
     size *= axis_size(spec, axis);
   }
   return size;
+}
+
+std::vector<int> allowed_sizes(const Json& spec, std::int64_t processes_per_node) {
+  const Json& listed = member(spec, "elastic", "sizes");
+  const int most = std::min(int_of(member(spec, "nodes")).value_or(1), protocol::kMaxElasticNodes);
+  std::vector<int> sizes;
+  for (int nodes = std::max(int_of(member(spec, "elastic", "minNodes")).value_or(1), 1);
+       nodes <= most; ++nodes) {
+    const bool is_listed =
+        !listed.is_list() || std::ranges::count(listed.list(), nodes, int_of) > 0;
+    if (is_listed && nodes * processes_per_node % replica_size(spec) == 0) sizes.push_back(nodes);
+  }
+  return sizes;
 }
 
 }  // namespace rankwise::job

@@ -29,4 +29,7 @@ int axis_size(const Json& spec, std::string_view axis);
 /// The ranks of one data replica: the product of the other axes.
 std::int64_t replica_size(const Json& spec);
 
+/// The node counts that an elastic job may have, in order.
+std::vector<int> allowed_sizes(const Json& spec, std::int64_t processes_per_node);
+
 }  // namespace rankwise::job

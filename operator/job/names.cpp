@@ -34,6 +34,10 @@ std::string group_name(const Job& job, int set) {
   return strformat("{:.43}-{:.8}-{}", job.name, job.uid, set);
 }
 
+std::string group_name(const Job& job, int set, int increment) {
+  return strformat("{:.36}-{:.8}-{}-m{}", job.name, job.uid, set, increment);
+}
+
 std::string token_secret_name(const Job& job) {
   return strformat("{}-{:.8}-token", job.name, job.uid);
 }

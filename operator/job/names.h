@@ -15,11 +15,16 @@ inline constexpr const char* kPlural = "trainingjobs";
 
 inline constexpr const char* kJobLabel = "rankwise.dev/job";
 inline constexpr const char* kSetLabel = "rankwise.dev/set";
+/// After the set's number in that label, this keeps a pod out of the Service. Its host name is
+/// that of a node rank which another pod holds.
+inline constexpr const char* kAsideSuffix = "-aside";
 inline constexpr const char* kNodeRankLabel = "rankwise.dev/node-rank";
-/// The MemberId of a spare or a replacement.
+/// The MemberId of any pod but one that still has the node rank with which its set began.
 inline constexpr const char* kMemberLabel = "rankwise.dev/member";
 inline constexpr const char* kSpareLabel = "rankwise.dev/spare";
-/// On a pod that may not be scheduled on these machines, which were just lost.
+/// The Increment::number of a pod that has one.
+inline constexpr const char* kIncrementLabel = "rankwise.dev/increment";
+/// On a pod that may not be scheduled on these machines.
 inline constexpr const char* kAvoidsAnnotation = "rankwise.dev/avoids";
 /// Names a pod's training container.
 inline constexpr const char* kContainerAnnotation = "rankwise.dev/container";
@@ -39,6 +44,7 @@ std::string pod_name(const Job& job, int set, int node_rank);
 std::string host_name(const Job& job, int node_rank);
 /// A set's PodGroup and its Kueue Workload. Never that of an earlier job of the same name.
 std::string group_name(const Job& job, int set);
+std::string group_name(const Job& job, int set, int increment);
 /// The Secret with the job's token. Never that of an earlier job of the same name.
 std::string token_secret_name(const Job& job);
 /// The value of RANKWISE_SET.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <charconv>
+#include <iterator>
+#include <sstream>
 
 #include "base/strformat.h"
 #include "base/text.h"
@@ -154,6 +156,13 @@ std::shared_ptr<const PodExit> find_exit(const Json& spec, const Json& status, c
   return std::make_shared<const PodExit>(std::move(*exit));
 }
 
+std::shared_ptr<const std::vector<std::string>> avoided_by(const Json& metadata) {
+  std::istringstream list(text_at(metadata, "annotations", kAvoidsAnnotation));
+  std::vector<std::string> names(std::istream_iterator<std::string>(list), {});
+  return names.empty() ? nullptr
+                       : std::make_shared<const std::vector<std::string>>(std::move(names));
+}
+
 }  // namespace
 
 PodView parse_pod(const Json& pod) {
@@ -164,6 +173,7 @@ PodView parse_pod(const Json& pod) {
   const Json& trainer = find_item(member(status, "containerStatuses"), "name", container);
   const Json& declared = find_item(member(spec, "containers"), "name", container);
   const std::string phase = text_at(status, "phase");
+  const std::string set = text_at(metadata, "labels", kSetLabel);
 
   PodView view{
       .name = text_at(metadata, "name"),
@@ -171,9 +181,10 @@ PodView parse_pod(const Json& pod) {
       .owner = owner_key(pod),
       .node_name = text_at(spec, "nodeName"),
       .ip = text_at(status, "podIP"),
-      .set = number_in(text_at(metadata, "labels", kSetLabel)),
+      .set = number_in(set.substr(0, set.find(kAsideSuffix))),
       .node_rank = number_in(text_at(metadata, "labels", kNodeRankLabel)),
       .newcomer = number_in(text_at(metadata, "labels", kMemberLabel)),
+      .increment = number_in(text_at(metadata, "labels", kIncrementLabel)),
       .first_attempt = std::max(
           0, number_in(
                  text_at(find_item(member(declared, "env"), "name", protocol::kAttempt), "value"))),
@@ -193,7 +204,7 @@ PodView parse_pod(const Json& pod) {
                       text_at(condition(status, "ContainersReady"), "status") == "True" &&
                       items_at(spec, "readinessGates").empty(),
       .is_acknowledged = phase != "Pending" || !text_at(status, "startTime").empty(),
-      .avoids_machines = !text_at(metadata, "annotations", kAvoidsAnnotation).empty(),
+      .is_spare = !text_at(metadata, "labels", kSpareLabel).empty(),
       .is_stopped_by_queue = text_at(condition(status, "TerminationTarget"), "status") == "True",
       .is_abandoned =
           int_of(member(metadata, "deletionGracePeriodSeconds")) == 0 &&
@@ -212,6 +223,7 @@ PodView parse_pod(const Json& pod) {
   view.started = !member(trainer, "state", "running").is_null() ||
                  (view.exit && view.exit->of_trainer && !view.disruption);
   if (!view.started && !view.exit) view.obstacle = find_obstacle(spec, status);
+  if (view.node_name.empty()) view.avoided_machines = avoided_by(metadata);
   return view;
 }
 
@@ -232,8 +244,11 @@ Json stop_pod_patch(const PodView& pod) {
           {"spec", {{"activeDeadlineSeconds", kShortestDeadline}}}};
 }
 
-Json promotion_patch(const PodView& pod, int node_rank) {
-  const Json labels{{kNodeRankLabel, std::to_string(node_rank)}, {kSpareLabel, nullptr}};
+Json place_patch(const PodView& pod, std::optional<int> node_rank) {
+  const Json labels{{kNodeRankLabel, node_rank ? Json(std::to_string(*node_rank)) : Json()},
+                    {kSpareLabel, node_rank ? Json() : Json("true")},
+                    {kMemberLabel, std::to_string(static_cast<int>(pod.member()))},
+                    {kSetLabel, std::to_string(pod.set) + (node_rank ? "" : kAsideSuffix)}};
   return {{"metadata", {{"uid", pod.uid}, {"labels", labels}}}};
 }
 

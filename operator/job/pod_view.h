@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "job/json.h"
 #include "job/timestamp.h"
@@ -41,8 +42,9 @@ struct PodView {
   /// -1 if the label is not a number.
   int set = -1;
   int node_rank = -1;
-  /// Of a spare or a replacement.
+  /// Of a spare, a replacement, or a pod whose node rank has changed.
   int newcomer = -1;
+  int increment = -1;
   int first_attempt = 0;
 
   std::optional<Timestamp> scheduled_time;
@@ -67,13 +69,14 @@ struct PodView {
   bool node_is_lost = false;
   /// Its kubelet has reported on it at least once.
   bool is_acknowledged = true;
-  bool avoids_machines = false;
+  bool is_spare = false;
   /// Kueue is stopping its whole group.
   bool is_stopped_by_queue = false;
   /// It was deleted with no grace period, and no finalizer of Kueue's holds it.
   bool is_abandoned = false;
   int grace_seconds = 0;
 
+  std::shared_ptr<const std::vector<std::string>> avoided_machines;
   std::shared_ptr<const PodNote> obstacle;
   std::shared_ptr<const PodNote> disruption;
   std::shared_ptr<const PodExit> exit;
@@ -82,6 +85,10 @@ struct PodView {
     return protocol::MemberId{newcomer >= 0 ? newcomer : node_rank};
   }
   bool is_going() const { return deletion_time || disruption || exit; }
+  bool is_unhealthy() const {
+    return report() != nullptr && report()->outcome == protocol::Outcome::unhealthy;
+  }
+  bool is_held_by(std::string_view reason) const { return obstacle && obstacle->reason == reason; }
   const protocol::Report* report() const { return exit && exit->report ? &*exit->report : nullptr; }
 };
 
@@ -102,8 +109,8 @@ std::string owner_key(const std::string& ns, const std::string& uid);
 
 /// Makes the kubelet stop a pod's containers but keep the pod and its logs.
 Json stop_pod_patch(const PodView& pod);
-/// Makes a spare's labels those of a member.
-Json promotion_patch(const PodView& pod, int node_rank);
+/// Gives a pod the labels of that node rank, or with none, of a spare.
+Json place_patch(const PodView& pod, std::optional<int> node_rank);
 Json annotation_patch(const PodView& pod, const char* key, const std::string& value);
 
 }  // namespace rankwise::job

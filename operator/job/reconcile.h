@@ -1,8 +1,10 @@
 #pragma once
 
 #include <chrono>
+#include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -54,6 +56,15 @@ struct Creation {
   bool name_taken = false;
 };
 
+/// A taint or a condition by which a machine announces its loss, or a fault.
+struct Notice {
+  std::string what;
+  /// How long the machine lasts after it, if that is known.
+  std::optional<std::chrono::seconds> lead_time;
+
+  bool operator==(const Notice&) const = default;
+};
+
 /// The world around a job. The pods must include every write of the operator's own. The rest is
 /// only remembered, and losing it costs no more than a repeated request.
 struct Observed {
@@ -67,6 +78,10 @@ struct Observed {
   std::optional<Creation> creation;
   /// The last set for which Actions::release succeeded.
   std::optional<int> released_set;
+  /// By set and Increment::number.
+  std::set<std::pair<int, int>> released_increments;
+  /// By machine, for the whole cluster. Null while that is not known.
+  std::shared_ptr<const std::map<std::string, Notice>> notices;
   std::optional<Time> last_status_write;
   /// When this operator first looked at the job.
   Time watched_since;
@@ -95,14 +110,16 @@ struct Actions {
   /// With stop_pod_patch.
   std::vector<PodPointer> stop_pods;
   std::optional<Release> release;
+  /// Those whose Workloads are deleted.
+  std::vector<int> release_increments;
   bool apply_service = false;
   /// Node ranks, in order.
   std::vector<int> create_pods;
   /// Replacements and spares, and the machines that they are kept off.
   std::vector<MemberId> create_members;
   std::vector<std::string> lost_machines;
-  /// Spares that have become members, with their node ranks.
-  std::vector<std::pair<PodPointer, int>> promote_pods;
+  /// Those whose labels are out of date, with their node ranks; none for a spare.
+  std::vector<std::pair<PodPointer, std::optional<int>>> relabel_pods;
   /// These get kMasterIpAnnotation.
   std::vector<PodPointer> tell_master;
   std::string master_ip;

@@ -22,7 +22,10 @@ Json owned_metadata(const Job& job, const std::string& name) {
 }
 
 SetRecord next_set(const Job& job, const Status& status) {
-  SetRecord set{.nodes = job.spec.nodes,
+  const std::optional<Elasticity>& elastic = job.spec.elastic;
+  // Kueue admits all of a group or none of it, so the rest follows in groups of their own.
+  const bool begins_small = elastic && !job.kueue_queue.empty();
+  SetRecord set{.nodes = begins_small ? elastic->sizes.front() : job.spec.nodes,
                 .spec_hash = job.spec.hash,
                 .restarts_before = status.restarts,
                 // The limit may have been lowered below what is used.
@@ -45,6 +48,10 @@ SetRecord next_set(const Job& job, const Status& status) {
   roster.first_attempt = set.first_attempt;
   roster.restarts = set.restarts_before;
   roster.next_member = set.nodes;
+  if (elastic) {
+    roster.nodes = set.nodes;
+    roster.first_aim = job.spec.nodes;
+  }
   // Elsewhere spares come once the members have their machines, and so never take one from them.
   if (set.kueue) set.queued_spares = job.spec.spares;
   for (int i = 0; i < set.queued_spares; ++i) roster.spares.push_back(roster.add_newcomer());
@@ -109,7 +116,7 @@ void render(Job job, const RenderOptions& options, const std::function<void(cons
     if (!object.is_null()) each(object);
   }
   const PodBuilder builder(job, status, options);
-  for (int rank = 0; rank < status.set->nodes; ++rank)
+  for (int rank = 0; rank < status.set->size(); ++rank)
     each(builder.build(status.set->member_at(rank)));
   for (std::size_t i = 0; roster && i < roster->spares.size(); ++i)
     each(builder.build(roster->spares[i]));

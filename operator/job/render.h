@@ -49,7 +49,8 @@ Json render_pod_group(const Job& job, const SetRecord& set);
 /// Does once what all the pods of a set share. `job` must outlive it. Const use is thread-safe.
 class PodBuilder {
  public:
-  /// `status.set` is the set to build. Newcomers are kept off `lost_machines`.
+  /// `status.set` is the set to build. All pods are kept off the machines that failed a health
+  /// check, and newcomers off `lost_machines` too.
   PodBuilder(const Job& job, const Status& status, const RenderOptions& options,
              std::vector<std::string> lost_machines = {});
   /// One of the set's first pods.
@@ -62,8 +63,9 @@ class PodBuilder {
  private:
   const Job& job_;
   SetRecord set_;
-  protocol::Work work_;
-  std::vector<std::string> lost_machines_;
+  /// What earlier attempts hand down, as variables.
+  StringMap history_;
+  std::vector<std::string> unhealthy_machines_, lost_machines_;
   Json metadata_;
   Json spec_;
   Json trainer_;

@@ -42,6 +42,7 @@ static void fields(Failure& failure, auto& field) {
   field("exitCode", failure.exit_code);
   field("logTail", failure.log_tail);
   field("time", failure.time);
+  field("step", failure.step)("unsoundFrom", failure.unsound_from);
 }
 
 static void fields(Progress& progress, auto& field) {
@@ -85,13 +86,26 @@ static void fields(SilentMachine& machine, auto& field) {
   field("nodeName", machine.node_name)("time", machine.time);
 }
 
+static void fields(AvoidedNode& node, auto& field) {
+  field("nodeName", node.node_name)("reason", node.reason)("message", node.message);
+  field("time", node.time)("podName", node.pod_name)("leaveTime", node.leave_time);
+}
+
+static void fields(Increment& increment, auto& field) {
+  field("number", increment.number)("size", increment.size)("members", increment.members);
+}
+
 static void fields(RosterRecord& roster, auto& field) {
   protocol::fields(static_cast<protocol::Roster&>(roster), field);
   field("taken", roster.is_taken)("nextMember", roster.next_member)("awaited", roster.awaited);
   field("waitingSince", roster.waiting_since)("lastLossTime", roster.last_loss_time);
   field("lastLostAttempt", roster.last_lost_attempt)("createAfter", roster.create_after);
   field.rare("spareFailures", roster.spare_failures)("addSpareAfter", roster.add_spare_after);
-  field("silentMachines", roster.silent_machines);
+  field("silentMachines", roster.silent_machines)("successors", roster.successors);
+  field("vacatedTime", roster.vacated_time)("enoughSince", roster.enough_since);
+  field("growthTime", roster.growth_time)("growAfter", roster.grow_after);
+  field.rare("firstAim", roster.first_aim)
+      .rare("flaps", roster.flaps)("increments", roster.increments);
 }
 
 static void fields(SetRecord& set, auto& field) {
@@ -125,6 +139,7 @@ static void fields(Status& status, auto& field) {
   field("restarts", status.restarts);
   field("disruptions", status.disruptions);
   field("nodes", status.nodes);
+  field.rare("worldSize", status.world_size);
   field("readyNodes", status.ready_nodes);
   field.rare("sparesReady", status.spares_ready);
   field("selector", status.selector);
@@ -141,10 +156,24 @@ static void fields(Status& status, auto& field) {
   field.rare("secondsSaving", status.work.seconds_saving);
   field("saveCutShort", status.save_cut_short);
   field("nodeFailures", status.node_failures);
+  field("avoidedNodes", status.avoided_nodes);
+  field("failedChecks", status.failed_checks).rare("passedCheck", status.has_passed_check);
   field("set", status.set);
 }
 
 std::string_view name_of(Phase phase) { return kPhases.at(static_cast<std::size_t>(phase)); }
+
+const Increment* RosterRecord::increment_of(MemberId member) const {
+  const auto found = std::ranges::find_if(increments, [&](const Increment& increment) {
+    return std::ranges::count(increment.members, member) > 0;
+  });
+  return found == increments.end() ? nullptr : &*found;
+}
+
+std::optional<int> RosterRecord::destined_rank(MemberId member) const {
+  const auto found = std::ranges::find(successors, member, &protocol::Seat::member);
+  return found == successors.end() ? std::nullopt : std::optional(found->node_rank);
+}
 
 std::optional<double> Status::goodput_percent() const {
   if (work.seconds() == 0) return std::nullopt;

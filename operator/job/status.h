@@ -37,6 +37,8 @@ struct Failure {
   std::optional<int> exit_code;
   std::string log_tail;
   Timestamp time;
+  /// As in protocol::Divergence.
+  std::optional<std::int64_t> step, unsound_from;
 
   bool operator==(const Failure&) const = default;
 };
@@ -90,6 +92,36 @@ struct SilentMachine {
   bool operator==(const SilentMachine&) const = default;
 };
 
+/// A machine that the job's pods leave, and are kept off.
+struct AvoidedNode {
+  std::string node_name;
+  /// kNotice or kHealthCheck.
+  std::string reason;
+  /// The taint or the condition, or the end of the check's output.
+  std::string message;
+  Timestamp time;
+  /// The pod whose check failed.
+  std::string pod_name;
+  /// When members leave it even if no replacement is ready.
+  std::optional<Timestamp> leave_time;
+
+  bool operator==(const AvoidedNode&) const = default;
+};
+
+inline constexpr const char* kNotice = "Notice";
+inline constexpr const char* kHealthCheck = "HealthCheck";
+
+/// Pods by which an elastic job grows under Kueue, which admits them together as a group.
+struct Increment {
+  /// That of its first member.
+  int number = 0;
+  /// 0 once it is given up.
+  int size = 0;
+  std::vector<MemberId> members;
+
+  bool operator==(const Increment&) const = default;
+};
+
 /// The roster, and what the operator must remember to write the next.
 struct RosterRecord : protocol::Roster {
   /// The coordinator has answered with a roster of this set, so a loss need not end the set.
@@ -108,7 +140,25 @@ struct RosterRecord : protocol::Roster {
   std::optional<Timestamp> add_spare_after;
   /// Those that Kubernetes may not yet know to be gone.
   std::vector<SilentMachine> silent_machines;
+  /// Spares that were made with the node rank that they are to take over.
+  std::vector<protocol::Seat> successors;
+  /// When the last of `former` gave up its node rank.
+  std::optional<Timestamp> vacated_time;
 
+  // Of an elastic job.
+  /// Spec::nodes when the set began.
+  int first_aim = 0;
+  /// Since when a first start has had enough pods, but not all.
+  std::optional<Timestamp> enough_since;
+  std::optional<Timestamp> growth_time, grow_after;
+  /// Growths in a row that a loss soon undid.
+  int flaps = 0;
+  std::vector<Increment> increments;
+
+  /// Null for a pod of the set's own group.
+  const Increment* increment_of(MemberId member) const;
+  /// Empty unless it is a successor.
+  std::optional<int> destined_rank(MemberId member) const;
   MemberId add_newcomer() { return awaited.emplace_back(MemberId{next_member++}); }
   bool operator==(const RosterRecord&) const = default;
 };
@@ -128,6 +178,7 @@ enum class SetState {
 struct SetRecord {
   int number = 0;
   SetState state = SetState::creating;
+  /// How many pods it began with.
   int nodes = 0;
   /// Spec::hash when it began.
   std::string spec_hash;
@@ -165,6 +216,8 @@ struct SetRecord {
   /// Pods whose machine or agent does not answer, which are removed without waiting for either.
   std::vector<std::string> abandoned;
 
+  /// How many node ranks it has now.
+  int size() const { return roster ? roster->nodes.value_or(nodes) : nodes; }
   MemberId member_at(int node_rank) const {
     return roster ? roster->member_at(node_rank) : MemberId{node_rank};
   }
@@ -181,6 +234,7 @@ struct Status {
   int restarts = 0;
   int disruptions = 0;
   int nodes = 0;
+  int world_size = 0;
   int ready_nodes = 0;
   int spares_ready = 0;
   std::string selector;
@@ -194,6 +248,10 @@ struct Status {
   protocol::Work work;
   std::optional<SaveCutShort> save_cut_short;
   std::vector<NodeFailures> node_failures;
+  std::vector<AvoidedNode> avoided_nodes;
+  /// The node ranks of the pods that have failed their health check since the ranks last ran.
+  std::vector<int> failed_checks;
+  bool has_passed_check = false;
   std::optional<SetRecord> set;
 
   bool is_finished() const { return phase == Phase::succeeded || phase == Phase::failed; }

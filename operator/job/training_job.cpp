@@ -27,6 +27,7 @@ std::optional<std::chrono::seconds> seconds_of(const Json& value) {
 RestartPolicy parse_restart(const Json& restart) {
   RestartPolicy policy{.in_place = text_at(restart, "mode") != "Recreate",
                        .hang_timeout_seconds = int_of(member(restart, "hangTimeoutSeconds")),
+                       .non_finite_steps = int_of(member(restart, "nonFiniteSteps")),
                        .preload = strings_of(member(restart, "preload"))};
   policy.limit = int_of(member(restart, "limit")).value_or(policy.limit);
   policy.silence = seconds_of(member(restart, "silenceSeconds")).value_or(policy.silence);
@@ -75,8 +76,23 @@ void resolve_topology(const Json& spec, Job& job) {
              replica, ranks)});
   }
   for (const std::string& axis : axis_order(spec)) {
-    job.spec.topology += strformat("{}{}={}", job.spec.topology.empty() ? "" : ",", axis,
-                                   axis == "data" ? ranks / replica : axis_size(spec, axis));
+    const std::string size =
+        std::to_string(axis == "data" ? ranks / replica : axis_size(spec, axis));
+    job.spec.topology +=
+        strformat("{}{}={}", job.spec.topology.empty() ? "" : ",", axis,
+                  axis == "data" && job.spec.elastic ? protocol::kUnknownDataSize : size);
+  }
+}
+
+void resolve_sizes(const Json& spec, Job& job) {
+  if (member(spec, "elastic").is_null()) return;
+  Elasticity& elastic = job.spec.elastic.emplace();
+  elastic.sizes = allowed_sizes(spec, job.spec.processes_per_node);
+  elastic.wait = seconds_of(member(spec, "elastic", "waitSeconds")).value_or(elastic.wait);
+  if (!elastic.sizes.empty()) {
+    job.spec.nodes = elastic.sizes.back();
+  } else if (job.problems.empty()) {
+    job.problems.push_back({"spec.elastic.sizes", kNoSizeFits});
   }
 }
 
@@ -106,7 +122,7 @@ void resolve_automatic_launch(const Json& container, Job& job) {
 }
 
 void refuse_separate_trainings(const Json& container, Job& job) {
-  if (job.spec.nodes == 1) return;
+  if (job.spec.nodes == 1 && !job.spec.elastic) return;
   std::string reason;
   for (const LauncherCall& call : find_launchers(command_line(container))) {
     reason = call.why_alone(job.spec.processes_per_node);
@@ -122,11 +138,12 @@ void refuse_other_node_count(const Json& container, Job& job) {
     const LauncherFlag* flag = call.find("nnodes");
     const bool is_number = flag != nullptr && !flag->value.empty() &&
                            flag->value.find_first_not_of("0123456789") == std::string::npos;
-    if (!is_number || call.is_local() || flag->value == std::to_string(job.spec.nodes)) continue;
+    if (!is_number || call.is_local()) continue;
+    if (flag->value == std::to_string(job.spec.nodes) && !job.spec.elastic) continue;
     job.problems.push_back(
         {"spec.nodes",
-         strformat("is {}, but the command waits for --nnodes {:.20}; leave that flag out",
-                   job.spec.nodes, flag->value)});
+         strformat("is {}{}, but the command waits for --nnodes {:.20}; leave that flag out",
+                   job.spec.elastic ? "elastic, up to " : "", job.spec.nodes, flag->value)});
   }
 }
 
@@ -148,7 +165,7 @@ void resolve_agent_settings(const Json& container, Spec& spec) {
 /// what goes in must stay the same from release to release.
 std::string hash_of(const Spec& spec) {
   Json::List inputs{spec.pod_template,
-                    spec.nodes,
+                    spec.elastic ? 0 : spec.nodes,
                     spec.gpus_per_node,
                     spec.gpu_resource,
                     spec.processes_per_node,
@@ -164,6 +181,9 @@ std::string hash_of(const Spec& spec) {
                     spec.gang,
                     spec.volcano_queue};
   if (!spec.setup.empty()) inputs.emplace_back(spec.setup);
+  if (!spec.health_check.empty())
+    inputs.emplace_back(Json::List{spec.health_check, spec.health_check_seconds});
+  if (spec.restart.non_finite_steps) inputs.emplace_back(*spec.restart.non_finite_steps);
   std::uint64_t hash = 0xcbf29ce484222325;
   for (const unsigned char byte : Json(inputs).dump()) hash = (hash ^ byte) * 0x100000001b3;
   return strformat("{:016x}", hash);
@@ -189,6 +209,9 @@ Spec parse_plain_fields(const Json& spec) {
           .container_name = text_at(training_container(spec), "name"),
           .host_network = is_true(member(spec, "template", "spec", "hostNetwork")),
           .setup = strings_of(member(spec, "setup", "command")),
+          .health_check = strings_of(member(spec, "healthCheck", "command")),
+          .health_check_seconds = int_of(member(spec, "healthCheck", "timeoutSeconds"))
+                                      .value_or(Spec().health_check_seconds),
           .backend = backend == "NCCL" ? "nccl" : (backend == "Gloo" ? "gloo" : "auto"),
           .seed = long_of(member(spec, "seed")),
           .restart = parse_restart(member(spec, "restart")),
@@ -200,6 +223,11 @@ Spec parse_plain_fields(const Json& spec) {
 }
 
 }  // namespace
+
+std::optional<int> Elasticity::largest_size_within(int nodes) const {
+  const auto above = std::ranges::upper_bound(sizes, nodes);
+  return above == sizes.begin() ? std::nullopt : std::optional(above[-1]);
+}
 
 Job parse_job(const Json& object) {
   const Json& metadata = member(object, "metadata");
@@ -221,6 +249,7 @@ Job parse_job(const Json& object) {
   }
 
   resolve_processes(spec, job);
+  resolve_sizes(spec, job);
   resolve_topology(spec, job);
   resolve_agent_settings(training_container(spec), job.spec);
   const std::optional<Launch> launch = parse_launch(text_at(spec, "launch"));

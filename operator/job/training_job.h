@@ -18,9 +18,19 @@ struct RestartPolicy {
   bool in_place = true;
   std::vector<int> fatal_exit_codes;
   std::optional<int> hang_timeout_seconds;
+  std::optional<int> non_finite_steps;
   std::vector<std::string> preload;
   std::chrono::seconds silence{5};
   std::chrono::seconds replace_timeout{600};
+};
+
+struct Elasticity {
+  /// The node counts allowed, in order. The last is Spec::nodes.
+  std::vector<int> sizes;
+  std::chrono::seconds wait{30};
+
+  /// Empty if even the least is more.
+  std::optional<int> largest_size_within(int nodes) const;
 };
 
 /// A spec with every default and every `Auto` worked out.
@@ -32,6 +42,7 @@ struct Spec {
 
   int nodes = 1;
   int spares = 0;
+  std::optional<Elasticity> elastic;
   int gpus_per_node = 0;
   std::string gpu_resource;
   int processes_per_node = 1;
@@ -43,6 +54,8 @@ struct Spec {
   /// RANKWISE_PEER_TIMEOUT, where the template gives it literally.
   std::chrono::seconds peer_timeout{};
   std::vector<std::string> setup;
+  std::vector<std::string> health_check;
+  int health_check_seconds = 300;
   /// As RANKWISE_BACKEND and RANKWISE_TOPOLOGY take them.
   std::string backend;
   std::string topology;
@@ -58,6 +71,8 @@ struct Spec {
 
   bool has_agent() const { return launch != Launch::direct; }
   bool has_members() const { return has_agent() && restart.in_place; }
+  /// A pod may be made before its node rank is known.
+  bool has_late_ranks() const { return spares > 0 || elastic; }
   bool pod_is_one_rank() const { return processes_per_node == 1 && launch != Launch::node; }
 };
 

@@ -135,38 +135,87 @@ bool mounts_by_rank(const Json& container) {
   });
 }
 
-void check_members(const Json& spec, Problems& problems) {
-  const bool has_agent =
-      text_at(spec, "launch") != "Direct" && !items_at(training_container(spec), "command").empty();
-  const char* const needs_agent =
-      "needs the agent, which needs a command on the training container and a launch other than "
-      "Direct";
-  if (!has_agent && !member(spec, "setup").is_null())
-    problems.push_back({"spec.setup", needs_agent});
-  if (int_of(member(spec, "spares")).value_or(0) == 0) return;
-  if (!has_agent) problems.push_back({"spec.spares", needs_agent});
-  if (text_at(spec, "restart", "mode") == "Recreate") {
-    problems.push_back(
-        {"spec.spares", "needs restart.mode InPlace, because Recreate replaces every pod"});
-  }
-  if (std::ranges::any_of(strings_of(member(spec, "setup", "command")), names_a_rank)) {
-    problems.push_back(
-        {"spec.setup",
-         "cannot use a rank with spares, because a spare is set up before it has one"});
+bool names_the_size(const std::string& text) {
+  return std::ranges::any_of(std::array{"NNODES", "WORLD_SIZE"},
+                             [&](const char* part) { return text.find(part) != text.npos; });
+}
+
+/// What a pod cannot do if it starts before it has a node rank.
+void check_late_ranks(const Json& spec, Problems& problems) {
+  for (const char* field : {"setup", "healthCheck"}) {
+    const std::vector<std::string> words = strings_of(member(spec, field, "command"));
+    if (std::ranges::any_of(words, names_a_rank)) {
+      problems.push_back(
+          {strformat("spec.{}", field),
+           "cannot use a rank with spares or elastic, because it runs before a pod has one"});
+    }
+    if (!member(spec, "elastic").is_null() && std::ranges::any_of(words, names_the_size)) {
+      problems.push_back({strformat("spec.{}", field),
+                          "cannot use the job's size with elastic, because that changes"});
+    }
   }
   // The CRD checks neither mounts nor init containers: their lists have no bound, which CEL needs.
   if (mounts_by_rank(training_container(spec))) {
-    problems.push_back({"spec.template.spec.containers",
-                        "cannot use a rank in subPathExpr with spares, because a spare mounts its "
-                        "volumes before it has one; mount the folder above it"});
+    problems.push_back(
+        {"spec.template.spec.containers",
+         "cannot use a rank in subPathExpr with spares or elastic, because a pod mounts its "
+         "volumes before it has one; mount the folder above it"});
   }
   for (const char* kind : {"containers", "initContainers"}) {
     if (std::ranges::none_of(items_at(spec, "template", "spec", kind), reads_node_rank_label))
       continue;
-    problems.push_back({strformat("spec.template.spec.{}", kind),
-                        "cannot read the node-rank label with spares, because a spare starts "
-                        "without it; in the training container, use $(NODE_RANK)"});
+    problems.push_back(
+        {strformat("spec.template.spec.{}", kind),
+         "cannot read the node-rank label with spares or elastic, because a pod may start "
+         "without it; in the training container, use $(NODE_RANK)"});
   }
+}
+
+void check_members(const Json& spec, Problems& problems) {
+  const bool has_agent =
+      text_at(spec, "launch") != "Direct" && !items_at(training_container(spec), "command").empty();
+  const bool has_spares = int_of(member(spec, "spares")).value_or(0) != 0;
+  const bool is_elastic = !member(spec, "elastic").is_null();
+  for (const auto& [field, is_set] :
+       {std::pair{"spec.setup", !member(spec, "setup").is_null()},
+        {"spec.healthCheck", !member(spec, "healthCheck").is_null()},
+        {"spec.restart.nonFiniteSteps", !member(spec, "restart", "nonFiniteSteps").is_null()},
+        {"spec.spares", has_spares},
+        {"spec.elastic", is_elastic}}) {
+    if (!is_set || has_agent) continue;
+    problems.push_back({field,
+                        "needs the agent, which needs a command on the training container and a "
+                        "launch other than Direct"});
+  }
+  for (const auto& [field, is_set] :
+       {std::pair{"spec.spares", has_spares}, {"spec.elastic", is_elastic}}) {
+    if (is_set && text_at(spec, "restart", "mode") == "Recreate")
+      problems.push_back(
+          {field, "needs restart.mode InPlace, because Recreate replaces every pod"});
+  }
+  if (has_spares || is_elastic) check_late_ranks(spec, problems);
+}
+
+/// Empty if it comes from a quantity of the template, which CEL cannot read.
+std::optional<int> plain_processes_per_node(const Json& spec) {
+  const std::optional<int> processes = int_of(member(spec, "processesPerNode"));
+  const std::optional<int> gpus = int_of(member(spec, "gpusPerNode"));
+  if (!processes && !gpus && !gpu_limit(spec).is_null()) return std::nullopt;
+  return processes.value_or(std::max(gpus.value_or(0), 1));
+}
+
+void check_sizes(const Json& spec, Problems& problems) {
+  if (member(spec, "elastic").is_null()) return;
+  const int nodes = int_of(member(spec, "nodes")).value_or(1);
+  const std::optional<int> processes = plain_processes_per_node(spec);
+  if (nodes > protocol::kMaxElasticNodes)
+    problems.push_back(
+        {"spec.nodes", strformat("may be at most {} with elastic", protocol::kMaxElasticNodes)});
+  if (int_of(member(spec, "elastic", "minNodes")) > nodes)
+    problems.push_back({"spec.elastic.minNodes", "must not be above nodes"});
+  if (!member(spec, "elastic", "sizes").is_null() &&
+      allowed_sizes(spec, processes ? *processes : replica_size(spec)).empty())
+    problems.push_back({"spec.elastic.sizes", kNoSizeFits});
 }
 
 void check_parallelism(const Json& spec, Problems& problems) {
@@ -174,11 +223,9 @@ void check_parallelism(const Json& spec, Problems& problems) {
   if (std::set(order.begin(), order.end()).size() != order.size()) {
     problems.push_back({"spec.parallelism.order", "must name each axis once"});
   }
-  const std::optional<int> processes = int_of(member(spec, "processesPerNode"));
-  const std::optional<int> gpus = int_of(member(spec, "gpusPerNode"));
-  if (!processes && !gpus && !gpu_limit(spec).is_null()) return;  // CEL cannot read a quantity
+  const std::optional<int> processes = plain_processes_per_node(spec);
   const std::int64_t nodes = int_of(member(spec, "nodes")).value_or(1);
-  if (nodes * processes.value_or(std::max(gpus.value_or(0), 1)) % replica_size(spec) != 0) {
+  if (processes && nodes * *processes % replica_size(spec) != 0) {
     problems.push_back(
         {"spec.parallelism",
          "tensor x pipeline x context x sharding must divide nodes x processesPerNode"});
@@ -203,6 +250,7 @@ std::vector<Problem> validate(const Json& job) {
   check_variables(training_container(spec), problems);
   check_pod(member(spec, "template", "spec"), problems);
   check_members(spec, problems);
+  check_sizes(spec, problems);
   check_parallelism(spec, problems);
   check_scheduling(member(spec, "scheduling"), problems);
   return problems;

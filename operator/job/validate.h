@@ -7,6 +7,9 @@
 
 namespace rankwise::job {
 
+inline constexpr const char* kNoSizeFits =
+    "must hold a size from minNodes to nodes whose ranks the parallelism divides";
+
 struct Problem {
   /// Such as "spec.restart.preload".
   std::string field;

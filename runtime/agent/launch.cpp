@@ -11,6 +11,7 @@
 #include "agent/output/report_file.h"
 #include "agent/process/attempt.h"
 #include "agent/process/gpu_check.h"
+#include "agent/process/health_check.h"
 #include "agent/process/preload.h"
 #include "agent/process/process_tree.h"
 #include "agent/process/setup.h"
@@ -48,6 +49,7 @@ void raise_descriptor_limit() {
 Programs programs_of(const LaunchOptions& options) {
   Programs programs{.file = options.program,
                     .rank_command = options.command,
+                    .check_command = options.health_check,
                     .environment = node_environment(options, current_environment())};
   if (options.preload.empty()) return programs;
   const auto command = preload_command(options.command, options.preload);
@@ -74,7 +76,8 @@ Assignment shared_by_all(const LaunchOptions& options, const Fd& store_port) {
   return {.launch_id = (options.run_id.empty() ? "" : options.run_id + "-") + random_name(),
           .token = needs_token ? random_name() + random_name() : "",
           .store_port = store_port ? std::optional(bound_port(store_port)) : std::nullopt,
-          .work = options.work};
+          .work = options.work,
+          .divergences = options.divergences};
 }
 
 /// The event loop of one node.
@@ -120,10 +123,17 @@ class Launch final : Machine {
   }
 
  private:
+  NodeServices services() { return {options_, reactor_, console_, *spawner_, vaults_}; }
+
   std::unique_ptr<Ranks> start_ranks(const Start& start) override {
-    return std::make_unique<Attempt>(NodeServices{options_, reactor_, console_, *spawner_, vaults_},
-                                     start, node_.report(Clock::now()).failures);
+    return std::make_unique<Attempt>(services(), start, node_.report(Clock::now()).failures);
   }
+
+  std::unique_ptr<HealthCheck> start_check() override {
+    return std::make_unique<CheckProcess>(services());
+  }
+
+  std::vector<std::string> vault_addresses() const override { return vaults_.addresses(); }
 
   bool is_warm() const override { return spawner_->is_warm(); }
 

@@ -26,6 +26,8 @@ struct RestartPolicy {
   bool in_place = true;
   std::vector<int> fatal_exit_codes;
   std::optional<Seconds> hang_timeout;
+  /// A loss that is not finite for this many reports is a failure.
+  std::optional<int> non_finite_steps;
   /// The longest wait before a restart, when failures follow each other quickly.
   Seconds max_backoff{30};
 };
@@ -76,6 +78,7 @@ struct LaunchOptions {
   int first_attempt = 0;
   /// Before this launch began.
   protocol::Work work;
+  std::vector<protocol::Divergence> divergences;
   /// Python modules that ranks find imported.
   std::vector<std::string> preload;
 
@@ -114,9 +117,16 @@ struct LaunchOptions {
   std::vector<std::string> setup;
   /// The Python that checks the GPUs before anything starts; empty for no check.
   std::string gpu_checker;
+  /// Runs before the first attempt, and whenever the coordinator asks.
+  std::vector<std::string> health_check;
+  Seconds health_check_timeout{300};
+  /// Each attempt has its own size. `nnodes` and `node_rank` hold only until there is a roster.
+  bool is_elastic = false;
 
   /// A spare or a replacement, which knows no coordinator until it is handed a roster.
   bool is_newcomer() const { return member && static_cast<int>(*member) >= nnodes; }
+  /// Otherwise it counts as ready for ranks whenever it is connected.
+  bool says_when_ready() const { return member || !health_check.empty(); }
 };
 
 struct LaunchResult {

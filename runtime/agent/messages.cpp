@@ -11,8 +11,10 @@ namespace rankwise::agent {
 namespace {
 
 // In the order of the variants.
-constexpr std::array kToCoordinator{"pulse", "rankFailed", "ended", "signalled", "ready"};
-constexpr std::array kToAgent{"refusal", "ping", "start", "halt", "charged", "stop", "finish"};
+constexpr std::array kToCoordinator{"pulse",     "rankFailed", "ended",
+                                    "signalled", "ready",      "holdings"};
+constexpr std::array kToAgent{"refusal", "ping", "start",  "halt",
+                              "charged", "stop", "finish", "check"};
 constexpr std::array<std::string_view, 3> kFates{"succeeded", "failed", "killedByAgent"};
 
 struct MessageStyle : JsonStyle {
@@ -35,12 +37,14 @@ static const auto& names_of(Fate) { return kFates; }
 void fields(Join& m, auto& field) {
   field("nodeRank", m.node_rank)("nnodes", m.nnodes)("nprocPerNode", m.nproc_per_node);
   field("masterIp", m.master_ip)("launchName", m.launch_name);
+  field.rare("saysWhenReady", m.says_when_ready);
   field("member", m.member)("incarnation", m.incarnation)("term", m.term)("ownIp", m.own_ip);
 }
 void fields(Ready& m, auto& field) {
   field("attempt", m.attempt)("report", m.report)("launchId", m.launch_id);
-  field("interruptedAt", m.interrupted_at).rare("work", m.work);
+  field("interruptedAt", m.interrupted_at).rare("work", m.work).rare("checks", m.checks);
 }
+void fields(Holdings& m, auto& field) { field("vaults", m.vaults); }
 void fields(RankPulse& m, auto& field) {
   field("rank", m.rank)("step", m.step)("dataWaitShare", m.data_wait_share);
 }
@@ -69,7 +73,8 @@ void fields(Refusal& m, auto& field) {
 void fields(Assignment& m, auto& field) {
   field("nodeRank", m.node_rank)("firstRank", m.first_rank)("worldSize", m.world_size);
   field("masterIp", m.master_ip)("launchId", m.launch_id)("token", m.token);
-  field("storePort", m.store_port).rare("work", m.work);
+  field("nnodes", m.nnodes)("storePort", m.store_port).rare("work", m.work);
+  field.rare("divergences", m.divergences).rare("formerVaults", m.former_vaults);
   field("term", m.term)("followsALoss", m.follows_a_loss)("masterHasMoved", m.master_has_moved);
 }
 void fields(Ping& m, auto& field) { field("term", m.term)("silenceSeconds", m.silence_seconds); }
@@ -80,7 +85,9 @@ void fields(Halt& m, auto& field) {
 void fields(Charged& m, auto& field) { field("report", m.report)("message", m.message); }
 void fields(Stop& m, auto& field) {
   field("signal", m.signal)("nodeRank", m.node_rank)("attempt", m.attempt);
+  field("stepSeconds", m.step_seconds);
 }
+void fields(Check& m, auto& field) { field("number", m.number); }
 void fields(Finish& m, auto& field) {
   field("report", m.report)("message", m.message)("exitCode", m.exit_code);
 }

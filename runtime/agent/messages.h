@@ -29,6 +29,8 @@ struct Join {
   /// The address at which this agent reached the coordinator.
   std::string master_ip;
   std::string launch_name;
+  /// It will send Ready.
+  bool says_when_ready = false;
 
   // The rest is from agents that take rosters.
   std::optional<MemberId> member;
@@ -39,7 +41,7 @@ struct Join {
   std::string own_ip;
 };
 
-/// An agent that takes rosters has no ranks, and could start some.
+/// An agent has no ranks, and could start some.
 struct Ready {
   /// The latest that it was told to start, or -1.
   int attempt = -1;
@@ -48,6 +50,13 @@ struct Ready {
   /// When a loss ended its last attempt.
   std::optional<Time> interrupted_at;
   protocol::Work work;
+  /// How many Checks it has passed on this connection.
+  int checks = 0;
+};
+
+/// The addresses of this node's vaults. Sent when they have changed, while it has no ranks.
+struct Holdings {
+  std::vector<std::string> vaults;
 };
 
 struct RankPulse {
@@ -114,7 +123,7 @@ struct Signalled {
   int signal = 0;
 };
 
-using ToCoordinator = std::variant<Pulse, RankFailed, Ended, Signalled, Ready>;
+using ToCoordinator = std::variant<Pulse, RankFailed, Ended, Signalled, Ready, Holdings>;
 
 struct Refusal {
   std::string reason;
@@ -129,6 +138,7 @@ struct Assignment {
   int node_rank = 0;
   int first_rank = 0;
   int world_size = 1;
+  int nnodes = 1;
   std::string master_ip;
   std::string launch_id;
   /// For the ranks' store, where the user has chosen none.
@@ -141,6 +151,9 @@ struct Assignment {
   bool master_has_moved = false;
   /// Of the attempts before this one.
   protocol::Work work;
+  std::vector<protocol::Divergence> divergences;
+  /// For node 0: the Holdings of the spares.
+  std::vector<std::string> former_vaults;
 };
 
 struct Ping {
@@ -174,6 +187,15 @@ struct Stop {
   int node_rank = 0;
   /// With this, only that attempt ends, and the agent stays for the next roster.
   std::optional<int> attempt;
+  /// Set if no node is leaving, and only the roster has changed. Nothing presses then, so the ranks
+  /// get this long to finish their step before the grace period begins.
+  std::optional<double> step_seconds;
+};
+
+/// Run the health check, and answer with Ready.
+struct Check {
+  /// Counts from 1 on each connection.
+  int number = 0;
 };
 
 struct Finish {
@@ -182,7 +204,7 @@ struct Finish {
   int exit_code = 0;
 };
 
-using ToAgent = std::variant<Refusal, Ping, Start, Halt, Charged, Stop, Finish>;
+using ToAgent = std::variant<Refusal, Ping, Start, Halt, Charged, Stop, Finish, Check>;
 
 std::string encode_join(const Join& join, const std::string& token);
 std::string encode(const ToCoordinator& message, Time now);

@@ -66,6 +66,7 @@ void check_recovery(const LaunchOptions& options) {
     if (is_module_name(module)) continue;
     throw ConfigError(strformat("preload takes names of Python modules, got \"{:.80}\"", module));
   }
+  check_range("non_finite_steps", options.restart.non_finite_steps.value_or(1), 1, INT32_MAX);
   check_seconds("hang_timeout", options.restart.hang_timeout, 0.1);
   check_seconds("max_backoff", options.restart.max_backoff, 0);
   check_seconds("timeout", options.timeout, 0.001);

@@ -13,6 +13,7 @@
 #include "state/heartbeat.h"
 #include "state/losses.h"
 #include "state/queued_work.h"
+#include "state/world_sizes.h"
 
 namespace rankwise::checkpoint {
 namespace {
@@ -54,7 +55,7 @@ Checkpoint describe(const Snapshot& snapshot) {
 }  // namespace
 
 Run::Run(const std::optional<std::string>& directory, const CheckpointOptions& options)
-    : process_(::getpid()) {
+    : must_prove_resizing_(!possible_world_sizes().empty()), process_(::getpid()) {
   check_options(options, directory.has_value());
   const Clock::time_point began = Clock::now();
   if (directory) open_storage(*directory, options);
@@ -95,26 +96,31 @@ void Run::check_storage_is_shared() {
   });
 }
 
-void Run::find_start(const CheckpointOptions& options) {
-  std::optional<Snapshot> snapshot = snapshots_->find();
-  const bool is_suspect = snapshot && has_failed_twice(*snapshot);
+std::optional<Source> Run::find_in(const std::shared_ptr<const Storage>& storage,
+                                   const std::optional<SaveId>& rival, Rollback& rollback) {
   std::unique_ptr<Catalog> catalog;
-  const auto find_in = [&](const std::shared_ptr<const Storage>& storage,
-                           const std::optional<SaveId>& rival) {
-    together("Checkpoints (list)", ProcessState().is_main_process(), [&] {
-      catalog = std::make_unique<Catalog>(*storage, Ownership::directory_id(*storage));
-      return "";
-    });
-    return find_latest_together(storage, catalog.get(), rival);
-  };
+  together("Checkpoints (list)", ProcessState().is_main_process(), [&] {
+    catalog = std::make_unique<Catalog>(*storage, Ownership::directory_id(*storage));
+    return "";
+  });
+  std::optional<Source> found = find_latest_together(storage, catalog.get(), rival, rollback);
+  if (storage != storage_) return found;
+  number_ = std::stoll(together("Checkpoints (number)", directory_ != nullptr, [&] {
+    directory_->begin_run_after(*catalog);
+    if (latest_snapshot_) directory_->begin_run_at(latest_snapshot_->whole.header.save.key.run);
+    return std::to_string(directory_->run());
+  }));
+  return found;
+}
+
+void Run::find_own_start(Rollback& rollback) {
+  std::optional<Snapshot>& snapshot = latest_snapshot_ = snapshots_->find(rollback);
+  const bool is_suspect = snapshot && has_failed_twice(*snapshot);
   if (storage_) {
-    latest_ = find_in(storage_, snapshot && !is_suspect ? std::optional(snapshot->whole.header.save)
-                                                        : std::nullopt);
-    number_ = std::stoll(together("Checkpoints (number)", directory_ != nullptr, [&] {
-      directory_->begin_run_after(*catalog);
-      if (snapshot) directory_->begin_run_at(snapshot->whole.header.save.key.run);
-      return std::to_string(directory_->run());
-    }));
+    latest_ =
+        find_in(storage_,
+                snapshot && !is_suspect ? std::optional(snapshot->whole.header.save) : std::nullopt,
+                rollback);
   }
   if (latest_ && is_suspect) {
     ProcessState().log(LogLevel::warning, strformat("the job has failed twice from the snapshot of "
@@ -122,11 +128,25 @@ void Run::find_start(const CheckpointOptions& options) {
                                                     describe(*snapshot).step));
   }
   if (latest_) snapshot.reset();
-  snapshots_->keep_only(snapshot);
-  latest_snapshot_ = std::move(snapshot);
+}
+
+void Run::find_start(const CheckpointOptions& options) {
+  Rollback rollback = Rollback::of_this_attempt();
+  find_own_start(rollback);
+  const auto has_lost_track = [&] { return rollback.has_lost_track() ? "yes" : ""; };
+  if (!latest_ && !latest_snapshot_ &&
+      !together("Checkpoints (rollback)", true, has_lost_track).empty()) {
+    ProcessState().log(LogLevel::warning,
+                       "nothing is left that a finite loss has shown to be sound, so the "
+                       "job goes back only to before its loss stopped being finite");
+    rollback.relax();
+    find_own_start(rollback);
+  }
+  snapshots_->keep_only(latest_snapshot_);
   if (!latest_ && !latest_snapshot_ && options.start_from) {
     const std::shared_ptr<const Storage> start = storage::open(*options.start_from);
-    latest_ = find_in(start, std::nullopt);
+    Rollback none;
+    latest_ = find_in(start, std::nullopt, none);
     if (!latest_)
       throw ConfigError(strformat("start_from: there is no checkpoint in {}", start->locate()));
   }
@@ -211,6 +231,7 @@ void Run::finish_resume(Resumption& resumption) {
     heartbeat::send_saved(step);
   }
   if (is_own) snapshots_->note_resumed(step, !source);
+  if (is_own && resumption.state.resized()) must_prove_resizing_ = false;
   has_resumed_ = true;
   resumed_own_ = is_own;
   is_resuming_ = false;
@@ -293,7 +314,10 @@ Checkpoint Run::finish_save(RankState state) try {
   const Checkpoint saved = Source{storage_, save_->place()}.describe_in_place();
   losses_at_parent_ = reported_losses().count;
   state.loaders = data::LiveLoaders::of_process().save();
-  if (save_->finish(std::move(state), tracked_)) end_save();
+  if (save_->finish(std::move(state), tracked_)) {
+    end_save();
+    if (must_prove_resizing_) require_resizable(state_in(latest_->storage, latest_->found));
+  }
   heartbeat::send_time_saving(Clock::now() - save_began_);
   return saved;
 } catch (...) {
@@ -337,6 +361,17 @@ void Run::finish_snapshot(std::int64_t step, RankState state) {
   latest_snapshot_ = snapshots_->take({number_, step}, std::move(state), tracked_);
   has_snapshot_after_save_ = true;
   starting_step_.reset();
+  if (must_prove_resizing_) require_resizable(snapshots_->open_last());
+}
+
+// Now, and not when the first machine is lost.
+void Run::require_resizable(std::unique_ptr<SavedState> state) {
+  together("Checkpoints (sizes)", true, [&] {
+    const ProcessState process;
+    StateReader(std::move(state), tracked_, process.topology(), process.rank()).require_resizable();
+    return "";
+  });
+  must_prove_resizing_ = false;
 }
 
 void Run::flush() {

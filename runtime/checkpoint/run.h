@@ -67,6 +67,10 @@ class Run {
  private:
   void open_storage(const std::string& directory, const CheckpointOptions& options);
   void find_start(const CheckpointOptions& options);
+  std::optional<Source> find_in(const std::shared_ptr<const Storage>& storage,
+                                const std::optional<SaveId>& rival, Rollback& rollback);
+  void find_own_start(Rollback& rollback);
+  void require_resizable(std::unique_ptr<SavedState> state);
   Source find_in_storage(std::optional<std::int64_t> step) const;
   void check_storage_is_shared();
   void check_may_save(std::int64_t step, bool is_failing, bool is_snapshot) const;
@@ -103,6 +107,8 @@ class Run {
   Clock::time_point save_began_;
   std::optional<std::int64_t> step_of_save_;
   bool has_snapshot_after_save_ = false;
+  /// The job is elastic, and this start has yet to show that its state can be resized.
+  bool must_prove_resizing_;
   int process_;
 };
 

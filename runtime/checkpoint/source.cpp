@@ -45,14 +45,18 @@ Source find_step(std::shared_ptr<const Storage> storage, std::int64_t step) {
 }
 
 std::optional<Source> find_latest_together(std::shared_ptr<const Storage> storage, Catalog* catalog,
-                                           const std::optional<SaveId>& snapshot) {
+                                           const std::optional<SaveId>& snapshot,
+                                           Rollback& rollback) {
   const ProcessState state;
   std::optional<Found> found;
   std::string damage;
   do {
     const std::string text = together("Checkpoints (find)", catalog != nullptr, [&] {
       if (found) catalog->pass_over(*found, damage);
-      const std::optional<Found> next = catalog->next();
+      std::optional<Found> next = catalog->next();
+      while (next && !rollback.admits(next->manifest.self.key.step, next->manifest.origin,
+                                      !next->manifest.parent && next->manifest.format != 1))
+        next = catalog->next();
       return next ? to_config(*next).dump() : "";
     });
     if (text.empty()) return std::nullopt;

@@ -6,6 +6,7 @@
 
 #include "checkpoint/directory/catalog.h"
 #include "checkpoint/files/download.h"
+#include "checkpoint/rollback.h"
 #include "rankwise/checkpoints.h"
 
 namespace rankwise::checkpoint {
@@ -28,6 +29,7 @@ Source find_step(std::shared_ptr<const Storage> storage, std::int64_t step);
 /// Collective: the ranks share the checking. `catalog` is null except on rank 0. Checkpoints that
 /// are no later than `snapshot` are neither read nor found.
 std::optional<Source> find_latest_together(std::shared_ptr<const Storage> storage, Catalog* catalog,
-                                           const std::optional<SaveId>& snapshot = {});
+                                           const std::optional<SaveId>& snapshot,
+                                           Rollback& rollback);
 
 }  // namespace rankwise::checkpoint

@@ -57,7 +57,10 @@ struct DataLoader::Parts {
                 .shuffle = options.shuffle,
                 .seed = options.seed,
                 .files = opened.files.contents,
-                .splits = options.shard}) {}
+                .splits = options.shard}) {
+    if (options.shard && options.global_batch_size)
+      data::check_at_other_sizes(options.batch_size, *options.global_batch_size);
+  }
 
   data::Plan plan;
   data::Cursor cursor;

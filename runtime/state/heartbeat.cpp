@@ -183,6 +183,13 @@ void send_time_saving(std::chrono::nanoseconds time) {
   Publisher::instance().update([&](HeartbeatPage& page) { page.time_saving += time.count(); });
 }
 
+void send_diverged(std::int64_t step, std::optional<std::int64_t> finite_step) {
+  Publisher::instance().update([&](HeartbeatPage& page) {
+    page.diverged_step = step;
+    page.unsound_from = finite_step.value_or(page.first_step);
+  });
+}
+
 void send_stopping() {
   Publisher::instance().update([](HeartbeatPage& page) { page.stopped_at = now(); });
 }

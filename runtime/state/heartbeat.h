@@ -34,6 +34,9 @@ void send_storage_problem(const std::string& problem);
 /// A save or a snapshot held up the training for this long.
 void send_time_saving(std::chrono::nanoseconds time);
 
+/// The loss has not been finite since that step, for too long. It last was at `finite_step`.
+void send_diverged(std::int64_t step, std::optional<std::int64_t> finite_step);
+
 /// A rank was signalled and this one is giving up its work, so its exit code is no sign of success.
 void send_stopping();
 

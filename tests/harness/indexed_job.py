@@ -2,6 +2,9 @@
 
 from harness.host_pods import host_pod_spec
 
+TUNED = "--rdzv-conf=last_call_timeout=1,keep_alive_interval=1,keep_alive_max_attempt=3"
+AT_ONCE = {"key": "node.kubernetes.io/unreachable", "effect": "NoExecute", "tolerationSeconds": 0}
+
 
 def torchrun_job(pods, flags, script, folder, pod=None):
     """With a headless Service that publishes not-ready addresses."""

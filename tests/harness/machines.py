@@ -23,14 +23,27 @@ def apart(labels):
     }
 
 
-@contextlib.contextmanager
 def sparing_node_0(cluster):
     """Pods that are scheduled meanwhile can lose their machine without the operator's."""
-    cluster.kubectl("cordon", "node-0")
+    return cordoned(cluster, "node-0")
+
+
+@contextlib.contextmanager
+def cordoned(cluster, *nodes):
+    cluster.kubectl("cordon", *nodes)
     try:
         yield
     finally:
-        cluster.kubectl("uncordon", "node-0")
+        cluster.kubectl("uncordon", *nodes)
+
+
+@contextlib.contextmanager
+def on_notice(cluster, node, taint="aws-node-termination-handler/spot-itn"):
+    cluster.kubectl("taint", "node", node, f"{taint}:NoSchedule")
+    try:
+        yield
+    finally:
+        cluster.kubectl("taint", "node", node, f"{taint}-")
 
 
 def dead(cluster, *nodes):

@@ -7,9 +7,14 @@ from harness.waiting import wait_until
 
 
 class Members:
-    def __init__(self, launches, nodes, *arguments, **options):
+    def __init__(self, launches, nodes, *arguments, elastic=False, **options):
         self._launches, self._nodes = launches, nodes
         self._arguments, self._options = arguments, options
+        self._variables = {}
+        if elastic:
+            self._arguments = (f"--first-nodes={nodes}", *arguments)
+            self._variables = dict.fromkeys(("NNODES", "PET_NNODES"), "<rankwise-nodes>")
+            self._variables["RANKWISE_WORLD_SIZES"] = ",".join(map(str, range(1, nodes + 1)))
         self.agents, self._ports = [], []
         for _ in range(nodes):
             self.add()
@@ -21,18 +26,18 @@ class Members:
         while port in self._ports or (member > 0 and abs(port - self._launches.port) < 2):
             port = free_master_port()
         self._ports.append(port)
-        variables = {"RANKWISE_MEMBER_PORT": port, "RANKWISE_MEMBER": member}
-        rank = member if member < self._nodes else "<rankwise-node-rank>"
+        variables = {"RANKWISE_MEMBER_PORT": port, "RANKWISE_MEMBER": member, **self._variables}
+        rank = member if member < self._nodes and not self._variables else "<rankwise-node-rank>"
         self.agents.append(
             self._launches.pod(rank, self._nodes, *self._arguments, env=variables, **self._options)
         )
         return member
 
-    def hand_over(self, members, term, replaced=None, spares=(), coordinator=0):
+    def hand_over(self, members, term, replaced=None, spares=(), coordinator=0, **more):
         """`replaced` maps node ranks to members. Returns the last one's report."""
         seats = [{"nodeRank": rank, "member": member} for rank, member in (replaced or {}).items()]
         roster = {"term": term, "replaced": seats, "spares": spares, "coordinator": coordinator}
-        roster |= {"firstAttempt": 0, "restarts": 0, "operatorCharges": 0}
+        roster |= {"firstAttempt": 0, "restarts": 0, "operatorCharges": 0, **more}
         handover = {
             "roster": roster,
             "host": "127.0.0.1",
@@ -46,8 +51,9 @@ class Members:
 
         return [wait_until(lambda member=member: ask(member)) for member in members][-1]
 
-    def await_spare(self, spare):
-        self.hand_over([0, spare], term=1, spares=[spare])
-        wait_until(
-            lambda: ask_coordinator(self._ports[0])["presence"].get("readySpares") == [spare]
-        )
+    def presence(self, member=0):
+        return ask_coordinator(self._ports[member])["presence"]
+
+    def await_spare(self, spare, **more):
+        self.hand_over([0, spare], term=1, spares=[spare], **more)
+        wait_until(lambda: self.presence().get("readySpares") == [spare])

@@ -43,6 +43,9 @@ rules:
 - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [""], resources: [services], verbs: [get, list, watch, create, patch]}
 - {apiGroups: [""], resources: [events, secrets], verbs: [create]}
+{{- if and .Values.notices.enabled (not .Values.watchNamespaces) }}
+- {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+{{- end }}
 {{- if .Values.queues.kueue }}
 - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [delete]}
 {{- end }}

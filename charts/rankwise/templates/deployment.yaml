@@ -38,6 +38,14 @@ spec:
         {{- range .Values.watchNamespaces }}
         - --namespace={{ . }}
         {{- end }}
+        {{- if and .Values.notices.enabled (not .Values.watchNamespaces) }}
+        {{- range $name, $seconds := .Values.notices.taints }}
+        - {{ printf "--notice-taint=%s=%d" $name (int $seconds) | quote }}
+        {{- end }}
+        {{- range $name, $seconds := .Values.notices.conditions }}
+        - {{ printf "--notice-condition=%s=%d" $name (int $seconds) | quote }}
+        {{- end }}
+        {{- end }}
         {{- if .Values.networkPolicy.enabled }}
         - --network-policy-from-namespace={{ .Release.Namespace }}
         {{- end }}

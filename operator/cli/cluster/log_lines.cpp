@@ -83,13 +83,14 @@ void read_log(const kube::Client& client, const std::string& ns, const PodView& 
 LogFormat::LogFormat(const job::Spec& spec, LogsOptions options, Screen screen)
     : launch_(spec.launch),
       processes_(spec.processes_per_node),
+      ranks_move_(spec.elastic && spec.launch == job::Launch::ranks),
       options_(std::move(options)),
       screen_(screen) {}
 
 bool LogFormat::wants(const PodView& pod) const {
-  return options_.ranks.empty() || std::ranges::any_of(options_.ranks, [&](int rank) {
-           return rank / processes_ == pod.node_rank;
-         });
+  return options_.ranks.empty() || ranks_move_ ||
+         std::ranges::any_of(options_.ranks,
+                             [&](int rank) { return rank / processes_ == pod.node_rank; });
 }
 
 bool LogFormat::wants_rank(int rank) const {

@@ -59,6 +59,8 @@ class LogFormat {
 
   job::Launch launch_;
   int processes_;
+  /// Any pod may have written lines of any rank.
+  bool ranks_move_;
   LogsOptions options_;
   Screen screen_;
 };

@@ -61,9 +61,14 @@ std::string header(const Snapshot& now, const Screen& screen, job::Timestamp tim
   std::string text =
       field("Job", screen.paint(Colour::bold, harmless_line(now.job.ns + "/" + now.job.name)));
   text += field("Status", screen.paint(colour_of(status.phase), now.summary()));
+  const int nodes = status.set && status.set->is_active() ? status.set->size() : spec.nodes;
+  const std::string range =
+      spec.elastic && !spec.elastic->sizes.empty()
+          ? strformat(", elastic from {} to {}", spec.elastic->sizes.front(), spec.nodes)
+          : "";
   text +=
-      field("Size", strformat("{} x {} ranks, {} of {} nodes ready, launch {}", spec.nodes,
-                              spec.processes_per_node, status.ready_nodes, spec.nodes,
+      field("Size", strformat("{} x {} ranks, {} of {} nodes ready{}, launch {}", nodes,
+                              spec.processes_per_node, status.ready_nodes, nodes, range,
                               status.launch.empty() ? "not chosen" : harmless_line(status.launch)));
   if (status.start_time)
     text += field("Time", age(*status.start_time, status.completion_time.value_or(time)));
@@ -141,6 +146,28 @@ std::string node_table(const Snapshot& now, bool all, const Screen& screen) {
          (hidden > 0 ? strformat("and {} more (--all-nodes)\n", hidden) : "");
 }
 
+std::string quoted_tail(const std::string& output, const Screen& screen) {
+  const Row lines = split(harmless(output), '\n');
+  std::string text;
+  for (const std::string& line : std::span(lines).last(std::min(lines.size(), kShownLogLines)))
+    text += screen.paint(Colour::dim, "  | ") + line + '\n';
+  return text;
+}
+
+std::string avoided_table(const std::vector<job::AvoidedNode>& nodes, const Screen& screen,
+                          job::Timestamp time) {
+  if (nodes.empty()) return "";
+  std::vector<Row> rows{{"AVOIDED", "HOST", "REASON", "DETAIL"}};
+  std::string output;
+  for (const job::AvoidedNode& node : std::span(nodes).last(std::min(nodes.size(), kShownNodes))) {
+    const bool is_check = node.reason == job::kHealthCheck;
+    rows.push_back({age(node.time, time) + " ago", node.node_name, node.reason,
+                    is_check ? "in pod " + node.pod_name : node.message});
+    if (is_check) output = node.message;
+  }
+  return table(rows, {}, screen) + quoted_tail(output, screen);
+}
+
 std::string failure_table(const std::vector<job::Failure>& failures, const Screen& screen,
                           job::Timestamp time) {
   if (failures.empty()) return "";
@@ -150,13 +177,7 @@ std::string failure_table(const std::vector<job::Failure>& failures, const Scree
                     or_dash(failure.rank), failure.pod_name, failure.node_name, failure.reason,
                     or_dash(failure.exit_code)});
   }
-  std::string text = table(rows, {}, screen);
-  const Row lines = split(harmless(failures.back().log_tail), '\n');
-  for (std::size_t i = lines.size() - std::min(lines.size(), kShownLogLines); i < lines.size();
-       ++i) {
-    text += screen.paint(Colour::dim, "  | ") + lines[i] + '\n';
-  }
-  return text;
+  return table(rows, {}, screen) + quoted_tail(failures.back().log_tail, screen);
 }
 
 std::string loss_table(const std::vector<job::MemberLoss>& losses, const Screen& screen,
@@ -166,7 +187,8 @@ std::string loss_table(const std::vector<job::MemberLoss>& losses, const Screen&
   std::vector<Row> rows{{"LOST", "NODE", "POD", "HOST", "REASON", "REPLACED BY", "COST"}};
   for (const job::MemberLoss& loss : std::span(losses).last(std::min(losses.size(), kShown))) {
     rows.push_back({age(loss.time, time) + " ago", std::to_string(loss.node_rank), loss.pod_name,
-                    loss.node_name.empty() ? "-" : loss.node_name, loss.reason, loss.replacement,
+                    loss.node_name.empty() ? "-" : loss.node_name, loss.reason,
+                    loss.replacement.empty() ? "-" : loss.replacement,
                     loss.seconds ? strformat("{:.1f}s", *loss.seconds) : "-"});
   }
   return table(rows, {}, screen);
@@ -191,7 +213,9 @@ std::string StatusView::draw(const Snapshot& now, const Screen& screen, job::Tim
     text += safety_lines(status) + metric_lines(*status.progress, screen);
   }
   return text + node_table(now, options_.all_nodes, screen) +
-         loss_table(status.losses, screen, time) + failure_table(status.failures, screen, time);
+         loss_table(status.losses, screen, time) +
+         avoided_table(status.avoided_nodes, screen, time) +
+         failure_table(status.failures, screen, time);
 }
 
 void StatusView::remember(const job::Progress& progress) {

@@ -60,6 +60,12 @@ void adapt_other_container(Json& container, const std::string& field, Draft& dra
                strformat("names the host {}; node 0 is now <job>-0.<job>", draft.master_host));
   }
   if (!container.is_map() || sets(draft.index_variable)) return;
+  if (draft.spec.contains("elastic")) {
+    if (mentions(text, draft.index_variable))
+      draft.fail(field, strformat("uses {}, but the pods of an elastic job change their ranks",
+                                  draft.index_variable));
+    return;
+  }
   const Json index{
       {"fieldRef", {{"fieldPath", strformat("metadata.labels['{}']", job::kNodeRankLabel)}}}};
   job::append(container, {"env"}, {{"name", draft.index_variable}, {"valueFrom", index}});

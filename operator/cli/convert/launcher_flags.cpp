@@ -26,7 +26,7 @@ std::string variable_for(const job::LauncherFlag& flag, const job::LauncherCall&
   if (name == "master-port") return "$(MASTER_PORT)";
   if (name == "nnodes") {
     const std::optional<int> count = literal_count(value);
-    if (!count)
+    if (!count && !draft.spec.contains("elastic"))
       draft.warn(field, strformat("--nnodes {} becomes the job's {} nodes", value, nodes));
     if (count && count != nodes) {
       draft.fail(field, strformat("has --nnodes {} and {} pods; make them agree", value, nodes));

@@ -110,12 +110,31 @@ void take_elastic_policy(const Json& policy, Draft& draft) {
   take_process_count(member(policy, "nProcPerNode"), "spec.elasticPolicy.nProcPerNode", draft);
   if (member(draft.spec, "restart", "limit").is_null())
     job::put(draft.spec, {"restart", "limit"}, member(policy, "maxRestarts"));
-  if (member(policy, "minReplicas") != member(policy, "maxReplicas")) {
-    draft.warn("spec.elasticPolicy",
-               "the size is fixed; kubectl scale restarts the job at another size");
-  }
   draft.warn_of_rest(policy, "spec.elasticPolicy",
                      {"nProcPerNode", "maxRestarts", "minReplicas", "maxReplicas"});
+}
+
+/// Kubeflow runs `replicas` pods, and only an autoscaler or a user moves that within the range.
+void take_elastic_range(const Json& policy, Draft& draft) {
+  const int replicas = draft.spec.get("nodes", 1);
+  const auto bound = [&](const char* key, const char* other) {
+    const Json& value = member(policy, key).is_null() ? member(policy, other) : policy[key];
+    const int count = value.is_null() ? replicas : job::int_of(value).value_or(0);
+    if (count < 1) draft.refuse(strformat("spec.elasticPolicy.{}", key), "must be a count of pods");
+    return count;
+  };
+  const int least = bound("minReplicas", "maxReplicas"), most = bound("maxReplicas", "minReplicas");
+  if (least == most) return;
+  if (least > std::min(most, replicas))
+    return draft.fail("spec.elasticPolicy.minReplicas",
+                      "is above maxReplicas or the number of pods");
+  job::put(draft.spec, {"elastic", "minNodes"}, least);
+  if (most < replicas) draft.spec.set("nodes", most);
+  if (most > replicas) {
+    draft.warn("spec.elasticPolicy.maxReplicas",
+               strformat("the job grows to its {} replicas; set nodes to {} to let it grow further",
+                         replicas, most));
+  }
 }
 
 void take_scheduling_policy(const Json& policy, Draft& draft) {
@@ -130,8 +149,10 @@ void take_scheduling_policy(const Json& policy, Draft& draft) {
   if (policy.contains("priorityClass") && member(draft.pod_template, "spec").is_map()) {
     job::put(draft.pod_template, {"spec", "priorityClassName"}, policy["priorityClass"]);
   }
-  if (policy.contains("minAvailable") && policy["minAvailable"] != draft.spec["nodes"]) {
-    draft.warn(field + ".minAvailable", "a gang is always all of the job's pods");
+  const Json& least = member(draft.spec, "elastic", "minNodes");
+  if (policy.contains("minAvailable") &&
+      policy["minAvailable"] != (least.is_null() ? draft.spec["nodes"] : least)) {
+    draft.warn(field + ".minAvailable", "a gang is always all the pods that the job needs");
   }
   draft.warn_of_rest(policy, field, {"queue", "priorityClass", "minAvailable"});
 }
@@ -145,6 +166,7 @@ Draft draft_from_pytorch_job(const Manifest& source) {
   draft.take_run_policy(policy, "spec.runPolicy");
   take_elastic_policy(member(spec, "elasticPolicy"), draft);
   take_roles(draft);
+  take_elastic_range(member(spec, "elasticPolicy"), draft);
   take_process_count(member(spec, "nprocPerNode"), "spec.nprocPerNode", draft);
   take_scheduling_policy(member(policy, "schedulingPolicy"), draft);
   draft.warn_of_rest(spec, "spec",

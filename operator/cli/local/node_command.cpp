@@ -115,6 +115,7 @@ protocol::AgentSettings settings_of(const job::Spec& spec, const Json& pod) {
                                    .fatal_exit_codes = spec.restart.fatal_exit_codes,
                                    .hang_timeout_seconds = spec.restart.hang_timeout_seconds,
                                    .preload = spec.restart.preload};
+  settings.non_finite_steps = spec.restart.non_finite_steps;
   settings.grace_period_seconds = job::int_of(member(pod, "terminationGracePeriodSeconds"))
                                       .value_or(settings.grace_period_seconds);
   return settings;
@@ -145,6 +146,7 @@ LocalPlan plan_locally(job::Job job, const Machine& machine) {
   const protocol::AgentSettings settings = settings_of(job.spec, pod_spec);
   LocalPlan plan;
   warn_of_omissions(pod_spec, trainer, plan.warnings);
+  if (!job.spec.health_check.empty()) plan.warnings.insert("healthCheck.command is not run");
   if (!job.spec.setup.empty())
     plan.warnings.insert("setup.command is not run, because it would change this machine");
   for (int node_rank = 0; node_rank < job.spec.nodes; ++node_rank) {

@@ -119,7 +119,11 @@ int run_locally(const CommonOptions& common, const Size& size) {
   if (jobs.empty()) return kExitFailure;
   if (jobs.size() > 1)
     throw ConfigError(strformat("run takes one TrainingJob, and was given {}", jobs.size()));
-  const job::Job job = job::parse_job(jobs.front());
+  // No operator would change its size.
+  Json fixed = jobs.front();
+  job::put(fixed, {"spec", "nodes"}, job::parse_job(fixed).spec.nodes);
+  job::put(fixed, {"spec", "elastic"}, nullptr);
+  const job::Job job = job::parse_job(fixed);
   const LocalPlan plan = plan_locally(job, examine_machine());
   for (const std::string& warning : plan.warnings) print_warning(warning);
   const Deadline deadline =

@@ -101,6 +101,10 @@ protocol::AgentSettings settings_for(const PodDraft& pod, const Spec& spec, cons
   settings.marks_start = true;
   settings.preload = spec.restart.preload;
   settings.setup = spec.setup;
+  settings.health_check = spec.health_check;
+  settings.health_check_seconds = spec.health_check_seconds;
+  settings.non_finite_steps = spec.restart.non_finite_steps;
+  if (spec.elastic) settings.first_nodes = set.nodes;
   settings.grace_period_seconds = int_of(member(pod.spec, "terminationGracePeriodSeconds"))
                                       .value_or(settings.grace_period_seconds);
   settings.report_file = report_file.empty() ? "/dev/termination-log" : report_file;
@@ -123,7 +127,7 @@ void add_agent(PodDraft& pod, const Job& job, const SetRecord& set, const Render
   }
 
   protocol::AgentSettings settings = settings_for(pod, job.spec, set);
-  if (set.nodes > 1) mount_annotations(pod, settings);
+  if (set.nodes > 1 || job.spec.elastic) mount_annotations(pod, settings);
   std::vector<std::string> command = protocol::agent_arguments(settings);
   command.insert(command.begin(), kAgentInPod);
   std::ranges::move(strings_of(member(pod.trainer, "command")), std::back_inserter(command));

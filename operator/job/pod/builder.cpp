@@ -58,7 +58,7 @@ void set_network(Json& spec, const Job& job) {
 void declare_ports(Json& trainer, const Json& pod_spec, const Job& job, const Place& place) {
   const Spec& spec = job.spec;
   std::set<int> ports;
-  if (place.node_rank.value_or(0) == 0)
+  if (place.node_rank.value_or(0) == 0 || spec.elastic)
     ports = {spec.master_port, protocol::default_store_port(spec.master_port)};
   if (spec.has_members() || (spec.has_agent() && place.node_rank == 0))
     ports.insert(member_port(job, place.member));
@@ -87,7 +87,8 @@ void avoid_nodes(Json& spec, const std::vector<std::string>& nodes) {
          {{"weight", 100}, {"preference", {{"matchFields", outside(nodes)}}}});
 }
 
-/// For a minute the scheduler takes a dead machine for one with room, where the pod would be stuck.
+/// The scheduler knows nothing of health checks and conditions, and for a minute it takes a dead
+/// machine for one with room.
 void forbid_nodes(Json& metadata, Json& spec, const std::vector<std::string>& nodes) {
   if (nodes.empty()) return;
   const char* const required = "requiredDuringSchedulingIgnoredDuringExecution";
@@ -97,7 +98,9 @@ void forbid_nodes(Json& metadata, Json& spec, const std::vector<std::string>& no
     for (Json& field : outside(nodes)) append(term, {"matchFields"}, std::move(field));
   }
   put(spec, {"affinity", "nodeAffinity", required, "nodeSelectorTerms"}, std::move(terms));
-  put(metadata, {"annotations", kAvoidsAnnotation}, Json(nodes).dump());
+  std::string list;
+  for (const std::string& node : nodes) list += (list.empty() ? "" : " ") + node;
+  put(metadata, {"annotations", kAvoidsAnnotation}, list);
 }
 
 Place place_of(const SetRecord& set, MemberId member) {
@@ -105,9 +108,11 @@ Place place_of(const SetRecord& set, MemberId member) {
   // PodTexts builds a pod with a made-up number.
   if (!set.roster || static_cast<int>(member) >= set.roster->next_member)
     return {member, static_cast<int>(member)};
+  if (std::ranges::count(set.roster->spares, member) > 0)
+    return {member, set.roster->destined_rank(member), true, true};
   const auto seat = std::ranges::find(set.roster->replaced, member, &protocol::Seat::member);
-  return {member,
-          seat != set.roster->replaced.end() ? std::optional(seat->node_rank) : std::nullopt, true};
+  return {member, seat != set.roster->replaced.end() ? seat->node_rank : static_cast<int>(member),
+          true};
 }
 
 }  // namespace
@@ -116,7 +121,8 @@ PodBuilder::PodBuilder(const Job& job, const Status& status, const RenderOptions
                        std::vector<std::string> lost_machines)
     : job_(job),
       set_(status.set.value()),
-      work_(status.work),
+      history_(history_variables(status)),
+      unhealthy_machines_(machines_avoided_for(status, kHealthCheck)),
       lost_machines_(std::move(lost_machines)) {
   const Json pod_template = Json::parse(job.spec.pod_template);
   PodDraft pod{member(pod_template, "metadata"), member(pod_template, "spec")};
@@ -149,20 +155,25 @@ Json PodBuilder::build(MemberId id) const {
                place.is_newcomer ? pod_name(job_, set_, id) : pod_name(job_, set_.number, number));
   put(metadata, {"labels", kNodeRankLabel},
       place.node_rank ? Json(std::to_string(*place.node_rank)) : Json());
-  put(metadata, {"labels", kSpareLabel}, place.node_rank ? Json() : Json("true"));
+  put(metadata, {"labels", kSpareLabel}, place.is_spare ? Json("true") : Json());
   put(metadata, {"labels", kMemberLabel},
       place.is_newcomer ? Json(std::to_string(number)) : Json());
-  if (place.is_newcomer) forbid_nodes(metadata, spec, lost_machines_);
+  if (place.is_spare && place.node_rank)
+    put(metadata, {"labels", kSetLabel}, std::to_string(set_.number) + kAsideSuffix);
+  if (const Increment* increment = place.is_newcomer ? set_.roster->increment_of(id) : nullptr)
+    add_to_increment(metadata, job_, set_.number, *increment);
+  forbid_nodes(metadata, spec, place.is_newcomer ? lost_machines_ : unhealthy_machines_);
 
   Json::List containers = items_at(spec_, "containers");
   for (Json& container : containers) {
     if (text_at(container, "name") != job_.spec.container_name) continue;
     container = trainer_;
-    container.set("env", pod_variables(job_, set_, place, work_, trainer_, spec_));
+    container.set("env", pod_variables(job_, set_, place, history_, trainer_, spec_));
     if (job_.spec.host_network) declare_ports(container, spec_, job_, place);
   }
-  spec.set("hostname", place.node_rank ? host_name(job_, *place.node_rank)
-                                       : strformat("{:.50}-m{}", job_.name, number));
+  const bool is_named_by_rank = place.node_rank && !(place.is_newcomer && job_.spec.elastic);
+  spec.set("hostname", is_named_by_rank ? host_name(job_, *place.node_rank)
+                                        : strformat("{:.50}-m{}", job_.name, number));
   spec.set("containers", std::move(containers));
 
   Json pod{{"apiVersion", "v1"}, {"kind", "Pod"}};

@@ -5,15 +5,18 @@
 namespace rankwise::job {
 namespace {
 
+void set_kueue_group(Json& metadata, const std::string& name, int pods) {
+  put(metadata, {"labels", "kueue.x-k8s.io/pod-group-name"}, name);
+  put(metadata, {"annotations", "kueue.x-k8s.io/pod-group-total-count"}, std::to_string(pods));
+}
+
 void add_to_kueue(Json& metadata, const Job& job, const SetRecord& set) {
-  put(metadata, {"labels", "kueue.x-k8s.io/pod-group-name"}, group_name(job, set.number));
-  put(metadata, {"annotations", "kueue.x-k8s.io/pod-group-total-count"},
-      std::to_string(set.nodes + set.queued_spares));
+  set_kueue_group(metadata, group_name(job, set.number), set.nodes + set.queued_spares);
   // Kueue would otherwise take a replacement, whose affinity differs, for a pod of another kind.
   put(metadata, {"annotations", "kueue.x-k8s.io/role-hash"}, "main");
   // Topology-aware placement then puts neighbouring ranks near each other. It needs every pod
   // to have a rank.
-  if (set.queued_spares == 0) {
+  if (set.queued_spares == 0 && !job.spec.elastic) {
     put(metadata, {"annotations", "kueue.x-k8s.io/pod-group-pod-index-label"}, kNodeRankLabel);
   }
   // Kueue then frees the quota once the pods have ended, however they ended.
@@ -38,10 +41,15 @@ void add_to_groups(PodDraft& pod, const Job& job, const SetRecord& set) {
   }
 }
 
+void add_to_increment(Json& metadata, const Job& job, int set, const Increment& increment) {
+  set_kueue_group(metadata, group_name(job, set, increment.number), increment.size);
+  put(metadata, {"labels", kIncrementLabel}, std::to_string(increment.number));
+}
+
 Json render_pod_group(const Job& job, const SetRecord& set) {
   if (set.gang.empty()) return {};
   const bool is_volcano = set.gang == "Volcano";
-  Json spec{{"minMember", set.nodes}};
+  Json spec{{"minMember", job.spec.elastic ? job.spec.elastic->sizes.front() : set.nodes}};
   if (is_volcano) {
     if (!job.spec.volcano_queue.empty()) spec.set("queue", job.spec.volcano_queue);
     put(spec, {"priorityClassName"},

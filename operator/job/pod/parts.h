@@ -14,22 +14,27 @@ struct PodDraft {
 
 struct Place {
   MemberId member{};
-  /// Unknown for a spare.
+  /// Unknown for a spare, unless it is a successor.
   std::optional<int> node_rank;
   bool is_newcomer = false;
+  bool is_spare = false;
 };
 
 /// The name, namespace, job label and owner of any object of the job.
 Json owned_metadata(const Job& job, const std::string& name);
 
+/// The job's work and divergences so far.
+StringMap history_variables(const Status& status);
 /// Ours, then the template's.
 Json::List pod_variables(const Job& job, const SetRecord& set, const Place& place,
-                         const protocol::Work& work, const Json& trainer, const Json& pod_spec);
+                         const StringMap& history, const Json& trainer, const Json& pod_spec);
 /// It has a limit of something like a GPU, or a resource claim.
 bool may_have_gpus(const Json& container, const Spec& spec);
 /// Gives the trainer its limit, and hides the machine's GPUs from containers that ask for none.
 void assign_gpus(PodDraft& pod, const Spec& spec);
 void add_agent(PodDraft& pod, const Job& job, const SetRecord& set, const RenderOptions& options);
 void add_to_groups(PodDraft& pod, const Job& job, const SetRecord& set);
+/// Moves a pod from its set's group at Kueue to that increment's.
+void add_to_increment(Json& metadata, const Job& job, int set, const Increment& increment);
 
 }  // namespace rankwise::job

@@ -23,9 +23,22 @@ std::string ephemeral_mounts(const Json& trainer, const Json& pod_spec) {
   return paths;
 }
 
+bool is_alone(const Job& job, const SetRecord& set) { return set.nodes == 1 && !job.spec.elastic; }
+
+/// Not those above the size that the set began to aim for. A program refuses to start if it cannot
+/// run at one of these, and scaling a job must not end it for a size that it may never have.
+std::string world_sizes(const Spec& spec, const SetRecord& set) {
+  std::string list;
+  for (const int nodes : spec.elastic->sizes) {
+    if (list.empty() || nodes <= set.roster->first_aim)
+      list += strformat("{}{}", list.empty() ? "" : ",", nodes * spec.processes_per_node);
+  }
+  return list;
+}
+
 /// torchrun's c10d rendezvous ignores the master's address, and has no host if DNS lags.
 StringMap c10d_variables(const Job& job, const SetRecord& set, int node_rank, const Json& trainer) {
-  if (set.nodes == 1 || job.spec.launch == Launch::ranks) return {};
+  if (is_alone(job, set) || job.spec.launch == Launch::ranks) return {};
   std::vector<std::string> line = command_line(trainer);
   // The agent's own arguments end there.
   if (job.spec.has_agent()) line.erase(line.begin(), std::ranges::find(line, "--") + 1);
@@ -51,8 +64,20 @@ StringMap c10d_variables(const Job& job, const SetRecord& set, int node_rank, co
 
 }  // namespace
 
+StringMap history_variables(const Status& status) {
+  StringMap variables;
+  if (status.work != protocol::Work()) variables[protocol::kWork] = write_json(status.work).dump();
+  std::vector<protocol::Divergence> divergences;
+  for (const Failure& failure : status.failures) {
+    if (failure.step && failure.unsound_from)
+      divergences.push_back({failure.attempt, *failure.step, *failure.unsound_from});
+  }
+  if (!divergences.empty()) variables[protocol::kDivergences] = write_json(divergences).dump();
+  return variables;
+}
+
 Json::List pod_variables(const Job& job, const SetRecord& set, const Place& place,
-                         const protocol::Work& work, const Json& trainer, const Json& pod_spec) {
+                         const StringMap& history, const Json& trainer, const Json& pod_spec) {
   using namespace protocol;
   const Spec& spec = job.spec;
   Json::List variables;
@@ -60,19 +85,21 @@ Json::List pod_variables(const Job& job, const SetRecord& set, const Place& plac
     variables.push_back({{"name", name}, {"value", strformat("{}", value)}});
   };
 
-  const std::string node_rank =
-      place.node_rank ? std::to_string(*place.node_rank) : kUnknownNodeRank;
+  const int fixed_rank = spec.elastic ? -1 : place.node_rank.value_or(-1);
+  const std::string node_rank = fixed_rank >= 0 ? std::to_string(fixed_rank) : kUnknownNodeRank;
   // One node needs no DNS, whose answer may lag behind the pod.
   const std::string master =
-      set.nodes == 1 ? "127.0.0.1" : strformat("{}.{}", host_name(job, 0), job.name);
+      is_alone(job, set) ? "127.0.0.1" : strformat("{}.{}", host_name(job, 0), job.name);
   for (const std::string prefix : {"", kTorchrunPrefix}) {
     add(prefix + kMasterAddr, master);
     add(prefix + kMasterPort, spec.master_port);
     add(prefix + kNodeRank, node_rank);
-    add(prefix + kNumNodes, set.nodes);
+    add(prefix + kNumNodes, spec.elastic ? kUnknownNodes : std::to_string(set.nodes));
     add(prefix + kProcessesPerNode, spec.processes_per_node);
   }
-  add(kWorldSize, set.nodes * spec.processes_per_node);
+  add(kWorldSize,
+      spec.elastic ? kUnknownWorldSize : std::to_string(set.nodes * spec.processes_per_node));
+  if (spec.elastic) add(kWorldSizes, world_sizes(spec, set));
   if (spec.pod_is_one_rank()) {
     add(kRank, node_rank);
     add(kLocalRank, 0);
@@ -82,18 +109,18 @@ Json::List pod_variables(const Job& job, const SetRecord& set, const Place& plac
   add(kBackend, spec.backend);
   add(kAttempt, place.is_newcomer ? set.roster->first_attempt : set.first_attempt);
   if (set.roster) add(kMemberPort, member_port(job, place.member));
-  if (place.is_newcomer) add(kMember, static_cast<int>(place.member));
+  if (place.is_newcomer || spec.elastic) add(kMember, static_cast<int>(place.member));
   add(kSet, set_identity(job, set.number));
   add(kJob, strformat("{}/{}", job.ns, job.name));
   variables.push_back(
       {{"name", kMachine}, {"valueFrom", {{"fieldRef", {{"fieldPath", "spec.nodeName"}}}}}});
-  if (work != Work()) add(kWork, write_json(work).dump());
+  for (const auto& [name, value] : history) add(name, value);
   add(kEphemeralMounts, ephemeral_mounts(trainer, pod_spec));
   const Json secret{{"name", token_secret_name(job)}, {"key", "token"}};
   variables.push_back({{"name", kToken}, {"valueFrom", {{"secretKeyRef", secret}}}});
   if (!may_have_gpus(trainer, spec)) add(kNoGpus, 1);
-  for (const auto& [name, value] : c10d_variables(job, set, place.node_rank.value_or(-1), trainer))
-    add(name, value);
+  if (spec.gpus_per_node > 0 && !spec.health_check.empty()) add(kGpus, spec.gpus_per_node);
+  for (const auto& [name, value] : c10d_variables(job, set, fixed_rank, trainer)) add(name, value);
 
   for (const Json& variable : items_at(trainer, "env")) {
     if (text_at(variable, "name") != kMasterPort) variables.push_back(variable);

@@ -13,6 +13,21 @@ bool is_being_stopped(Pass& pass, const PodView& pod) {
          !pass.has_come(*end + std::chrono::seconds(pod.grace_seconds) + pass.timing.stuck_pod);
 }
 
+/// Its ranks then save and stop as for any deletion. A former member stays for its snapshots.
+bool is_out_of_time(Pass& pass, const PodView& pod) {
+  const RosterRecord* roster = pass.roster();
+  return !pod.exit && must_leave(pass, &pod) &&
+         (roster == nullptr || std::ranges::count(roster->spares, pod.member()) == 0);
+}
+
+/// Kueue deletes a pod that its group has no room for, and a terminating pod still takes room.
+std::ptrdiff_t pods_in_group(const Pass& pass, int increment) {
+  return std::ranges::count_if(pass.observed.pods, [&](const PodPointer& pod) {
+    return pod->set == pass.status.set->number && pod->increment == increment && !pod->terminal &&
+           !(pod->deletion_time && pod->node_name.empty());
+  });
+}
+
 void plan_removals(Pass& pass, Actions& actions) {
   for (const PodPointer& pod : pass.observed.pods) {
     if (is_abandoned(pass, *pod)) {
@@ -21,7 +36,10 @@ void plan_removals(Pass& pass, Actions& actions) {
     }
     if (pod->deletion_time) continue;
     const bool is_current = pass.pod(pod->member()) == pod.get();
-    if (is_current && pass.set_is_active()) continue;
+    if (is_current && pass.set_is_active()) {
+      if (is_out_of_time(pass, *pod)) actions.delete_pods.push_back(pod);
+      continue;
+    }
     if (is_current && is_being_stopped(pass, *pod)) {
       if (!pod->told_to_stop) actions.stop_pods.push_back(pod);
     } else if (!is_current || !pass.status.is_finished() || !pod->exit) {
@@ -33,6 +51,12 @@ void plan_removals(Pass& pass, Actions& actions) {
 }
 
 void plan_release(Pass& pass, Actions& actions) {
+  if (const RosterRecord* roster = pass.roster()) {
+    for (const auto& [number, size, members] : roster->increments) {
+      if (size == 0 && members.empty() && pods_in_group(pass, number) == 0)
+        actions.release_increments.push_back(number);
+    }
+  }
   if (!pass.set_is(SetState::ending) || !pods_have_stopped(pass)) return;
   // Deleting a Workload makes Kueue delete its pods, logs and all. It finishes by itself one whose
   // pods have all ended.
@@ -40,17 +64,28 @@ void plan_release(Pass& pass, Actions& actions) {
   const bool keeps_pods = pass.status.is_finished() && !pass.observed.pods.empty() &&
                           std::ranges::all_of(pass.observed.pods, is_terminal);
   actions.release = Release{pass.status.set->gang, pass.status.set->kueue && !keeps_pods};
+  if (keeps_pods || !pass.status.set->roster) return;
+  for (const Increment& increment : pass.status.set->roster->increments)
+    actions.release_increments.push_back(increment.number);
+}
+
+void plan_labels(const Pass& pass, Actions& actions) {
+  for (int rank = 0; rank < std::ssize(pass.pods); ++rank) {
+    const PodPointer& pod = pass.pods[rank];
+    if (pod && (pod->node_rank != rank || pod->is_spare))
+      actions.relabel_pods.emplace_back(pod, rank);
+  }
+  for (const MemberId spare : pass.status.set->roster->spares) {
+    const PodPointer& pod = pass.members.at(spare);
+    if (pod && !pod->is_spare) actions.relabel_pods.emplace_back(pod, std::nullopt);
+  }
 }
 
 void plan_members(Pass& pass, Actions& actions) {
   const SetRecord& set = *pass.status.set;
   const RosterRecord& roster = *set.roster;
-  for (const auto& [node_rank, member] : roster.replaced) {
-    const PodView* pod = pass.pod(member);
-    if (pod != nullptr && pod->node_rank != node_rank)
-      actions.promote_pods.emplace_back(pass.members.at(member), node_rank);
-  }
-  if (roster.awaited.empty() || !pass.job.problems.empty() ||
+  plan_labels(pass, actions);
+  if (roster.awaited.empty() || !pass.job.problems.empty() || awaits_first_pass(pass) ||
       (roster.create_after && !pass.has_come(*roster.create_after)))
     return;
   // A spare must not take the quota that a replacement needs.
@@ -60,15 +95,15 @@ void plan_members(Pass& pass, Actions& actions) {
   if (actions.create_members.empty()) actions.create_members = roster.awaited;
   actions.lost_machines = lost_machines(pass);
   if (!set.kueue) return;
-  // Kueue deletes a pod that its group has no room for, and a terminating pod still takes room.
-  const auto takes_room = [&](const PodPointer& pod) {
-    return pod->set == set.number && !pod->terminal &&
-           !(pod->deletion_time && pod->node_name.empty());
-  };
-  const auto room = set.nodes + set.queued_spares - std::ssize(actions.create_pods) -
-                    std::ranges::count_if(pass.observed.pods, takes_room);
-  actions.create_members.resize(
-      std::clamp<std::ptrdiff_t>(room, 0, std::ssize(actions.create_members)));
+  std::map<int, std::ptrdiff_t> room{
+      {-1,
+       set.nodes + set.queued_spares - std::ssize(actions.create_pods) - pods_in_group(pass, -1)}};
+  for (const Increment& increment : roster.increments)
+    room[increment.number] = increment.size - pods_in_group(pass, increment.number);
+  std::erase_if(actions.create_members, [&](MemberId member) {
+    const Increment* increment = roster.increment_of(member);
+    return room[increment != nullptr ? increment->number : -1]-- <= 0;
+  });
 }
 
 void plan_set(const Pass& pass, Actions& actions) {
@@ -83,7 +118,8 @@ void plan_set(const Pass& pass, Actions& actions) {
   const PodView* master = pass.pod(0);
   if (set.nodes == 1 || !pass.job.spec.has_agent() || master == nullptr || master->ip.empty())
     return;
-  if (set.roster && !set.roster->replaced.empty()) return;  // the roster tells them
+  if (set.roster && (!set.roster->replaced.empty() || set.size() != set.nodes))
+    return;  // the roster tells them
   actions.master_ip = master->ip;
   // A setup may take any time.
   if (set.running_since && pass.job.spec.setup.empty() && !master->knows_all_started &&

@@ -1,5 +1,7 @@
 #include "protocol/budget.h"
 
+#include <algorithm>
+
 #include "base/strformat.h"
 #include "job/policy/bad_nodes.h"
 #include "job/policy/policies.h"
@@ -77,6 +79,14 @@ void follow_agents(Pass& pass, const protocol::Report& report) {
   const std::string cause = last_failure(status);
   if (report.outcome == protocol::Outcome::recreate) return restart_in_new_set(pass, cause);
 
+  const std::optional<std::int64_t> step =
+      report.failures.empty() ? std::nullopt : status.failures.back().step;
+  if (step && (status.restarts < status.set->restart_limit ||
+               std::ranges::count(status.failures, step, &Failure::step) > 1)) {
+    return finish(pass, Phase::failed, "NonFiniteLoss",
+                  strformat("the loss stopped being finite at step {} again after a rollback: {}",
+                            *step, cause));
+  }
   const bool fatal = !report.failures.empty() && is_fatal(pass, status.failures.back());
   if (!fatal && status.restarts < status.set->restart_limit) {
     // They gave up with restarts to spare: trying again would end the same way.

@@ -21,6 +21,9 @@ std::string what_happened(const Failure& failure) {
       case oom_killed: return "was killed for lack of memory (OOMKilled)";
       case hang: return "hung";
       case early_exit: return "exited with code 0 while other ranks still needed it";
+      case non_finite:
+        return strformat("reported a loss that stopped being finite at step {}",
+                         failure.step.value_or(0));
       case start_error: return "could not start";
       case signal:
         return strformat("was killed by signal {} (exit code {})", std::int64_t{code} - 128, code);

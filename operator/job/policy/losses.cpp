@@ -4,6 +4,7 @@
 
 #include "base/strformat.h"
 #include "job/names.h"
+#include "job/policy/bad_nodes.h"
 
 namespace rankwise::job {
 
@@ -33,16 +34,29 @@ Loss loss_by_disruption(const Pass& pass, const PodView& pod) {
 
 Loss loss_by_deletion(const Pass& pass, MemberId member) {
   const std::string name = pod_name(pass.job, *pass.status.set, member);
-  Loss loss =
-      loss_of(pass, pass.pod(member), Cost::free, "Deleted", strformat("pod {} was deleted", name));
+  const PodView* pod = pass.pod(member);
+  if (const AvoidedNode* node = avoided_node_of(pass.status, pod))
+    return loss_by_leaving(pass, *pod, *node);
+  Loss loss = loss_of(pass, pod, Cost::free, "Deleted", strformat("pod {} was deleted", name));
   loss.failure.pod_name = name;
   return loss;
+}
+
+Loss loss_by_leaving(const Pass& pass, const PodView& pod, const AvoidedNode& node) {
+  return loss_of(pass, &pod, Cost::free, node.reason,
+                 strformat("pod {} left {}, which {}", pod.name, pod.node_name, describe(node)));
+}
+
+Loss loss_by_check(const Pass& pass, const PodView& pod) {
+  return loss_of(pass, &pod, Cost::free, kHealthCheck,
+                 strformat("pod {} failed its health check on {}: {}", pod.name, pod.node_name,
+                           gist_of_check(pod.report()->last_output)));
 }
 
 // An agent that gave one of these outcomes only followed something else. One that was killed
 // leaves the report from when it last ran.
 bool is_to_blame(const PodView& pod) {
-  if (!pod.exit || pod.exit->is_success()) return false;
+  if (!pod.exit || pod.exit->is_success() || pod.is_unhealthy()) return false;
   const Report* report = pod.report();
   return report == nullptr || !pod.exit->of_trainer ||
          (report->outcome != Outcome::stopped && report->outcome != Outcome::peer_lost);
@@ -72,6 +86,10 @@ Loss loss_by_stop(const Pass& pass, const PodView* pod) {
   return loss_of(pass, pod, Cost::charged, "ProbeOrHook",
                  strformat("{}{}it was told to stop, as when {} fails; see the pod's Events",
                            output, output.empty() ? "" : "\n", suspects));
+}
+
+bool is_deactivated(const PodView& pod) {
+  return pod.disruption && pod.disruption->reason.starts_with("WorkloadEvictedDueToDeactivated");
 }
 
 bool is_abandoned(const Pass& pass, const PodView& pod) {

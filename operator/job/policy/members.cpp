@@ -31,6 +31,7 @@ std::optional<Loss> loss_known_to_kubernetes(Pass& pass, MemberId member) {
     return is_awaited ? std::nullopt : std::optional(loss_by_deletion(pass, member));
   }
   if (!pod->is_going() || !has_left(pass, *pod)) return std::nullopt;
+  if (pod->is_unhealthy()) return loss_by_check(pass, *pod);
   if (pod->disruption) return loss_by_disruption(pass, *pod);
   if (pod->deletion_time) return loss_by_deletion(pass, member);
   if (is_to_blame(*pod)) return loss_by_failure(pass, *pod);
@@ -73,34 +74,31 @@ bool retire(Pass& pass, int node_rank, Loss loss) {
     if (loss.cost != Loss::Cost::free) roster.create_after = time_to_retry(pass, ++set.setbacks);
     roster.last_lost_attempt = loss.failure.attempt;
   }
-  roster.last_loss_time = pass.stamp();
-  roster.waiting_since = roster.waiting_since.value_or(pass.stamp());
-  if (status.progress) set.step_before = std::max(set.step_before, status.progress->step);
-  status.losses.push_back({loss.failure.pod_name, loss.failure.node_name, node_rank,
-                           loss.failure.reason, pass.stamp()});
-  if (status.losses.size() > kLossesKept) status.losses.erase(status.losses.begin());
-  status.phase = Phase::restarting;
-  pass.say("Restarting", *cause);
+  record_loss(pass, node_rank, loss, *cause);
   return true;
 }
 
-/// A replacement may be training a moment before its kubelet says that it has started.
-bool is_sound(const PodPointer& pod, const std::map<MemberId, Loss>& unresponsive) {
-  return pod && (pod->started || (pod->newcomer >= 0 && !pod->ip.empty())) && !pod->is_going() &&
-         !unresponsive.contains(pod->member());
+/// Kueue stops all pods of a group. An elastic job can do without an increment.
+bool ends_the_set(const PodPointer& pod) {
+  return pod && pod->is_stopped_by_queue && (pod->increment < 0 || is_deactivated(*pod));
 }
 
-void choose_coordinator(Pass& pass, const std::map<MemberId, Loss>& unresponsive) {
-  RosterRecord& roster = *pass.roster();
-  if (pass.members.contains(roster.coordinator)) return;
-  const auto doubt = [&](const PodPointer& pod) {
-    if (!is_sound(pod, unresponsive)) return 3;
-    if (!pod->started) return 2;
-    const Contact* contact = pass.contact(pod->member());
-    return static_cast<int>(contact != nullptr && contact->answer != Contact::Answer::report);
-  };
-  roster.coordinator = pass.status.set->member_at(
-      static_cast<int>(std::ranges::min_element(pass.pods, {}, doubt) - pass.pods.begin()));
+bool has_sound_pod(const Pass& pass) {
+  const SetRecord& set = *pass.status.set;
+  for (int rank = 0; rank < set.size(); ++rank) {
+    if (is_sound(pass, set.member_at(rank))) return true;
+  }
+  const std::optional<MemberId> spare = choose_spare(pass, 0);
+  return spare && is_sound(pass, *spare);
+}
+
+/// One that has given up its node rank first ends the attempt, so that no rank is killed.
+bool has_done_coordinating(const Pass& pass, const RosterRecord& roster) {
+  if (std::ranges::count(roster.spares, roster.coordinator) == 0)
+    return !pass.members.contains(roster.coordinator);
+  const protocol::Report* live = pass.report_of_this_term();
+  return !is_sound(pass, roster.coordinator) || !roster.is_taken ||
+         (live != nullptr && !live->presence->has_ranks);
 }
 
 void note_resumption(Pass& pass, std::optional<double> pause_seconds) {
@@ -109,6 +107,7 @@ void note_resumption(Pass& pass, std::optional<double> pause_seconds) {
   for (MemberLoss& loss : pass.status.losses) {
     if (loss.seconds || loss.time < since) continue;
     loss.seconds = seconds;
+    if (loss.replacement.empty()) continue;
     pass.note(
         "Replaced",
         strformat("pod {} has taken the place of pod {}{}, which cost {:g} s", loss.replacement,
@@ -118,6 +117,41 @@ void note_resumption(Pass& pass, std::optional<double> pause_seconds) {
 
 }  // namespace
 
+void record_loss(Pass& pass, int node_rank, const Loss& loss, const std::string& cause) {
+  Status& status = pass.status;
+  RosterRecord& roster = *pass.roster();
+  roster.last_loss_time = pass.stamp();
+  roster.waiting_since = roster.waiting_since.value_or(pass.stamp());
+  if (status.progress)
+    status.set->step_before = std::max(status.set->step_before, status.progress->step);
+  status.losses.push_back({loss.failure.pod_name, loss.failure.node_name, node_rank,
+                           loss.failure.reason, pass.stamp()});
+  if (status.losses.size() > kLossesKept) status.losses.erase(status.losses.begin());
+  status.phase = Phase::restarting;
+  pass.say("Restarting", cause);
+}
+
+// A replacement may be training a moment before its kubelet says that it has started.
+bool is_sound(const Pass& pass, MemberId member) {
+  const PodView* pod = pass.pod(member);
+  return pod != nullptr && (pod->started || (pod->newcomer >= 0 && !pod->ip.empty())) &&
+         !pod->is_going() && !pass.unresponsive.contains(member);
+}
+
+void choose_coordinator(Pass& pass) {
+  RosterRecord* roster = pass.roster();
+  if (roster == nullptr || !has_done_coordinating(pass, *roster)) return;
+  const auto doubt = [&](const PodPointer& pod) {
+    if (!pod || !is_sound(pass, pod->member())) return 4;
+    if (!pod->started) return 3;
+    const Contact* contact = pass.contact(pod->member());
+    if (contact != nullptr && contact->answer != Contact::Answer::report) return 2;
+    return static_cast<int>(!is_wanted(pass, pod->member()));
+  };
+  roster->coordinator = pass.status.set->member_at(
+      static_cast<int>(std::ranges::min_element(pass.pods, {}, doubt) - pass.pods.begin()));
+}
+
 void follow_roster(Pass& pass) {
   if (!pass.status.set) return;
   std::erase_if(pass.status.set->abandoned, [&](const std::string& name) {
@@ -126,6 +160,8 @@ void follow_roster(Pass& pass) {
   RosterRecord* roster = pass.roster();
   if (roster == nullptr) return;
   std::erase_if(roster->awaited, [&](MemberId member) { return pass.pod(member) != nullptr; });
+  forget_tainted_machines(pass);
+  pass.unresponsive = unresponsive_members(pass);
   const protocol::Report* live = pass.live_report();
   if (live == nullptr || !live->presence) return;
   roster->is_taken = true;
@@ -140,17 +176,15 @@ void follow_roster(Pass& pass) {
 
 bool replace_lost_members(Pass& pass) {
   if (pass.roster() == nullptr || !pass.roster()->is_taken) return false;
-  const auto ends_the_set = [](const PodPointer& pod) { return pod && pod->is_stopped_by_queue; };
   if (std::ranges::any_of(pass.pods, ends_the_set) ||
       std::ranges::any_of(pass.reports, &protocol::Report::never_joined))
     return false;
 
-  const std::map<MemberId, Loss> unresponsive = unresponsive_members(pass);
   std::map<int, Loss> losses;
-  for (int rank = 0; rank < pass.status.set->nodes; ++rank) {
+  for (int rank = 0; rank < pass.status.set->size(); ++rank) {
     const MemberId member = pass.status.set->member_at(rank);
-    if (unresponsive.contains(member)) {
-      losses[rank] = unresponsive.at(member);
+    if (pass.unresponsive.contains(member)) {
+      losses[rank] = pass.unresponsive.at(member);
       abandon(pass, losses[rank]);
     } else if (std::optional<Loss> loss = loss_known_to_kubernetes(pass, member)) {
       losses[rank] = std::move(*loss);
@@ -158,9 +192,7 @@ bool replace_lost_members(Pass& pass) {
   }
   const auto is_going = [](const PodPointer& pod) { return pod && pod->is_going(); };
   if (losses.empty() && std::ranges::none_of(pass.pods, is_going)) return true;
-  if (!choose_spare(pass) && std::ranges::none_of(pass.pods, [&](const PodPointer& pod) {
-        return is_sound(pod, unresponsive);
-      })) {
+  if (!has_sound_pod(pass)) {
     const auto silent = std::ranges::find_if(
         losses, [](const auto& entry) { return entry.second.is_unresponsive; });
     if (silent == losses.end()) return false;
@@ -170,12 +202,14 @@ bool replace_lost_members(Pass& pass) {
   }
 
   pass.status.set->exiting_since.reset();
+  std::set<int> lost;
   for (auto& [rank, loss] : losses) {
     if (!retire(pass, rank, std::move(loss))) return true;
-    fill_seat(pass, rank, choose_spare(pass));
+    lost.insert(rank);
+    if (pass.elastic() == nullptr) fill_seat(pass, rank, choose_spare(pass, rank));
   }
+  if (pass.elastic() != nullptr && !lost.empty()) shrink_to_fit(pass, lost);
   pass.select_set();
-  choose_coordinator(pass, unresponsive);
   return true;
 }
 

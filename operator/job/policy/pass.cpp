@@ -23,7 +23,7 @@ void Pass::select_set() {
   reports.clear();
   if (!status.set) return;
   const SetRecord& set = *status.set;
-  for (int rank = 0; rank < set.nodes; ++rank) members[set.member_at(rank)];
+  for (int rank = 0; rank < set.size(); ++rank) members[set.member_at(rank)];
   for (std::size_t i = 0; set.roster && i < set.roster->spares.size(); ++i)
     members[set.roster->spares[i]];
   for (const PodPointer& pod : observed.pods) {
@@ -32,7 +32,7 @@ void Pass::select_set() {
     if (slot != members.end() && (!slot->second || pod->name == pod_name(job, set, pod->member())))
       slot->second = pod;
   }
-  for (int rank = 0; rank < set.nodes; ++rank) {
+  for (int rank = 0; rank < set.size(); ++rank) {
     const PodPointer& pod = pods.emplace_back(members[set.member_at(rank)]);
     if (pod && pod->report() != nullptr) reports.push_back(pod->report());
   }
@@ -62,6 +62,25 @@ const Contact* Pass::contact(MemberId member) const {
 const protocol::Report* Pass::live_report() const {
   const Contact* last = contact(status.set->roster ? status.set->roster->coordinator : MemberId{0});
   return last != nullptr && last->answer == Contact::Answer::report ? last->report.get() : nullptr;
+}
+
+const protocol::Report* Pass::report_of_this_term() const {
+  const protocol::Report* live = live_report();
+  const std::optional<SetRecord>& stored = job.status.set;
+  const bool is_unchanged =
+      stored && stored->roster && status.set->roster &&
+      static_cast<const protocol::Roster&>(*status.set->roster) == *stored->roster;
+  return is_unchanged && live != nullptr && live->presence &&
+                 live->presence->term == stored->roster->term
+             ? live
+             : nullptr;
+}
+
+const Elasticity* Pass::elastic() const {
+  const std::optional<Elasticity>& asked = job.spec.elastic;
+  const bool holds = asked && !asked->sizes.empty() && set_is_active() && status.set->roster &&
+                     status.set->roster->nodes;
+  return holds ? &*asked : nullptr;
 }
 
 const PodView* Pass::pod(int node_rank) const {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "job/policy/loss.h"
 #include "job/reconcile.h"
 
 namespace rankwise::job {
@@ -30,8 +31,10 @@ struct Pass {
   std::map<MemberId, PodPointer> members;
   /// Every report of the set, but for those of retired members.
   std::vector<const protocol::Report*> reports;
+  /// Members and spares whose machine or agent does not answer.
+  std::map<MemberId, Loss> unresponsive;
 
-  /// Fills these three for `status.set`.
+  /// Fills the first three for `status.set`.
   void select_set();
   bool set_is(SetState state) const { return status.set && status.set->state == state; }
   bool set_is_active() const { return status.set && status.set->is_active(); }
@@ -42,9 +45,13 @@ struct Pass {
   RosterRecord* roster() {
     return set_is_active() && status.set->roster ? &*status.set->roster : nullptr;
   }
+  /// Null unless the active set may change its size.
+  const Elasticity* elastic() const;
   const Contact* contact(MemberId member) const;
   /// Null unless the coordinator gave one when it was last asked.
   const protocol::Report* live_report() const;
+  /// The same, if the coordinator has the present roster.
+  const protocol::Report* report_of_this_term() const;
   const protocol::Report* report_with(protocol::Outcome outcome) const;
   /// The last try at creating this set, if one is known.
   const Creation* creation() const;

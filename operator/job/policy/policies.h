@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 
 #include "job/policy/losses.h"
@@ -27,15 +28,59 @@ void judge_set(Pass& pass);
 void follow_roster(Pass& pass);
 /// False if what has happened needs a new set.
 bool replace_lost_members(Pass& pass);
+/// Notes it in the status, which then says that the job waits.
+void record_loss(Pass& pass, int node_rank, const Loss& loss, const std::string& cause);
+/// Its pod runs, is not on its way out, and answers.
+bool is_sound(const Pass& pass, MemberId member);
+void choose_coordinator(Pass& pass);
 void bound_the_wait(Pass& pass);
 void begin_term_if_changed(Pass& pass);
 
-// spares.cpp: who fills an empty place.
-/// The best spare that could take over; empty if none has started.
-std::optional<MemberId> choose_spare(const Pass& pass);
+// seats.cpp: who holds which node rank.
+/// Neither its machine nor its place in a queue is being given up.
+bool is_wanted(const Pass& pass, MemberId member);
+/// The spares that could hold any node rank at once.
+std::vector<MemberId> ready_spares(const Pass& pass);
+bool is_ready(const Pass& pass, MemberId spare);
+/// The best spare for that node rank: its successor, or one that has started.
+std::optional<MemberId> choose_spare(const Pass& pass, int node_rank);
 /// Gives the node rank to that spare, or else to a new pod.
 void fill_seat(Pass& pass, int node_rank, std::optional<MemberId> spare);
+/// Makes the holder a spare. The node rank must be given away in the same pass.
+void vacate_seat(Pass& pass, int node_rank);
+
+// resizing.cpp: the size of an elastic job.
+/// The largest that the pods at hand allow, up to `most`, without the holders of `open`.
+std::optional<int> feasible_size(const Pass& pass, const std::set<int>& open, int most);
+/// The holders of `open` have been retired or made spares.
+void resize(Pass& pass, const std::set<int>& open, int size);
+/// After a loss: to what is left, or to the least size, with replacements.
+void shrink_to_fit(Pass& pass, const std::set<int>& lost);
+/// Goes on without the pods that have not started, where that leaves an allowed size.
+void start_without_stragglers(Pass& pass);
+
+// changes.cpp: growth, scaling and leaving on notice, all at a step's end.
+void change_members(Pass& pass);
+
+// spares.cpp: the pods that wait.
 void keep_spares(Pass& pass);
+
+// increments.cpp: how an elastic job grows under Kueue.
+/// How many pods the job's groups have room for beside the members.
+int queued_pods_without_a_rank(const SetRecord& set);
+void close_increments(Pass& pass);
+/// Finds a group for each pod that is yet to be created, and asks for the next size.
+void fill_increments(Pass& pass);
+
+// notices.cpp
+void follow_notices(Pass& pass);
+/// Its machine's notice has run out.
+bool must_leave(Pass& pass, const PodView* pod);
+
+// health.cpp
+void follow_health_checks(Pass& pass);
+/// Pods have failed the check and none has passed yet, so another machine is not worth a try.
+bool awaits_first_pass(const Pass& pass);
 
 // questions.cpp
 Questions plan_questions(Pass& pass);

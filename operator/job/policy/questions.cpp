@@ -1,5 +1,6 @@
 // A job at peace costs one question to its coordinator now and then. Others are asked only when the
 // coordinator misses them or is itself missing, which is also how they get the roster.
+#include <algorithm>
 #include <set>
 
 #include "job/names.h"
@@ -7,6 +8,10 @@
 
 namespace rankwise::job {
 namespace {
+
+bool can_be_asked(const PodView* pod) {
+  return pod != nullptr && pod->started && !pod->exit && !pod->ip.empty();
+}
 
 std::set<MemberId> members_in_doubt(const Pass& pass, MemberId coordinator) {
   const protocol::Report* live = pass.live_report();
@@ -31,9 +36,14 @@ Questions plan_questions(Pass& pass) {
   const RosterRecord* roster = pass.roster();
   const MemberId id = roster != nullptr ? roster->coordinator : MemberId{0};
   const PodView* coordinator = pass.pod(id);
-  if (coordinator == nullptr || !coordinator->started || coordinator->exit ||
-      coordinator->ip.empty())
-    return {};
+  if (!can_be_asked(coordinator)) {
+    // An elastic job may start without it, once the operator knows that it can reach the others.
+    const auto other = std::ranges::find_if(
+        pass.pods, [](const PodPointer& pod) { return can_be_asked(pod.get()); });
+    const bool needs_route =
+        pass.elastic() != nullptr && !roster->is_taken && other != pass.pods.end();
+    return needs_route ? Questions{.pods = {*other}} : Questions();
+  }
   Questions questions{.pods = {pass.members.at(id)}};
   // Until then a deleted pod is made again under its name, and two agents could be one member.
   if (roster == nullptr || pass.set_is(SetState::creating)) return questions;

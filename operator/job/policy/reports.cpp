@@ -20,6 +20,7 @@ double bounded(double value, double max) {
 
 Failure to_failure(const Pass& pass, const protocol::Failure& failure) {
   const PodView* pod = pass.pod(failure.node_rank);
+  const std::optional<protocol::Divergence>& divergence = failure.divergence;
   return {
       .attempt = std::clamp(failure.attempt, pass.status.set->first_attempt,
                             std::max(pass.status.attempt, pass.status.set->first_attempt)),
@@ -31,7 +32,9 @@ Failure to_failure(const Pass& pass, const protocol::Failure& failure) {
       .exit_code = failure.exit_code,
       .log_tail = failure.log_tail,
       .time =
-          Timestamp(std::chrono::seconds(std::clamp<std::int64_t>(failure.time, 0, kLatestTime)))};
+          Timestamp(std::chrono::seconds(std::clamp<std::int64_t>(failure.time, 0, kLatestTime))),
+      .step = divergence ? std::optional(divergence->step) : std::nullopt,
+      .unsound_from = divergence ? std::optional(divergence->unsound_from) : std::nullopt};
 }
 
 Progress to_progress(const protocol::Progress& reported) {

@@ -59,7 +59,7 @@ void finish(Pass& pass, Phase phase, std::string reason, std::string message) {
   Status& status = pass.status;
   status.phase = phase;
   status.completion_time = pass.stamp();
-  status.nodes = status.ready_nodes = status.spares_ready = 0;
+  status.nodes = status.world_size = status.ready_nodes = status.spares_ready = 0;
   if (status.progress) status.progress->seconds_left.reset();
   if (phase == Phase::succeeded) {
     pass.note(reason, "every rank exited 0");
@@ -92,6 +92,7 @@ void start_set(Pass& pass) {
   if (status.set && status.set->retry_time && !pass.has_come(*status.set->retry_time)) return;
 
   status.set = next_set(pass.job, status);
+  pass.unresponsive.clear();
   status.attempt = status.set->first_attempt;
   status.launch = name_of(pass.job.spec.launch);
   pass.select_set();
@@ -113,6 +114,7 @@ void track_creation(Pass& pass) {
     return set.partial_since.reset();
   }
 
+  if (pass.elastic() != nullptr && set.nodes - missing >= pass.elastic()->sizes.front()) return;
   // A set without pods holds nothing and may wait for ever, unless only new names can help it.
   if (creation == nullptr || (missing == set.nodes && !creation->name_taken)) return;
   if (!set.partial_since) set.partial_since = pass.stamp();

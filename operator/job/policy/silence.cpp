@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "base/strformat.h"
+#include "job/policy/bad_nodes.h"
 #include "job/policy/losses.h"
 
 namespace rankwise::job {
@@ -102,20 +103,24 @@ void abandon(Pass& pass, const Loss& loss) {
   pass.status.set->abandoned.push_back(loss.failure.pod_name);
   if (loss.failure.reason == kSilent)
     pass.roster()->silent_machines.push_back({loss.failure.node_name, pass.stamp()});
+  forget_tainted_machines(pass);
+}
+
+void forget_tainted_machines(Pass& pass) {
+  std::erase_if(pass.roster()->silent_machines, [&](const SilentMachine& machine) {
+    return pass.has_come(machine.time + kUntilTainted);
+  });
 }
 
 std::vector<std::string> lost_machines(Pass& pass) {
-  std::vector<std::string> names;
-  for (const SilentMachine& machine : pass.roster()->silent_machines) {
-    if (!pass.has_come(machine.time + kUntilTainted)) names.push_back(machine.node_name);
-  }
+  std::vector<std::string> names = machines_avoided_for(pass.status, kHealthCheck);
+  std::ranges::move(machines_avoided_for(pass.status, kNotice), std::back_inserter(names));
+  for (const SilentMachine& machine : pass.roster()->silent_machines)
+    names.push_back(machine.node_name);
   return names;
 }
 
 std::map<MemberId, Loss> unresponsive_members(Pass& pass) {
-  std::erase_if(pass.roster()->silent_machines, [&](const SilentMachine& machine) {
-    return pass.now >= machine.time + kUntilTainted;
-  });
   std::map<MemberId, Loss> losses = newcomers_on_dead_machines(pass);
   const std::chrono::seconds silence = pass.job.spec.restart.silence;
   const std::map<MemberId, Testimony> missed = testimonies(pass);

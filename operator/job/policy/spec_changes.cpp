@@ -9,6 +9,10 @@ void suspend(Pass& pass) {
   end_set(pass, Ending::request);
   pass.status.phase = Phase::suspended;
   pass.status.start_time.reset();
+  // The check or the machines may be mended meanwhile.
+  pass.status.avoided_nodes.clear();
+  pass.status.failed_checks.clear();
+  pass.status.has_passed_check = false;
   // Kueue resumes the kinds of job that it knows, so its users expect that here.
   pass.say("Suspended",
            pass.job.kueue_queue.empty()
@@ -35,7 +39,7 @@ void refuse_spec(Pass& pass) {
 
 /// The hash also catches a suspend, an edit and a resume that went by unseen.
 void replace_outdated_set(Pass& pass) {
-  const int nodes = pass.status.set->nodes;
+  const int nodes = pass.status.set->size();
   const std::string change = nodes == pass.job.spec.nodes ? "the spec changed"
                                                           : strformat("nodes changed from {} to {}",
                                                                       nodes, pass.job.spec.nodes);
@@ -45,13 +49,24 @@ void replace_outdated_set(Pass& pass) {
   pass.say("Restarting", change + "; not charged");
 }
 
+/// An elastic job changes its size through its roster, if its agents take one.
+bool needs_new_set_to_resize(Pass& pass) {
+  constexpr std::chrono::seconds kUntilRosterIsTaken{15};
+  const SetRecord& set = *pass.status.set;
+  if (pass.elastic() == nullptr || set.roster->is_taken ||
+      set.roster->first_aim == pass.job.spec.nodes)
+    return false;
+  return set.running_since ? pass.has_come(*set.running_since + kUntilRosterIsTaken) : !set.kueue;
+}
+
 }  // namespace
 
 void follow_spec(Pass& pass) {
   if (pass.job.spec.suspend) return suspend(pass);
   if (pass.status.phase == Phase::suspended) resume(pass);
   if (!pass.job.problems.empty()) return refuse_spec(pass);
-  if (pass.set_is_active() && pass.status.set->spec_hash != pass.job.spec.hash) {
+  if (pass.set_is_active() &&
+      (pass.status.set->spec_hash != pass.job.spec.hash || needs_new_set_to_resize(pass))) {
     replace_outdated_set(pass);
   }
 }

@@ -49,9 +49,8 @@ bool follow_coordinator(Pass& pass) {
 /// A new set would be a new Workload, which undoes what Kueue or an administrator decided.
 bool judge_deactivation(Pass& pass) {
   for (const PodPointer& pod : pass.pods) {
-    if (!pod || !pod->disruption) continue;
-    const auto& [reason, message] = *pod->disruption;
-    if (!reason.starts_with("WorkloadEvictedDueToDeactivated")) continue;
+    if (!pod || !is_deactivated(*pod)) continue;
+    const std::string& message = pod->disruption->message;
     const bool is_late = message.find("maximum execution time") != std::string::npos;
     finish(pass, Phase::failed, is_late ? kDeadlineExceeded : "Deactivated", "Kueue: " + message);
     return true;
@@ -67,7 +66,7 @@ bool judge_disruption(Pass& pass) {
     lose_set(pass, loss_by_disruption(pass, *pod));
     return true;
   }
-  for (int rank = 0; rank < pass.status.set->nodes; ++rank) {
+  for (int rank = 0; rank < pass.status.set->size(); ++rank) {
     const PodView* pod = pass.pod(rank);
     const MemberId member = pass.status.set->member_at(rank);
     const bool is_awaited =
@@ -124,8 +123,12 @@ void judge_exits(Pass& pass) {
   const auto gave_up = [&](const PodPointer& pod) { return pod && pod->exit && !succeeded(pod); };
   if (std::ranges::none_of(pass.pods, gave_up)) return pass.status.set->exiting_since.reset();
   if (!has_settled(pass, kWaitForCulprit)) return;
+  const auto unhealthy = std::ranges::find_if(
+      pass.pods, [](const PodPointer& pod) { return pod && pod->is_unhealthy(); });
   if (const PodView* culprit = first_to_fail(pass)) {
     lose_set(pass, loss_by_failure(pass, *culprit));
+  } else if (unhealthy != pass.pods.end()) {
+    lose_set(pass, loss_by_check(pass, **unhealthy));
   } else {
     judge_unexplained_stop(pass);
   }

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "base/strformat.h"
+#include "job/policy/bad_nodes.h"
 #include "job/policy/policies.h"
 
 namespace rankwise::job {
@@ -22,7 +23,16 @@ void wait_for(Pass& pass, const std::string& reason, std::string message) {
 
 void describe_obstacle(Pass& pass, const PodView& pod) {
   const auto& [reason, message] = *pod.obstacle;
-  if (reason != kGated) return wait_for(pass, reason, strformat("pod {} {}", pod.name, message));
+  if (reason != kGated) {
+    const std::vector<AvoidedNode>& avoided = pass.status.avoided_nodes;
+    const bool may_explain = reason == kUnschedulable && pod.avoided_machines && !avoided.empty();
+    return wait_for(
+        pass, reason,
+        strformat("pod {} {}{}", pod.name, message,
+                  may_explain ? strformat(" It avoids {}, which {}", avoided.back().node_name,
+                                          describe(avoided.back()))
+                              : ""));
+  }
   wait_for(pass, reason,
            pass.status.set->kueue
                ? strformat("waiting for Kueue to admit it from queue {}", pass.job.kueue_queue)
@@ -63,6 +73,10 @@ void describe_wait(Pass& pass) {
   pass.say("Starting", "waiting for the pods to start");
 }
 
+const char* preparation(const Pass& pass) {
+  return pass.job.spec.health_check.empty() ? "preload" : "pass its health check";
+}
+
 void describe_replacement(Pass& pass) {
   pass.status.phase = Phase::restarting;
   const auto has_started = [](const PodPointer& pod) { return pod && pod->started; };
@@ -86,7 +100,10 @@ void describe_replacement(Pass& pass) {
                               : "the coordinator";
   const bool has_cause =
       pass.reason == "Restarting" && !pass.has_come(*pass.roster()->waiting_since + kUsualWait);
-  if (!has_cause) pass.say("Restarting", strformat("waiting for {} to join", who));
+  if (has_cause) return;
+  pass.say("Restarting",
+           strformat("waiting for {} to {}", who,
+                     live != nullptr && live->is_preparing ? preparation(pass) : "join"));
 }
 
 /// Empty unless something keeps one from starting.
@@ -98,12 +115,36 @@ std::string obstacle_to_spares(Pass& pass) {
     return "a spare is missing: " + last->refusal;
   for (const MemberId spare : roster->spares) {
     const PodView* pod = pass.pod(spare);
-    if (pod != nullptr && pod->obstacle && pod->obstacle->reason == kUnschedulable)
+    if (pod != nullptr && pod->is_held_by(kUnschedulable))
       return strformat("the spare {} {}", pod->name, pod->obstacle->message);
+    if (pod != nullptr && pod->is_held_by(kGated) && pass.status.set->kueue)
+      return strformat("waiting for Kueue to admit more from queue {}", pass.job.kueue_queue);
   }
-  if (roster->spare_failures > 0 && pass.job.spec.spares > 0)
-    return "spares keep failing; the Events with the reason SpareLost say how";
+  if (roster->spare_failures > 0 && pass.job.spec.has_late_ranks())
+    return "spares keep failing; the Events SpareLost and HealthCheckFailed say how";
   return "";
+}
+
+/// What keeps a running job from the pods that it wants. Empty if nothing does.
+std::string shortfall(Pass& pass) {
+  std::string text;
+  const auto add = [&](const std::string& part) {
+    text += (text.empty() || part.empty() ? "" : "; ") + part;
+  };
+  if (pass.elastic() != nullptr && pass.status.set->size() < pass.job.spec.nodes) {
+    add(strformat("on {} of {} nodes", pass.status.set->size(), pass.job.spec.nodes));
+    if (const auto after = pass.roster()->grow_after;
+        after > pass.now && pass.status.spares_ready > 0)
+      add("the next growth waits until " + format_timestamp(*after));
+  }
+  for (const PodPointer& pod : pass.pods) {
+    const AvoidedNode* node = avoided_node_of(pass.status, pod.get());
+    if (node == nullptr) continue;
+    add(strformat("pod {} is to leave {}, which {}", pod->name, pod->node_name, describe(*node)));
+    break;
+  }
+  add(obstacle_to_spares(pass));
+  return text;
 }
 
 void describe_run(Pass& pass) {
@@ -124,8 +165,14 @@ void describe_run(Pass& pass) {
   if (report.is_backing_off) return pass.say("Restarting", failure);
 
   const PodView* absent = pass.pod(report.lost_node.value_or(-1));
-  if (report.outcome == protocol::Outcome::waiting && absent != nullptr && !absent->is_going() &&
-      pass.has_come(*status.set->running_since + kUsualWait)) {
+  if (report.is_preparing && absent != nullptr && !pass.job.spec.health_check.empty()) {
+    status.phase = has_failed_here ? Phase::restarting : status.phase;
+    return pass.say(has_failed_here ? "Restarting" : "Running",
+                    strformat("waiting for pod {} on {} to {}", absent->name, absent->node_name,
+                              preparation(pass)));
+  }
+  if (report.outcome == protocol::Outcome::waiting && !report.is_preparing && absent != nullptr &&
+      !absent->is_going() && pass.has_come(*status.set->running_since + kUsualWait)) {
     if (!pass.job.spec.setup.empty()) {
       return wait_for(pass, kInitializing,
                       strformat("pod {} on {} has not finished setup.command", absent->name,
@@ -135,8 +182,8 @@ void describe_run(Pass& pass) {
                     strformat("pod {} on {} runs, but has not reached port {} of node 0",
                               absent->name, absent->node_name, pass.job.spec.agent_port));
   }
-  const std::string spares = obstacle_to_spares(pass);
-  pass.say("Running", spares.empty() && has_failed_here ? "last failure: " + failure : spares);
+  const std::string lack = shortfall(pass);
+  pass.say("Running", lack.empty() && has_failed_here ? "last failure: " + failure : lack);
 }
 
 void mark_running(Pass& pass) {
@@ -150,23 +197,19 @@ void mark_running(Pass& pass) {
     set.seconds_lost_before += lost;
     set.lost_since.reset();
   }
-  pass.note("Running", strformat("all {} pods of set {} have started", set.nodes, set.number));
+  pass.note("Running", strformat("all {} pods of set {} have started", set.size(), set.number));
 }
 
 }  // namespace
 
 void describe_set(Pass& pass) {
   Status& status = pass.status;
-  status.nodes = status.ready_nodes = status.spares_ready = 0;
+  status.nodes = status.world_size = status.ready_nodes = status.spares_ready = 0;
   if (!pass.set_is_active()) return;
-  if (const protocol::Report* live = pass.live_report();
-      live != nullptr && live->presence && pass.roster() != nullptr) {
-    for (const MemberId spare : pass.roster()->spares) {
-      const PodView* pod = pass.pod(spare);
-      status.spares_ready +=
-          static_cast<int>(pod != nullptr && pod->started && !pod->is_going() &&
-                           std::ranges::count(live->presence->ready_spares, spare) > 0);
-    }
+  status.world_size = status.set->size() * pass.job.spec.processes_per_node;
+  if (pass.roster() != nullptr && pass.live_report() != nullptr) {
+    status.spares_ready = static_cast<int>(std::ranges::count_if(
+        pass.roster()->spares, [&](MemberId spare) { return is_ready(pass, spare); }));
   }
   int started = 0;
   for (const PodPointer& pod : pass.pods) {
@@ -175,7 +218,7 @@ void describe_set(Pass& pass) {
     status.ready_nodes += static_cast<int>(pod->ready);
     started += static_cast<int>(pod->started);
   }
-  if (!status.set->running_since && started == status.set->nodes) mark_running(pass);
+  if (!status.set->running_since && started == status.set->size()) mark_running(pass);
 
   if (!pass.job.problems.empty()) return;  // the message names the problem
   status.set->running_since ? describe_run(pass) : describe_wait(pass);

@@ -8,6 +8,9 @@ namespace rankwise::agent {
 
 int run_command(std::span<char*> arguments);
 
+/// Tests this machine's GPUs.
+int check_command(std::span<char*> arguments);
+
 /// PID 1 of a pod, with the arguments of protocol::agent_arguments.
 int agent_command(std::span<char*> arguments);
 

@@ -14,12 +14,14 @@ namespace {
 constexpr int kUsageExitCode = 2;
 constexpr const char* kUsage = R"(usage: rankwise run [FLAGS] COMMAND [ARGUMENTS...]
        rankwise run --help
+       rankwise check [--gpus N] [--no-nccl]
        rankwise --version
 )";
 
 int dispatch(std::span<char*> arguments) {
   const std::string_view name = arguments.empty() ? "" : arguments.front();
   if (name == "run") return run_command(arguments);
+  if (name == "check") return check_command(arguments);
   if (name == "agent") return agent_command(arguments);
   if (name == "install") return install_command(arguments);
   if (name == "--version" || name == "version") {

@@ -33,6 +33,17 @@ std::vector<Flag> agent_flags(LaunchOptions& options) {
           options.restart.already_charged = parse_count(source, value);
         }},
        {"setup", "WORD", "", [&](Text, Text value) { options.setup.push_back(value); }},
+       {"health-check", "WORD", "",
+        [&](Text, Text value) { options.health_check.push_back(value); }},
+       {"health-check-timeout", "SECONDS", "",
+        [&](Text source, Text value) {
+          options.health_check_timeout = Seconds(parse_count(source, value));
+        }},
+       {"first-nodes", "N", "",
+        [&](Text source, Text value) {
+          options.nnodes = parse_count(source, value);
+          options.is_elastic = true;
+        }},
        {"report-file", "PATH", "", [&](Text, Text value) { options.report_file = value; }},
        {"report-bytes", "N", "",
         [&](Text source, Text value) {
@@ -58,17 +69,28 @@ void read_pod_variables(LaunchOptions& options) {
   read_launch_variables(options);
   options.takes_any_node_rank = pod_variable(protocol::kNodeRank) == protocol::kUnknownNodeRank;
   if (!options.takes_any_node_rank) options.node_rank = count(protocol::kNodeRank);
-  options.nnodes = count(protocol::kNumNodes);
+  if (!options.is_elastic) options.nnodes = count(protocol::kNumNodes);
   options.nproc_per_node = count(protocol::kProcessesPerNode);
   options.master_addr = pod_variable(protocol::kMasterAddr);
   options.master_port = count(protocol::kMasterPort);
   options.set = get_variable(protocol::kSet).value_or("");
   read_json(Json::parse(get_variable(protocol::kWork).value_or("{}")), options.work);
+  read_json(Json::parse(get_variable(protocol::kDivergences).value_or("[]")), options.divergences);
   if (!get_variable(protocol::kMemberPort)) return;
   options.member_port = count(protocol::kMemberPort);
   options.member =
       MemberId{get_variable(protocol::kMember) ? count(protocol::kMember) : options.node_rank};
   options.incarnation = random_name();
+  if (!options.is_elastic || options.is_newcomer()) return;
+  options.takes_any_node_rank = false;
+  options.node_rank = static_cast<int>(*options.member);
+}
+
+/// No image need have this program on its PATH.
+std::vector<std::string> with_own_program(std::vector<std::string> command) {
+  if (!command.empty() && command.front() == "rankwise")
+    command.front() = std::filesystem::read_symlink("/proc/self/exe");
+  return command;
 }
 
 // Once ranks have run, the file holds counts that must not be lost.
@@ -90,9 +112,17 @@ int agent_command(std::span<char*> arguments) {
     options.command = with_python_for_script(parse_flags(agent_flags(options), arguments, ""));
     read_pod_variables(options);
     options.gpu_checker = python_program();
+    options.health_check = with_own_program(with_python_for_script(options.health_check));
     return launch(options).exit_code;
-  } catch (const GpuFault&) {
-    throw;  // Without a report, the operator charges it to this machine and tries a new set.
+  } catch (const GpuFault& fault) {
+    // Without a report, the operator charges it to this machine and replaces the pod.
+    if (!options.health_check.empty()) {
+      write_report_file(options, {.outcome = protocol::Outcome::unhealthy,
+                                  .attempt = options.first_attempt,
+                                  .restarts = options.restart.already_charged,
+                                  .last_output = fault.what()});
+    }
+    throw;
   } catch (const Error& error) {
     report_start_error(options, error.what());
     throw;

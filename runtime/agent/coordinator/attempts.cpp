@@ -9,10 +9,12 @@ namespace rankwise::agent {
 void Attempts::begin(const std::vector<std::pair<MemberId, Assignment>>& places, Time now) {
   began_at_ = now;
   first_ranks_.clear();
+  node_ranks_.clear();
   answered_at_.clear();
   ends_.clear();
   for (const auto& [member, place] : places) {
     first_ranks_.push_back(place.first_rank);
+    node_ranks_[member] = place.node_rank;
     answered_at_[member] = now;
   }
 }
@@ -25,6 +27,12 @@ bool Attempts::end_ranks_of(MemberId member, std::vector<RankEnd> ranks) {
 
 int Attempts::node_rank_of_rank(int rank) const {
   return static_cast<int>(std::ranges::upper_bound(first_ranks_, rank) - first_ranks_.begin()) - 1;
+}
+
+MemberId Attempts::member_at(int node_rank) const {
+  return std::ranges::find_if(node_ranks_,
+                              [&](const auto& entry) { return entry.second == node_rank; })
+      ->first;
 }
 
 void Attempts::heard_from(MemberId member, Time now) {

@@ -20,6 +20,9 @@ class Attempts {
   bool end_ranks_of(MemberId member, std::vector<RankEnd> ranks);
   const std::vector<RankEnd>& ends() const { return ends_; }
   int node_rank_of_rank(int rank) const;
+  /// In this attempt, whatever the roster says by now.
+  int node_rank_of(MemberId member) const { return node_ranks_.at(member); }
+  MemberId member_at(int node_rank) const;
 
   void heard_from(MemberId member, Time now);
   bool all_have_answered_since(Time time) const;
@@ -31,6 +34,7 @@ class Attempts {
   Time began_at_;
   /// By node rank.
   std::vector<int> first_ranks_;
+  std::map<MemberId, int> node_ranks_;
   /// Of the members that still have ranks.
   std::map<MemberId, Time> answered_at_;
   std::vector<RankEnd> ends_;

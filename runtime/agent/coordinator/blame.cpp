@@ -9,6 +9,7 @@ namespace {
 
 /// Strongest first.
 enum class Suspicion {
+  diverged,
   failed_alone,
   was_failing,
   sole_survivor,
@@ -22,6 +23,7 @@ bool failed_after_a_peer(const RankEnd& rank) {
 }
 
 Suspicion suspicion_of(const RankEnd& rank, bool all_others_blame_a_peer) {
+  if (rank.failure.divergence) return Suspicion::diverged;
   if (rank.fate == Fate::failed) {
     return rank.blames_peer ? Suspicion::followed_a_peer : Suspicion::failed_alone;
   }

@@ -6,6 +6,7 @@
 #include "agent/absence.h"
 #include "agent/coordinator/blame.h"
 #include "agent/coordinator/counts.h"
+#include "agent/frameworks/cuda.h"
 #include "base/descriptors.h"
 #include "base/strformat.h"
 #include "protocol/budget.h"
@@ -17,6 +18,7 @@ using protocol::Outcome;
 
 /// How long a rank that took its peers down may take to exit itself.
 constexpr Seconds kCulpritPatience{5};
+constexpr double kLongestStepSeconds = 1800;
 constexpr int kMaxAttempt = 900'000'000;
 
 }  // namespace
@@ -41,13 +43,19 @@ bool Coordinator::follow(const protocol::Handover& handover, Time now) {
   silence_ = Seconds(handover.silence_seconds);
   const protocol::Roster& roster = handover.roster;
   if (roster.term <= members_.term()) return true;
+  bool has_lost_ranks = false;
   for (const MemberId member : members_.retired_by(roster)) {
+    has_lost_ranks |= attempts_.has_ranks(member);
     outgoing_.push_back({member, Refusal{strformat("it was retired in term {}", roster.term)}});
     attempts_.end_ranks_of(member, {});
   }
   merge_restarts(report_, roster.restarts, roster.operator_charges);
   next_attempt_ = std::max(next_attempt_, roster.first_attempt);
-  if (members_.follow(roster, now)) interrupt(now);
+  if (members_.follow(roster, now)) {
+    if (!has_lost_ranks && phase_ == Phase::running) stop_for_new_roster();
+    interrupt(now);
+  }
+  former_awaited_until_ = after(now, silence_);
   next_ping_ = now;  // which tells the members the term
   start_if_complete(now);
   return true;
@@ -74,14 +82,15 @@ void Coordinator::lose(MemberId member, const std::string& how, Time now) {
   const std::optional<int> node_rank = members_.node_rank_of(member);
   const Time last_heard = members_.last_heard(member);
   members_.disconnect(member);
-  if (phase_ == Phase::finished || !node_rank) return;
+  if (phase_ == Phase::finished) return;
   if (has_roster()) {
     attempts_.end_ranks_of(member, {});
+    if (!node_rank) return start_if_complete(now);
     // One that closed its connection was there until now.
     if (has_started_) interrupt(now - last_heard < kOverdue ? now : last_heard);
   } else if (phase_ == Phase::stopping) {
     if (attempts_.end_ranks_of(member, {})) conclude_attempt(now);
-  } else if (phase_ != Phase::joining) {  // before the first attempt its place is simply free again
+  } else if (has_started_) {  // before the first attempt its place is simply free again
     report_.lost_node = node_rank;
     finish(Outcome::peer_lost, strformat("node {} {}", *node_rank, how), 1);
   }
@@ -101,7 +110,7 @@ Deadline Coordinator::advance(Time now) {
     } else if (phase_ == Phase::suspecting) {
       halt({.attempt = report_.attempt});
     } else {
-      start_attempt(now);
+      await_members(now);
     }
   }
   return phase_ == Phase::finished ? kNoDeadline : std::min(next_ping_, phase_deadline_);
@@ -116,20 +125,23 @@ protocol::Report Coordinator::report() const {
   report.is_backing_off = phase_ == Phase::backing_off;
   if (phase_ != Phase::joining) return report;
   const std::vector<int> missing = members_.missing_node_ranks();
-  if (!missing.empty()) report.lost_node = missing.front();
+  if (missing.empty()) return report;
+  report.lost_node = missing.front();
+  report.is_preparing = has_joined(missing.front());
   return report;
 }
 
 protocol::Presence Coordinator::presence(Time now) const {
   protocol::Presence presence = members_.presence(now);
   presence.pause_seconds = pause_seconds_;
+  presence.has_ranks = attempts_.has_ranks();
   return presence;
 }
 
 void Coordinator::on(MemberId member, Pulse pulse, Time now) {
   if (pulse.attempt != report_.attempt || !attempts_.has_ranks(member)) return;
   attempts_.heard_from(member, now);
-  tracker_.record(*members_.node_rank_of(member), std::move(pulse));
+  tracker_.record(attempts_.node_rank_of(member), std::move(pulse));
 }
 
 void Coordinator::on(MemberId, RankFailed failed, Time now) {
@@ -146,7 +158,7 @@ void Coordinator::on(MemberId, RankFailed failed, Time now) {
 void Coordinator::on(MemberId member, Ended ended, Time now) {
   if (ended.attempt != report_.attempt || !attempts_.has_ranks(member)) return;
   if (stop_signal_ != 0 && ended.saving_step) report_.save_cut_short = ended.saving_step;
-  for (RankEnd& rank : ended.ranks) rank.failure.node_rank = *members_.node_rank_of(member);
+  for (RankEnd& rank : ended.ranks) rank.failure.node_rank = attempts_.node_rank_of(member);
   if (attempts_.end_ranks_of(member, std::move(ended.ranks))) conclude_attempt(now);
 }
 
@@ -154,7 +166,7 @@ void Coordinator::on(MemberId member, Signalled signalled, Time now) {
   if (phase_ == Phase::stopping) return;
   members_.note_leaving(member);
   const std::optional<int> node_rank = members_.node_rank_of(member);
-  if (!node_rank) return;
+  if (!node_rank) return start_if_complete(now);
   stop_signal_ = std::clamp(signalled.signal, 1, NSIG - 1);
   if (has_roster()) {
     // A node that is stopping takes no notice of the Halt that follows.
@@ -168,15 +180,23 @@ void Coordinator::on(MemberId member, Signalled signalled, Time now) {
 }
 
 void Coordinator::on(MemberId member, const Ready& ready, Time now) {
-  if (!members_.make_ready(member)) return;
+  if (!members_.make_ready(member, ready.checks)) return;
+  report_.has_passed_check = settings_.has_health_check;
   merge_restarts(report_, ready.report.restarts, ready.report.operator_charges);
-  for (const protocol::Failure& failure : ready.report.failures) add_failure(report_, failure);
+  for (const protocol::Failure& failure : ready.report.failures) {
+    add_failure(report_, failure);
+    if (failure.divergence) add_divergence(settings_.shared.divergences, *failure.divergence);
+  }
   tracker_.inherit(ready.report.seconds_lost);
   settings_.shared.work.merge(ready.work);
   next_attempt_ = std::max(next_attempt_, std::min(ready.attempt, kMaxAttempt) + 1);
   if (phase_ == Phase::joining) keep_earliest(interrupted_at_, ready.interrupted_at);
   if (!has_started_ && !ready.launch_id.empty()) settings_.shared.launch_id = ready.launch_id;
   start_if_complete(now);
+}
+
+void Coordinator::on(MemberId member, Holdings holdings, Time) {
+  members_.note_vaults(member, std::move(holdings.vaults));
 }
 
 void Coordinator::enter(Phase phase, Deadline deadline) {
@@ -192,9 +212,25 @@ void Coordinator::interrupt(Time since) {
   report_.outcome = Outcome::waiting;
 }
 
+void Coordinator::stop_for_new_roster() {
+  stop_signal_ = SIGTERM;
+  // A rank may have just passed should_stop(), and steps differ in length.
+  outgoing_.push_back({.message = Stop{.signal = SIGTERM,
+                                       .attempt = report_.attempt,
+                                       .step_seconds = std::min(2 * tracker_.seconds_per_step(),
+                                                                kLongestStepSeconds)}});
+}
+
+void Coordinator::await_members(Time now) {
+  enter(Phase::joining);
+  report_.outcome = Outcome::waiting;
+  start_if_complete(now);
+}
+
 void Coordinator::start_if_complete(Time now) {
-  if (phase_ == Phase::joining && members_.is_complete() && !attempts_.has_ranks())
-    start_attempt(now);
+  if (phase_ != Phase::joining || !members_.is_complete() || attempts_.has_ranks()) return;
+  if (has_roster() && !members_.node_rank_of(settings_.own)) return;
+  if (now >= former_awaited_until_ || !members_.awaits_former_members()) start_attempt(now);
 }
 
 void Coordinator::start_attempt(Time now) {
@@ -234,6 +270,9 @@ void Coordinator::conclude_attempt(Time now) {
   const std::string cause = record_failure(now);
   const protocol::Failure& failure = report_.failures.back();
   const int code = std::max(failure.exit_code, 1);  // a rank that left early gave 0
+  if (failure.divergence && add_divergence(settings_.shared.divergences, *failure.divergence)) {
+    return finish(Outcome::failed, cause + ", as it did before the job was rolled back", code);
+  }
   const RestartPolicy& policy = settings_.restart;
   const protocol::Charge charge = protocol::charge_for(
       protocol::is_fatal(failure.reason, failure.exit_code, policy.fatal_exit_codes),
@@ -254,6 +293,7 @@ std::string Coordinator::record_failure(Time now) {
                                       : root_cause_of_failure(attempts_.ends());
   protocol::Failure failure = cause.failure;
   failure.attempt = report_.attempt;
+  if (failure.divergence) failure.divergence->attempt = failure.attempt;
   // A launcher under the agent may have named a rank of another node.
   if (failure.rank) failure.node_rank = attempts_.node_rank_of_rank(*failure.rank);
   add_failure(report_, failure);
@@ -272,8 +312,17 @@ void Coordinator::restart(const std::string& cause, Time now) {
   outgoing_.push_back(
       {.message = Charged{report(), strformat("{}; restart {} of {}{}", cause, report_.restarts,
                                               settings_.restart.limit, when)}});
+  check_if_suspect(report_.failures.back());
   if (delay.count() > 0) return enter(Phase::backing_off, after(now, delay));
-  start_attempt(now);
+  await_members(now);
+}
+
+void Coordinator::check_if_suspect(const protocol::Failure& failure) {
+  if (!settings_.has_health_check) return;
+  const MemberId member = attempts_.member_at(failure.node_rank);
+  if (members_.count_failure(member) > 1 || failure.divergence ||
+      failure.exit_code == 128 + SIGBUS || may_be_hardware_error(failure.log_tail))
+    outgoing_.push_back({member, Check{members_.suspect(member)}});
 }
 
 void Coordinator::finish(Outcome outcome, std::string message, int exit_code) {
@@ -291,7 +340,10 @@ void Coordinator::finish_stopped() {
 
 void Coordinator::give_up_joining() {
   constexpr std::size_t kMaxNamed = 8;
-  const std::vector<int> absent = members_.missing_node_ranks();
+  std::vector<int> absent = members_.missing_node_ranks();
+  // Preloading and health checks have bounds of their own.
+  std::erase_if(absent, [&](int node_rank) { return has_joined(node_rank); });
+  if (absent.empty()) return enter(Phase::joining);
   std::string missing;
   for (std::size_t i = 0; i < std::min(absent.size(), kMaxNamed + 1); ++i) {
     missing += (i > 0 ? ", " : "") + (i < kMaxNamed ? std::to_string(absent[i]) : "...");
@@ -300,9 +352,14 @@ void Coordinator::give_up_joining() {
   report_.never_joined = true;
   finish(Outcome::peer_lost,
          strformat("only {} of {} nodes joined within {:g} s; missing: {}",
-                   settings_.nnodes - absent.size(), settings_.nnodes,
+                   members_.size() - absent.size(), members_.size(),
                    settings_.join_timeout->count(), missing),
          1);
+}
+
+bool Coordinator::has_joined(int node_rank) const {
+  const std::optional<MemberId> member = members_.member_at(node_rank);
+  return member && is_connected(*member);
 }
 
 Seconds Coordinator::ping_interval() const {
@@ -322,6 +379,7 @@ void Coordinator::ping(Time now) {
   tracker_.sample();
   if (phase_ == Phase::running && is_hung()) halt({.attempt = report_.attempt, .is_hang = true});
   outgoing_.push_back({.message = ping_message()});
+  start_if_complete(now);
 }
 
 // Every node must have vouched for the silence: one that does not answer is lost, not hung.

@@ -23,6 +23,7 @@ struct CoordinatorSettings {
   Assignment shared;
   /// The agent in this process.
   MemberId own{};
+  bool has_health_check = false;
 };
 
 struct Outgoing {
@@ -37,7 +38,8 @@ struct Outgoing {
 ///
 /// Without a roster, a signal leads from any of these to stopping, and a loss to finished. With
 /// one, both lead back to joining, where the next attempt waits until every member is ready and has
-/// no ranks. It never changes the roster.
+/// no ranks. So do a new roster, which lets the ranks finish their step if no member was lost, and
+/// a failure that calls for a health check. It never changes the roster.
 class Coordinator {
  public:
   Coordinator(CoordinatorSettings settings, Time now);
@@ -59,6 +61,7 @@ class Coordinator {
   std::vector<Outgoing> take_outgoing();
   bool is_joining() const { return phase_ == Phase::joining; }
   bool is_connected(MemberId member) const { return members_.is_connected(member); }
+  int term() const { return members_.term(); }
   bool has_roster() const { return members_.term() > 0; }
   protocol::Report report() const;
   protocol::Presence presence(Time now) const;
@@ -71,9 +74,13 @@ class Coordinator {
   void on(MemberId member, Ended ended, Time now);
   void on(MemberId member, Signalled signalled, Time now);
   void on(MemberId member, const Ready& ready, Time now);
+  void on(MemberId member, Holdings holdings, Time now);
 
   void enter(Phase phase, Deadline deadline = kNoDeadline);
   void interrupt(Time since);
+  void stop_for_new_roster();
+  void await_members(Time now);
+  void check_if_suspect(const protocol::Failure& failure);
   void start_if_complete(Time now);
   void start_attempt(Time now);
   void halt(const Halt& halt);
@@ -83,6 +90,7 @@ class Coordinator {
   void finish(protocol::Outcome outcome, std::string message, int exit_code);
   void finish_stopped();
   void give_up_joining();
+  bool has_joined(int node_rank) const;
 
   Seconds ping_interval() const;
   Ping ping_message() const;
@@ -104,6 +112,8 @@ class Coordinator {
   /// When a loss ended the last attempt.
   std::optional<Time> interrupted_at_;
   std::optional<double> pause_seconds_;
+  /// After this, an attempt starts without word from the former members.
+  Time former_awaited_until_;
   bool attempt_hung_ = false;
   int stop_signal_ = 0;
 

@@ -21,4 +21,13 @@ void add_failure(protocol::Report& report, const protocol::Failure& failure) {
   if (failures.size() > protocol::kMaxFailures) failures.erase(failures.begin());
 }
 
+bool add_divergence(std::vector<protocol::Divergence>& known, const protocol::Divergence& one) {
+  const auto place =
+      std::ranges::lower_bound(known, one.attempt, {}, &protocol::Divergence::attempt);
+  if (place == known.end() || place->attempt != one.attempt) known.insert(place, one);
+  const bool recurs = std::ranges::count(known, one.step, &protocol::Divergence::step) > 1;
+  if (known.size() > protocol::kMaxFailures) known.erase(known.begin());
+  return recurs;
+}
+
 }  // namespace rankwise::agent

@@ -9,5 +9,7 @@ namespace rankwise::agent {
 void merge_restarts(protocol::Report& report, int restarts, int operator_charges);
 /// Keeps the last few, one for each attempt, in order.
 void add_failure(protocol::Report& report, const protocol::Failure& failure);
+/// The same. True if another attempt diverged at that step.
+bool add_divergence(std::vector<protocol::Divergence>& known, const protocol::Divergence& one);
 
 }  // namespace rankwise::agent

@@ -9,13 +9,13 @@
 namespace rankwise::agent {
 
 Membership::Membership(int nnodes, std::string launch_name, MemberId own)
-    : launch_name_(std::move(launch_name)), own_(own), seats_(nnodes) {}
+    : first_size_(nnodes), launch_name_(std::move(launch_name)), own_(own), seats_(nnodes) {}
 
 std::map<MemberId, std::optional<int>> Membership::node_ranks_in(
     const protocol::Roster& roster) const {
   std::map<MemberId, std::optional<int>> node_ranks;
   for (const MemberId spare : roster.spares) node_ranks[spare];
-  for (int i = 0; i < std::ssize(seats_); ++i) node_ranks[roster.member_at(i)] = i;
+  for (int i = 0; i < roster.nodes.value_or(first_size_); ++i) node_ranks[roster.member_at(i)] = i;
   return node_ranks;
 }
 
@@ -31,7 +31,8 @@ std::vector<MemberId> Membership::retired_by(const protocol::Roster& roster) con
 bool Membership::follow(const protocol::Roster& roster, Time now) {
   const auto listed = node_ranks_in(roster);
   std::erase_if(members_, [&](const auto& entry) { return !listed.contains(entry.first); });
-  bool has_changed = false;
+  bool has_changed = size() != roster.nodes.value_or(first_size_);
+  seats_.resize(roster.nodes.value_or(first_size_));
   ready_seats_ = 0;
   for (const auto& [id, node_rank] : listed) {
     Member& member = members_.try_emplace(id, Member{{}, now, now}).first->second;
@@ -41,7 +42,8 @@ bool Membership::follow(const protocol::Roster& roster, Time now) {
     ready_seats_ += static_cast<std::size_t>(member.is_ready);
   }
   term_ = roster.term;
-  has_replaced_ = !roster.replaced.empty();
+  former_ = roster.former;
+  has_replaced_ = !roster.replaced.empty() || roster.nodes;
   return has_changed;
 }
 
@@ -52,10 +54,10 @@ std::optional<Refusal> Membership::objection_to(MemberId member, const Join& joi
         "port. Nodes of one launch need the same id, and with no id the same command or "
         "RANKWISE_TOKEN"};
   }
-  if (join.nnodes != std::ssize(seats_)) {
-    return Refusal{strformat("it expects {} nodes and this agent {}", seats_.size(), join.nnodes)};
+  if (join.nnodes != first_size_) {
+    return Refusal{strformat("it expects {} nodes and this agent {}", first_size_, join.nnodes)};
   }
-  const int node_rank = join.node_rank.value_or(free_node_rank());
+  const int node_rank = join.node_rank.value_or(term_ == 0 ? free_node_rank() : 0);
   if (node_rank < 0 || node_rank >= join.nnodes || join.nproc_per_node < 1 ||
       join.nproc_per_node > kMaxProcessesPerNode) {
     return Refusal{"the node rank or the number of processes is out of range"};
@@ -81,8 +83,10 @@ void Membership::connect(MemberId id, const Join& join, Time now) {
   }
   member.join = join;
   member.is_connected = true;
+  member.checks_asked = 0;
+  member.vaults.clear();
   heard_from(id, now);
-  set_ready(id, !join.member);  // the others say when they are
+  set_ready(id, !join.says_when_ready);
 }
 
 void Membership::disconnect(MemberId member) {
@@ -93,10 +97,43 @@ void Membership::disconnect(MemberId member) {
   members_.erase(member);
 }
 
-bool Membership::make_ready(MemberId member) {
-  if (members_.at(member).is_ready || members_.at(member).is_leaving) return false;
-  set_ready(member, true);
+bool Membership::make_ready(MemberId id, int checks) {
+  const Member& member = members_.at(id);
+  if (member.is_ready || member.is_leaving || checks < member.checks_asked) return false;
+  set_ready(id, true);
   return true;
+}
+
+int Membership::suspect(MemberId member) {
+  set_ready(member, false);
+  return ++members_.at(member).checks_asked;
+}
+
+void Membership::note_vaults(MemberId member, std::vector<std::string> vaults) {
+  members_.at(member).vaults = std::move(vaults);
+}
+
+bool Membership::awaits_former_members() const {
+  return std::ranges::any_of(former_, [&](MemberId id) {
+    const auto found = members_.find(id);
+    return found != members_.end() && !found->second.is_ready && !found->second.is_leaving;
+  });
+}
+
+std::vector<std::string> Membership::vaults_of_spares() const {
+  constexpr std::size_t kFitsAVariable = 120 << 10;
+  std::vector<std::string> vaults;
+  std::size_t bytes = 0;
+  for (const auto& [id, member] : members_) {
+    if (member.node_rank || !member.is_connected) continue;
+    for (const std::string& vault : member.vaults) {
+      // The vault of a lone node knows no address but loopback.
+      std::string line = member.join->own_ip + " " + vault;
+      bytes += line.size() + 1;
+      if (bytes <= kFitsAVariable) vaults.push_back(std::move(line));
+    }
+  }
+  return vaults;
 }
 
 void Membership::note_leaving(MemberId member) {
@@ -143,11 +180,13 @@ std::vector<std::pair<MemberId, Assignment>> Membership::assign(const Assignment
     // The coordinator did not dial, and learns its own address from a node that did.
     place.master_ip = seats_[0] != own_ ? join_at(seats_[0]).own_ip
                                         : join_at(seat == own_ ? seats_.back() : seat).master_ip;
+    place.nnodes = size();
     place.term = term_;
     place.follows_a_loss = has_replaced_;
     place.master_has_moved = term_ > 0 && seats_[0] != MemberId{0};
   }
   for (auto& [member, place] : places) place.world_size = world_size;
+  places.front().second.former_vaults = vaults_of_spares();
   return places;
 }
 
@@ -173,6 +212,8 @@ std::vector<MemberId> Membership::count_ping(double limit) {
 protocol::Presence Membership::presence(Time now) const {
   protocol::Presence presence{.term = term_};
   for (const auto& [id, member] : members_) {
+    presence.spares_hold_snapshots |=
+        !member.node_rank && member.is_connected && !member.vaults.empty();
     if (member.is_connected && now - member.heard_at < kOverdue) {
       if (member.is_ready && !member.node_rank) presence.ready_spares.push_back(id);
     } else if (presence.absent.size() < protocol::kMaxAbsences) {

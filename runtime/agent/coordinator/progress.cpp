@@ -110,10 +110,15 @@ std::optional<double> ProgressTracker::seconds_left(const protocol::Progress& pr
   if (!progress.total_steps) return std::nullopt;
   if (progress.step >= *progress.total_steps) return 0;
   if (recent_steps_.size() < 2) return std::nullopt;
+  return seconds_per_step() * static_cast<double>(*progress.total_steps - progress.step);
+}
+
+double ProgressTracker::seconds_per_step() const {
+  if (recent_steps_.size() < 2) return 0;
   const auto& [first_time, first_step] = recent_steps_.front();
-  const double seconds = std::max(0.0, seconds_between(first_time, recent_steps_.back().first));
-  return seconds * static_cast<double>(*progress.total_steps - progress.step) /
-         static_cast<double>(progress.step - first_step);
+  const auto& [last_time, last_step] = recent_steps_.back();
+  return std::max(0.0, seconds_between(first_time, last_time)) /
+         static_cast<double>(last_step - first_step);
 }
 
 // Collectives make every rank's steps equally long. What gives a straggler away is that it is

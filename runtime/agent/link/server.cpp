@@ -127,6 +127,7 @@ void Server::read_handover(int id) {
     const std::optional<std::string> text = handovers_.at(id).receive();
     if (!text) return;
     member_.follow(protocol::decode_handover(*text), Clock::now());
+    if (member_.coordinator() == nullptr) members_.clear();
     handovers_.at(id).send(live_report());
   } catch (const Error& error) {
     console_.say(LogLevel::debug, strformat("dropped a roster: {}", error.what()));

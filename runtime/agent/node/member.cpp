@@ -12,19 +12,22 @@ Member::Member(const LaunchOptions& options, const Assignment& shared, Machine& 
                 .peer_timeout = options.peer_timeout,
                 .launch_name = options.launch_name,
                 .shared = shared,
-                .own = options.member.value_or(MemberId{0})},
+                .own = options.member.value_or(MemberId{0}),
+                .has_health_check = !options.health_check.empty()},
       node_(options, machine, link, now) {
   if (options.node_rank == 0 && !options.is_newcomer()) coordinator_.emplace(settings_, now);
 }
 
 void Member::follow(const protocol::Handover& handover, Time now) {
-  if (!options_.member || handover.roster.term < node_.term()) return;
+  const int term = std::max(node_.term(), coordinator_ ? coordinator_->term() : 0);
+  if (!options_.member || handover.roster.term < term) return;
   if (handover.roster.coordinator == options_.member) {
     if (!coordinator_) coordinator_.emplace(settings_, now);
     if (!coordinator_->follow(handover, now)) return;
   } else if (coordinator_) {
-    // The operator moves the role only away from a member that it has retired.
-    return node_.abandon("this member was retired");
+    if (!handover.roster.lists(*options_.member, options_.nnodes))
+      return node_.abandon("this member was retired");
+    coordinator_.reset();
   }
   node_.follow(handover, now);
 }

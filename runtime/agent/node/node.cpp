@@ -7,6 +7,8 @@
 
 #include "base/descriptors.h"
 #include "base/strformat.h"
+#include "base/text.h"
+#include "protocol/agent_command.h"
 
 namespace rankwise::agent {
 namespace {
@@ -42,7 +44,8 @@ Node::Node(const LaunchOptions& options, Machine& machine, Link& link, Time now)
       machine_(machine),
       uplink_(options, link, now),
       node_rank_(options.node_rank),
-      report_{.attempt = options.first_attempt, .restarts = options.restart.already_charged} {}
+      report_{.attempt = options.first_attempt, .restarts = options.restart.already_charged},
+      needs_check_(!options.health_check.empty()) {}
 
 void Node::stop(int signal, Seconds grace_period, Time now) {
   // First, so that the coordinator never takes the ranks' exits for success or failure.
@@ -81,6 +84,7 @@ Deadline Node::advance(Time now) {
   if (finish_ && ranks_) ranks_->kill();
   if (stop_ && now >= kill_at_) kill_stragglers();
   if (ranks_) next = std::min(next, advance_ranks(now));
+  next = std::min(next, advance_check(now));
   offer_to_start();
   // Without a roster, it stays for the coordinator's last word.
   if (is_leaving_ && (now >= leave_at_ || (!ranks_ && (term() > 0 || !uplink_.is_connected())))) {
@@ -111,16 +115,41 @@ void Node::on_loss(const LinkLoss& loss) {
     ranks_->kill();
   }
   has_said_ready_ = false;
+  checks_asked_ = 0;
+  told_vaults_.clear();
   uplink_.redial();
+}
+
+Deadline Node::advance_check(Time now) {
+  if (!needs_check_ || ranks_ || is_leaving_ || finish_ || !machine_.is_warm()) return kNoDeadline;
+  if (!check_) check_ = machine_.start_check();
+  const Deadline next = check_->advance(now);
+  const std::optional<CheckResult> result = check_->result();
+  if (!result) return next;
+  check_.reset();
+  needs_check_ = false;
+  if (result->problem.empty()) return kNoDeadline;
+  report_.last_output = result->problem;
+  finish_alone(Outcome::unhealthy, node_rank_, last_line(result->problem, 500),
+               result->could_not_run ? protocol::kCannotCheckExitCode : 1);
+  return kNoDeadline;
+}
+
+void Node::tell_holdings() {
+  if (!options_.member || !uplink_.is_connected()) return;
+  std::vector<std::string> vaults = machine_.vault_addresses();
+  if (vaults != told_vaults_) uplink_.send(Holdings{told_vaults_ = std::move(vaults)});
 }
 
 // A newcomer first preloads, so that the others' ranks do not start and then wait for its own.
 void Node::offer_to_start() {
-  if (!options_.member || has_said_ready_ || ranks_ || is_leaving_ || !uplink_.is_connected())
+  if (!options_.says_when_ready() || ranks_ || is_leaving_ || finish_ || !uplink_.is_connected())
     return;
-  if (options_.is_newcomer() && !machine_.is_warm()) return;
+  tell_holdings();
+  if (has_said_ready_ || needs_check_) return;
+  if ((options_.is_newcomer() || options_.is_elastic) && !machine_.is_warm()) return;
   has_said_ready_ = true;
-  uplink_.send(Ready{attempt_, report_, launch_id_, interrupted_at_, work_});
+  uplink_.send(Ready{attempt_, report_, launch_id_, interrupted_at_, work_, checks_asked_});
 }
 
 void Node::on(const Refusal& refusal, Time) {
@@ -173,11 +202,19 @@ void Node::on(const Stop& stop, Time now) {
     if (!is_leaving_) leave(stop, options_.grace_period, now);
   } else if (ranks_ && !stop_ && stop.attempt == attempt_) {
     machine_.say(LogLevel::warning,
-                 strformat("attempt {} stops, uncharged, because node {} is leaving", attempt_,
-                           stop.node_rank));
+                 strformat("attempt {} stops, uncharged, because {}", attempt_,
+                           stop.step_seconds ? "the job's members change"
+                                             : strformat("node {} is leaving", stop.node_rank)));
     interrupted_at_ = now;
-    begin_stopping(stop, options_.grace_period, now);
+    begin_stopping(stop, options_.grace_period + Seconds(stop.step_seconds.value_or(0)), now);
   }
+}
+
+void Node::on(const Check& check, Time) {
+  if (check.number <= checks_asked_) return;
+  checks_asked_ = check.number;
+  needs_check_ = true;
+  has_said_ready_ = false;
 }
 
 void Node::on(const Finish& finish, Time) { finish_ = finish; }
@@ -235,6 +272,7 @@ Deadline Node::advance_ranks(Time now) {
     const Pulse pulse = ranks_->pulse();
     if (pulse.progress) work_.merge(pulse.progress->work);
     uplink_.send(pulse);
+    tell_holdings();
     uplink_.send(ranks_->ended());
     if (is_leaving_) report_.last_output = ranks_->last_output();
     ranks_.reset();
@@ -260,6 +298,7 @@ void Node::finish_alone(Outcome outcome, int lost_node, std::string message, int
 void Node::conclude() {
   if (result_) return;
   uplink_.close();
+  check_.reset();
   if (ranks_) std::exchange(ranks_, nullptr)->ended();  // for the last of their output
   if (report_.save_cut_short) finish_->report.save_cut_short = report_.save_cut_short;
   finish_->report.last_output = report_.last_output;

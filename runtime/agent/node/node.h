@@ -43,8 +43,11 @@ class Node {
   void on(const Charged& charged, Time now);
   void on(const Stop& stop, Time now);
   void on(const Finish& finish, Time now);
+  void on(const Check& check, Time now);
 
   void on_loss(const LinkLoss& loss);
+  Deadline advance_check(Time now);
+  void tell_holdings();
   void offer_to_start();
   void leave(const Stop& stop, Seconds grace_period, Time now);
   void begin_stopping(const Stop& stop, Seconds grace_period, Time now);
@@ -66,8 +69,13 @@ class Node {
   std::string launch_id_;
   protocol::Work work_;
   std::optional<Time> interrupted_at_;
-  /// On the present connection.
+  bool needs_check_;
+  std::unique_ptr<HealthCheck> check_;
+
+  // On the present connection.
   bool has_said_ready_ = false;
+  int checks_asked_ = 0;
+  std::vector<std::string> told_vaults_;
 
   /// The ranks have their grace period, because this node or another is leaving.
   std::optional<Stop> stop_;

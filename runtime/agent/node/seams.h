@@ -40,11 +40,31 @@ class Ranks {
   virtual Ended ended() = 0;
 };
 
+struct CheckResult {
+  /// How it ended, after the end of its output. Empty if it passed.
+  std::string problem;
+  /// The command itself is at fault, and not the machine.
+  bool could_not_run = false;
+};
+
+/// One run of the health check.
+class HealthCheck {
+ public:
+  virtual ~HealthCheck() = default;
+
+  virtual Deadline advance(Time now) = 0;
+  /// Set once it has failed, or has passed and left no process.
+  virtual std::optional<CheckResult> result() const = 0;
+};
+
 class Machine {
  public:
   virtual ~Machine() = default;
 
   virtual std::unique_ptr<Ranks> start_ranks(const Start& start) = 0;
+  virtual std::unique_ptr<HealthCheck> start_check() = 0;
+  /// As in Holdings.
+  virtual std::vector<std::string> vault_addresses() const = 0;
   /// Its modules are preloaded, or never will be.
   virtual bool is_warm() const = 0;
   virtual void say(LogLevel level, std::string message) = 0;

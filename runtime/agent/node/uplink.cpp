@@ -82,6 +82,7 @@ void Uplink::dial(Seconds delay) {
       .nnodes = options_.nnodes,
       .nproc_per_node = options_.nproc_per_node,
       .launch_name = options_.launch_name,
+      .says_when_ready = options_.says_when_ready(),
       .member = options_.member,
       .incarnation = options_.incarnation,
       .term = term_};

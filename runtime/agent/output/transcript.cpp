@@ -3,7 +3,7 @@
 #include "agent/frameworks/torch.h"
 #include "agent/output/search.h"
 #include "base/text.h"
-#include "protocol/report_json.h"
+#include "protocol/report.h"
 
 namespace rankwise::agent {
 namespace {

@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "agent/process/signalling.h"
+#include "base/strformat.h"
 #include "net/socket.h"
 #include "protocol/heartbeat_page.h"
 
@@ -36,6 +37,24 @@ std::string own_failures(const std::vector<protocol::Failure>& failures) {
     if (!was_killed) attempts += std::to_string(failure.attempt) + " ";
   }
   return attempts;
+}
+
+/// However the rank then ended: it may have caught the error, or run under another launcher.
+void note_divergence(std::vector<RankEnd>& ends, const std::map<int, Heartbeat>& heartbeats) {
+  for (const auto& [rank, heartbeat] : heartbeats) {
+    if (!heartbeat.divergence) continue;
+    const auto own =
+        std::ranges::find(ends, rank, [](const RankEnd& end) { return end.failure.rank; });
+    RankEnd& end = own != ends.end() ? *own : ends.front();
+    end.fate = Fate::failed;
+    end.first_sign = heartbeat.last_beat;
+    end.description = strformat("reported a loss that stopped being finite at step {}",
+                                heartbeat.divergence->step);
+    end.failure.rank = rank;
+    end.failure.reason = FailureReason::non_finite;
+    end.failure.exit_code = 1;
+    end.failure.divergence = heartbeat.divergence;
+  }
 }
 
 }  // namespace
@@ -116,12 +135,6 @@ bool Attempt::is_flushing() {
   return services_.vaults.is_busy();
 }
 
-std::vector<pid_t> Attempt::processes_left() {
-  std::vector<pid_t> left = services_.spawner.attempt_processes();
-  std::erase_if(left, [&](pid_t pid) { return services_.vaults.includes(pid); });
-  return left;
-}
-
 bool Attempt::spare_the_failing(Time now) {
   const std::map<int, Heartbeat> heartbeats = heartbeats_.read();
   bool any_is_spared = false;
@@ -141,9 +154,9 @@ Deadline Attempt::sweep(Time now) {
   // The last rank's exit is worth a look at once.
   const bool is_news = ranks_are_gone && !std::exchange(ranks_were_gone_, true);
   if (now < next_sweep_ && !is_news) return next_sweep_;
-  std::vector<pid_t> left = processes_left();
+  std::vector<pid_t> left = services_.attempt_processes();
   // A process can slip past one walk of the tree, by changing parent during it.
-  if (left.empty()) left = processes_left();
+  if (left.empty()) left = services_.attempt_processes();
   const Seconds elapsed = now - *killing_since_;
   for (const pid_t pid : left) {
     if (elapsed >= kTimeToTidy || !tidies_up(pid)) ::kill(pid, SIGKILL);
@@ -221,6 +234,7 @@ Ended Attempt::ended() {
     rank.output().drain();
     if (!inquiry_ || !inquiry_->covers(rank)) ended.ranks.push_back(rank.describe_end(heartbeats));
   }
+  note_divergence(ended.ranks, heartbeats);
   // A job whose result is not in storage has not succeeded.
   if (const std::string problem = services_.vaults.news().problem;
       has_ordered_flush_ && !is_stopping_ && !problem.empty()) {

@@ -38,7 +38,6 @@ class Attempt final : public Ranks {
   bool spare_the_failing(Time now);
   /// Ranks that succeeded are not over until their last snapshot is in storage.
   bool is_flushing();
-  std::vector<pid_t> processes_left();
   Deadline sweep(Time now);
 
   NodeServices services_;

@@ -37,6 +37,8 @@ Heartbeat heartbeat_of(const Page& page) {
   heartbeat.has_stopped = page.stopped_at >= 0;
   if (page.step >= 0) heartbeat.progress = progress_of(page);
   if (page.saving_step >= 0) heartbeat.saving_step = page.saving_step;
+  if (page.diverged_step >= 0 && page.unsound_from >= 0)
+    heartbeat.divergence = {.step = page.diverged_step, .unsound_from = page.unsound_from};
   if (page.saved_step >= 0) heartbeat.safety.saved_step = page.saved_step;
   if (page.safe_step >= 0) heartbeat.safety.safe_step = page.safe_step;
   const auto& problem = page.storage_problem;

@@ -21,6 +21,7 @@ struct Heartbeat {
   std::optional<double> data_wait_share;
   std::optional<std::int64_t> saving_step;
   protocol::Safety safety;
+  std::optional<protocol::Divergence> divergence;
   std::int64_t first_step = 0;
   Seconds time_saving{0};
 };

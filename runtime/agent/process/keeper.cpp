@@ -77,6 +77,7 @@ class KeeperProcess {
         .program = programs_.file,
         .environment = programs_.environment,
         .own_process_group = true};
+    if (kind == kCheckRequest) options.arguments = programs_.check_command;
     for (std::string name, value; std::getline(std::getline(fields, name, '='), value, '\0');) {
       (name[0] == kArgumentPrefix
            ? options.arguments.at(options.arguments.size() - std::stoul(name.substr(1)))

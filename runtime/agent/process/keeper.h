@@ -25,12 +25,14 @@ inline constexpr std::size_t kMaxPacketBytes = 200 << 10;
 inline constexpr char kArgumentPrefix = '#';
 inline constexpr const char* kRankRequest = "rank";
 inline constexpr const char* kPreloadRequest = "preload";
+inline constexpr const char* kCheckRequest = "check";
 
 /// What the keeper can start.
 struct Programs {
   std::string file;
   std::vector<std::string> rank_command;
   std::vector<std::string> preload_command;
+  std::vector<std::string> check_command;
   Environment environment;
 };
 

@@ -37,6 +37,21 @@ std::int64_t unix_seconds(Time time) {
 
 }  // namespace
 
+std::vector<pid_t> NodeServices::attempt_processes() const {
+  std::vector<pid_t> processes = spawner.attempt_processes();
+  std::erase_if(processes, [&](pid_t pid) { return vaults.includes(pid); });
+  return processes;
+}
+
+std::string without_token(std::string output, const LaunchOptions& options) {
+  const std::string& token = options.token;
+  // A short one could be any word.
+  for (std::size_t at = 0; token.size() >= 16 && (at = output.find(token, at)) != output.npos;) {
+    output.replace(at, token.size(), "<token>");
+  }
+  return output;
+}
+
 Rank::Rank(const NodeServices& services, const AttemptIdentity& identity, int local_rank)
     : options_(services.options),
       spawner_(services.spawner),
@@ -64,13 +79,7 @@ void Rank::signal(int signal) {
 }
 
 std::string Rank::log_tail() const {
-  std::string tail = output_.transcript().log_tail();
-  // More people may read a job's status than its logs. A short token could be any word.
-  const std::string& token = options_.token;
-  for (std::size_t at = 0; token.size() >= 16 && (at = tail.find(token, at)) != tail.npos;) {
-    tail.replace(at, token.size(), "<token>");
-  }
-  return tail;
+  return without_token(output_.transcript().log_tail(), options_);
 }
 
 void Rank::expect_kill() { expects_kill_ = expects_kill_ || !has_exited(); }

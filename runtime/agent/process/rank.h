@@ -19,7 +19,13 @@ struct NodeServices {
   Console& console;
   Spawner& spawner;
   Vaults& vaults;
+
+  /// All that the keeper has started for the ranks or the health check, but for the vaults.
+  std::vector<pid_t> attempt_processes() const;
 };
+
+/// More people may read a job's status than its logs.
+std::string without_token(std::string output, const LaunchOptions& options);
 
 /// One run of the user's command: a rank, or with `once_per_node` the launcher of this node's.
 class Rank {

@@ -2,6 +2,7 @@
 
 #include "agent/frameworks/torch.h"
 #include "agent/process/late_values.h"
+#include "base/json_fields.h"
 #include "net/socket.h"
 #include "protocol/heartbeat_page.h"
 #include "protocol/variables.h"
@@ -28,16 +29,17 @@ int agent_port_of(const LaunchOptions& options) {
 Environment node_environment(const LaunchOptions& options, Environment inherited) {
   Environment environment = options.environment;
   // Each rank gets these from late_values, and nothing before it may see them unexpanded.
-  std::erase_if(inherited, [](const auto& entry) {
-    return entry.second.find(kUnknownNodeRank) != std::string::npos;
-  });
+  std::erase_if(inherited, [](const auto& entry) { return has_late_value(entry.second); });
   environment.merge(inherited);
   // Python holds back piped output, which would hide progress and lose a killed rank's last words.
   environment.emplace("PYTHONUNBUFFERED", "1");
   if (options.restart.hang_timeout) environment.emplace("PYTHONFAULTHANDLER", "1");
   if (!options.token.empty()) environment[kToken] = options.token;
-  if (!options.takes_any_node_rank) environment[kNodeRank] = to_string(options.node_rank);
-  environment[kNumNodes] = to_string(options.nnodes);
+  if (options.restart.non_finite_steps)
+    environment[kNonFiniteSteps] = to_string(*options.restart.non_finite_steps);
+  const bool keeps_its_rank = !options.takes_any_node_rank && !options.is_elastic;
+  if (keeps_its_rank) environment[kNodeRank] = to_string(options.node_rank);
+  if (!options.is_elastic) environment[kNumNodes] = to_string(options.nnodes);
   environment[kProcessesPerNode] = to_string(options.nproc_per_node);
   if (options.once_per_node) {
     // The command may be `rankwise run`, whose coordinator needs a port of its own.
@@ -46,8 +48,8 @@ Environment node_environment(const LaunchOptions& options, Environment inherited
   }
   if (options.nproc_per_node > 1) environment.emplace("OMP_NUM_THREADS", "1");
   environment[kLocalWorldSize] = to_string(options.nproc_per_node);
-  if (!options.takes_any_node_rank) environment[kGroupRank] = to_string(options.node_rank);
-  environment[kGroupWorldSize] = to_string(options.nnodes);
+  if (keeps_its_rank) environment[kGroupRank] = to_string(options.node_rank);
+  if (!options.is_elastic) environment[kGroupWorldSize] = to_string(options.nnodes);
   add_torch_node_variables(environment, options);
   return environment;
 }
@@ -73,6 +75,9 @@ Environment rank_environment(const LaunchOptions& options, const AttemptIdentity
     environment[kTerm] = to_string(place.term);
     environment[kToken] = options.token + "-" + environment[kTerm];
   }
+  if (!place.divergences.empty()) environment[kDivergences] = write_json(place.divergences).dump();
+  for (const std::string& vault : place.former_vaults)
+    environment[kFormerVaultsVariable] += vault + "\n";
   for (auto& [name, value] : late_values(options, current_environment(), place))
     environment.emplace(name, std::move(value));
   if (options.once_per_node) return environment;
@@ -83,6 +88,7 @@ Environment rank_environment(const LaunchOptions& options, const AttemptIdentity
                       {kLocalRank, to_string(local_rank)},
                       {kNodeRank, to_string(place.node_rank)},
                       {kGroupRank, to_string(place.node_rank)},
+                      {kGroupWorldSize, to_string(place.nnodes)},
                       {kRunId, options.run_id.empty() ? place.launch_id : options.run_id},
                       {kLaunchId, place.launch_id}});
   add_torch_rank_variables(environment, place, identity.attempt, place.first_rank + local_rank);

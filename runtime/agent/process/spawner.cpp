@@ -24,9 +24,10 @@ void Spawner::start_preloading() {
   preloader_.emplace(reactor_, console_, children_, keeper_.socket, [this] { follow_preloader(); });
 }
 
-std::unique_ptr<Child> Spawner::start(const Environment& variables, Fd out, Fd err) {
+std::unique_ptr<Child> Spawner::start(const Environment& variables, Fd out, Fd err,
+                                      const char* kind) {
   auto child = std::make_unique<Child>(children_, Lifetime::attempt);
-  waiting_.push_back({child->id, kRankRequest, variables, std::move(out), std::move(err)});
+  waiting_.push_back({child->id, kind, variables, std::move(out), std::move(err)});
   send_waiting();
   return child;
 }
@@ -76,7 +77,8 @@ void Spawner::send_waiting() {
   if (preloader_ && !preloader_->is_ready()) return;
   for (; !waiting_.empty(); waiting_.pop_front()) {
     const StartRequest& request = waiting_.front();
-    const bool is_warm = preloader_ && preloader_->can_fork(request.variables);
+    const bool is_warm = preloader_ && std::string_view(request.kind) == kRankRequest &&
+                         preloader_->can_fork(request.variables);
     if (!request.send(is_warm ? preloader_->socket() : keeper_.socket)) return;
   }
 }

@@ -31,7 +31,8 @@ class Spawner {
   bool is_warm() const { return !preloader_ || preloader_->is_ready(); }
 
   /// The child has the attempt's lifetime.
-  std::unique_ptr<Child> start(const Environment& variables, Fd out, Fd err);
+  std::unique_ptr<Child> start(const Environment& variables, Fd out, Fd err,
+                               const char* kind = kRankRequest);
   /// Ranks that nobody has been asked for yet end as if killed.
   void cancel_waiting();
 

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "net/descriptor_passing.h"
 #include "net/socket.h"
-#include "protocol/report_json.h"
+#include "protocol/report.h"
 
 namespace rankwise::agent {
 namespace {
@@ -45,6 +45,7 @@ void Vaults::read(Vault& vault) {
       read_json(Json::parse(*text), news);
       vault.open_orders -= static_cast<int>(news.is_done);
       vault.owes_storage = news.owes_storage.value_or(vault.owes_storage);
+      vault.address = one_line(news.address.value_or(vault.address));
       vault.news = std::move(news);
     }
   } catch (const Error&) {
@@ -60,6 +61,14 @@ bool Vaults::includes(pid_t process) {
     if (vault.link && !vault.news.process) read(vault);
     return vault.link && vault.news.process == process;
   });
+}
+
+std::vector<std::string> Vaults::addresses() const {
+  std::vector<std::string> addresses;
+  for (const Vault& vault : vaults_) {
+    if (vault.link && !vault.address.empty()) addresses.push_back(vault.address);
+  }
+  return addresses;
 }
 
 void Vaults::order(std::string_view order) {

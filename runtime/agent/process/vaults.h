@@ -18,6 +18,7 @@ class Vaults {
 
   const std::string& socket_name() const { return name_; }
   bool includes(pid_t process);
+  std::vector<std::string> addresses() const;
 
   /// The ranks of a new attempt resume from what is left.
   void forget_losses() { has_lost_one_ = false; }
@@ -40,6 +41,7 @@ class Vaults {
     protocol::VaultNews news;
     int open_orders = 0;
     bool owes_storage = false;
+    std::string address;
   };
 
   void accept();

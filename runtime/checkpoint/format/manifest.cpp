@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/json_fields.h"
 #include "base/strformat.h"
 #include "checkpoint/format/checksum.h"
 
@@ -46,6 +47,7 @@ Config to_config(const Manifest& manifest) {
   if (manifest.last_sound_step) json.set("last_sound_step", *manifest.last_sound_step);
   if (manifest.is_snapshot) json.set("snapshot", true);
   json.set("with_tensors", list_of(manifest.with_tensors));
+  json.set("origin", write_json(manifest.origin));
   return json;
 }
 
@@ -63,6 +65,7 @@ Manifest manifest_from(const Config& json) {
   if (json.contains("last_sound_step")) {
     manifest.last_sound_step = json.get<std::int64_t>("last_sound_step");
   }
+  if (json.contains("origin")) read_json(json["origin"], manifest.origin);
   if (!json["parent"].is_null()) manifest.parent = save_from(json["parent"]);
   if (!json["older"].is_null()) manifest.older = save_from(json["older"]);
   return manifest;

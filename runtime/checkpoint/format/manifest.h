@@ -48,6 +48,17 @@ void fields(SaveId& save, auto& field) {
   field("run", save.key.run)("step", save.key.step)("id", save.id);
 }
 
+/// The start of the ranks that reached a state.
+struct Origin {
+  /// The same in all attempts of a job or a launch, and in no other.
+  std::string launch;
+  int attempt = 0;
+};
+
+void fields(Origin& origin, auto& field) {
+  field("launch", origin.launch)("attempt", origin.attempt);
+}
+
 struct FileRecord {
   std::uint64_t size = 0;
   /// Format 1 has neither.
@@ -85,6 +96,7 @@ struct Manifest {
   std::optional<std::int64_t> last_sound_step;
   /// The tracked objects that hold tensors.
   std::set<std::string> with_tensors;
+  Origin origin;
 };
 
 /// A checkpoint, and where it lies now.

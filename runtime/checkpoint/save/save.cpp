@@ -6,6 +6,7 @@
 #include "checkpoint/directory/removal.h"
 #include "checkpoint/files/user_files.h"
 #include "checkpoint/format/checksum.h"
+#include "checkpoint/rollback.h"
 #include "checkpoint/state/replicas.h"
 #include "checkpoint/state/state_writer.h"
 #include "rankwise/process_state.h"
@@ -23,7 +24,8 @@ Save::Save(Storage& storage, Directory* directory, SaveId id, bool pin, std::uin
       manifest_{.self = std::move(id),
                 .world_size = ProcessState().world_size(),
                 .topology = ProcessState().topology().to_string(),
-                .pinned = pin},
+                .pinned = pin,
+                .origin = origin_of_this_process()},
       losses_before_(losses_before) {}
 
 std::string Save::title(std::int64_t step) { return strformat("the save of step {}", step); }

@@ -18,11 +18,6 @@ using namespace std::chrono_literals;
 constexpr std::uint64_t kAlignment = 64;
 constexpr std::uint64_t kWorthSharingBytes = 4096;
 
-vault::Span own_pod() {
-  const ProcessState process;
-  return {process.rank() - process.local_rank(), process.local_world_size()};
-}
-
 /// Those of this pod that work on the same part of the model as this rank.
 std::vector<int> local_replicas() {
   const ProcessState process;
@@ -38,6 +33,11 @@ std::vector<int> local_replicas() {
 }
 
 }  // namespace
+
+vault::Span own_pod() {
+  const ProcessState process;
+  return {process.rank() - process.local_rank(), process.local_world_size()};
+}
 
 void Capture::prepare(vault::Header header, std::optional<vault::SnapshotId> keep, RankState state,
                       const TrackedNames& names) {

@@ -12,6 +12,8 @@
 
 namespace rankwise::checkpoint {
 
+vault::Span own_pod();
+
 /// Copies one rank's state into its slot, and hands that to the vault.
 ///
 /// The replicas in a pod each copy a share of the replicated tensors, and take the checksums of all

@@ -12,12 +12,30 @@
 namespace rankwise::checkpoint {
 namespace {
 
-Config survey(const vault::Session& session, vault::Stored& stored) {
-  // Every vault must answer: going on without one could pass over the newest snapshot.
-  vault::Inventories inventories(session.vaults.size());
+/// Every member's vault must answer: going on without one could pass over the newest snapshot.
+vault::Inventories ask_all(const vault::Session& session) {
+  vault::Inventories inventories(session.vaults.size() + session.former.size());
   vault::ask_each(inventories.size(), [&](int node) {
-    inventories[node] = vault::Link::remote(session, node).ask(vault::List());
+    try {
+      inventories[node] = vault::Link::remote(session, node).ask(vault::List());
+    } catch (const PeerError& error) {
+      if (!session.is_former(node)) throw;
+      log_warning("{}", error.what());
+      inventories[node].emplace();
+    }
   });
+  return inventories;
+}
+
+Snapshot snapshot_from(const Config& found) {
+  Snapshot snapshot;
+  read_json(found["whole"], snapshot.whole);
+  if (found.contains("summaries")) read_json(found["summaries"], snapshot.summaries);
+  return snapshot;
+}
+
+Config survey(const vault::Session& session, vault::Stored& stored, Rollback& rollback) {
+  const vault::Inventories inventories = ask_all(session);
   stored = vault::newest_stored(inventories);
   std::int64_t generation = stored.covers.generation;
   bool any_is_held = false;
@@ -27,8 +45,11 @@ Config survey(const vault::Session& session, vault::Stored& stored) {
     any_is_held = any_is_held || !inventory->snapshots.empty();
   }
   Config found{{"generation", generation + 1}};
-  const std::optional<vault::Whole> whole = vault::newest_sound(session, inventories);
-  if (!whole && any_is_held)
+  const std::optional<vault::Whole> whole =
+      vault::newest_sound(session, inventories, [&](const vault::Header& header) {
+        return rollback.admits(header.save.key.step, header.origin, header.is_first);
+      });
+  if (any_is_held && !whole && !vault::newest_sound(session, inventories))
     log_warning("no snapshot is whole: a part of each is missing or damaged on every node");
   if (whole) found.set("whole", write_json(*whole));
   if (whole && whole->header.topology != ProcessState().topology().to_string())
@@ -38,21 +59,33 @@ Config survey(const vault::Session& session, vault::Stored& stored) {
 
 }  // namespace
 
-Holdings find_holdings(VaultSession& session) {
+Holdings find_holdings(VaultSession& session, Rollback& rollback) {
   const ProcessState process;
   Holdings holdings;
   const Config found =
-      Config::parse(together("Checkpoints (survey)", process.is_main_process(),
-                             [&] { return survey(session.vaults(), holdings.stored).dump(); }));
+      Config::parse(together("Checkpoints (survey)", process.is_main_process(), [&] {
+        return survey(session.vaults(), holdings.stored, rollback).dump();
+      }));
   holdings.next_generation = found.get<std::int64_t>("generation");
   if (!found.contains("whole")) return holdings;
-  Snapshot& snapshot = holdings.newest.emplace();
-  read_json(found["whole"], snapshot.whole);
-  if (found.contains("summaries")) read_json(found["summaries"], snapshot.summaries);
+  Snapshot& snapshot = holdings.newest.emplace(snapshot_from(found));
   const int rank = std::min(process.rank(), snapshot.whole.header.world_size - 1);
   snapshot.is_from_peer =
       std::ranges::count(snapshot.whole.part_of(rank).vaults, session.vaults().own) == 0;
   return holdings;
+}
+
+Snapshot describe_for_resizing(VaultSession& session, vault::SnapshotId id) {
+  return snapshot_from(
+      Config::parse(together("snapshot (sizes)", ProcessState().is_main_process(), [&] {
+        const std::optional<vault::Whole> whole =
+            vault::newest_whole(ask_all(session.vaults()),
+                                [&](const vault::Header& header) { return header.id == id; });
+        if (!whole) throw PeerError("the snapshot was given up");
+        return Config{{"whole", write_json(*whole)},
+                      {"summaries", write_json(vault::gather_summaries(session.vaults(), *whole))}}
+            .dump();
+      })));
 }
 
 bool has_failed_twice(const Snapshot& snapshot) {
@@ -78,6 +111,7 @@ void keep_only(VaultSession& session, const std::optional<Snapshot>& snapshot) {
                                : vault::Keep());
     if (!is_restored) return "";
     const vault::Whole::Part& part = snapshot->whole.part_of(process.rank());
+    if (session.vaults().is_former(part.vaults.front())) return "";
     vault::Link::remote(session.vaults(), part.vaults.front())
         .ask(vault::Restore{snapshot->whole.header.id, part.pod.first_rank, own});
     return "";

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "checkpoint/rollback.h"
 #include "checkpoint/snapshot/snapshot_state.h"
 
 /// What a new start of the ranks does with the snapshots that the vaults hold. All are collective.
@@ -15,7 +16,10 @@ struct Holdings {
   /// On rank 0.
   vault::Stored stored;
 };
-Holdings find_holdings(VaultSession& session);
+Holdings find_holdings(VaultSession& session, Rollback& rollback);
+
+/// One that this session has just made whole, as a job of another shape would find it.
+Snapshot describe_for_resizing(VaultSession& session, vault::SnapshotId id);
 
 /// The job's own code has failed in two attempts that resumed from it.
 bool has_failed_twice(const Snapshot& snapshot);

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <numeric>
 #include <set>
+#include <sstream>
 
 #include "base/environment.h"
 #include "base/strformat.h"
@@ -11,6 +12,7 @@
 #include "checkpoint/format/checksum.h"
 #include "checkpoint/save/together.h"
 #include "checkpoint/vault/process.h"
+#include "checkpoint/vault/survey.h"
 #include "net/descriptor_passing.h"
 #include "protocol/variables.h"
 #include "protocol/vault_link.h"
@@ -32,6 +34,16 @@ std::optional<Link> try_to_reach(const std::string& name) try {
   return Link::local(name);
 } catch (const Error&) {
   return std::nullopt;
+}
+
+std::vector<vault::Address> former_vaults(const std::string& directory) {
+  std::istringstream lines(get_variable(protocol::kFormerVaultsVariable).value_or(""));
+  std::vector<vault::Address> found;
+  vault::Address address;
+  for (std::string of; lines >> address.host >> of >> address.port >> address.secret;) {
+    if (of == checksum_of(directory)) found.push_back(address);
+  }
+  return found;
 }
 
 std::string machine_name() {
@@ -84,7 +96,9 @@ bool VaultSession::has_agent() { return agent_socket().has_value(); }
 
 bool VaultSession::any_exists(const std::string& directory) {
   const auto look = [&] {
-    return try_to_reach(vault_name(*agent_socket(), directory)) ? "yes" : "";
+    const bool exists =
+        try_to_reach(vault_name(*agent_socket(), directory)) || !former_vaults(directory).empty();
+    return exists ? "yes" : "";
   };
   return !together("Checkpoints (snapshots)", has_agent() && ProcessState().is_local_main_process(),
                    look)
@@ -96,10 +110,14 @@ VaultSession::VaultSession(vault::Session settings, bool peer_copy)
   const ProcessState process;
   const Config shared =
       Config::parse(together("Checkpoints (session)", process.is_main_process(), [&] {
-        return Config{{"id", random_name()}, {"claimant", session_.claimant}}.dump();
+        return Config{{"id", random_name()},
+                      {"claimant", session_.claimant},
+                      {"former", write_json(former_vaults(session_.directory))}}
+            .dump();
       }));
   session_.id = shared.get<std::string>("id");
   session_.claimant = shared.get<std::string>("claimant");
+  read_json(shared["former"], session_.former);
   session_.own = process.node_rank();
   name_ = vault_name(
       agent_socket().value_or(strformat("rankwise-vault-{}-{}", session_.id, session_.own)),
@@ -141,6 +159,13 @@ vault::Address VaultSession::meet_own_vault(const std::string& name) {
   }
   const vault::Hello::Reply reply = link_->ask(vault::Hello{::getpid()});
   return {own_address(), reply.port, reply.secret};
+}
+
+void VaultSession::release_former(std::int64_t generation) {
+  if (session_.former.empty()) return;
+  if (ProcessState().is_main_process()) vault::release_former(session_, generation);
+  session_.former.clear();
+  if (ProcessState().is_local_main_process()) link_->ask(session_);
 }
 
 std::shared_ptr<const vault::Mapping> VaultSession::slot(int number, std::uint64_t bytes) {

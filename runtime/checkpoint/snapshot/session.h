@@ -30,6 +30,9 @@ class VaultSession {
   vault::Link& own() { return *link_; }
   bool survives_a_machine() const { return survives_a_machine_; }
 
+  /// Collective: the session no longer needs the former members' snapshots.
+  void release_former(std::int64_t generation);
+
   /// One of the own vault's slots, of at least that size.
   std::shared_ptr<const vault::Mapping> slot(int number, std::uint64_t bytes);
   /// With no agent, the rank that started the vault has it write the last snapshot, and ends it.

@@ -93,10 +93,10 @@ void Snapshots::start_session() {
   capture_.emplace(session_.emplace(settings_, options_.peer_copy));
 }
 
-std::optional<Snapshot> Snapshots::find() {
-  if (!VaultSession::any_exists(settings_.directory)) return std::nullopt;
-  start_session();
-  Holdings holdings = find_holdings(*session_);
+std::optional<Snapshot> Snapshots::find(Rollback& rollback) {
+  if (!session_ && !VaultSession::any_exists(settings_.directory)) return std::nullopt;
+  if (!session_) start_session();
+  Holdings holdings = find_holdings(*session_, rollback);
   last_id_ = {holdings.next_generation, 0};
   status_.stored = std::move(holdings.stored);
   if (directory_ != nullptr) vault::announce(session_->vaults(), status_.stored);  // for new vaults
@@ -106,6 +106,7 @@ std::optional<Snapshot> Snapshots::find() {
 void Snapshots::keep_only(const std::optional<Snapshot>& snapshot) {
   if (session_) checkpoint::keep_only(*session_, snapshot);
   if (snapshot) whole_ = snapshot->whole.header;
+  if (session_ && !snapshot) session_->release_former(last_id_.generation);
 }
 
 std::unique_ptr<SavedState> Snapshots::open(const Snapshot& snapshot) {
@@ -129,9 +130,11 @@ bool Snapshots::is_due(std::int64_t step, bool force) {
   if (leads && shares_line_) tend_storage();
   const std::optional<std::int64_t>& every = options_.snapshot_every;
   const bool is_stopping = stop_is_requested();
-  const bool is_demanded = force || is_stopping ||
-                           (step != last_step_ && reported_losses().total_steps == step) ||
-                           (every && step / *every != last_step_ / *every);
+  // Former members keep their pods until there is one.
+  const bool is_awaited = session_ && !session_->vaults().former.empty() && !unconfirmed_;
+  const bool is_forced = force || is_stopping || is_awaited ||
+                         (step != last_step_ && reported_losses().total_steps == step);
+  const bool is_demanded = is_forced || (every && step / *every != last_step_ / *every);
   // With no agent, a snapshot that is not written is of no use.
   const auto is_paced = [&] {
     return leads && !every && pacer_.is_due(Clock::now()) &&
@@ -150,9 +153,19 @@ bool Snapshots::is_due(std::int64_t step, bool force) {
                   step);
     return false;
   }
+  if (rolls_back() && !on_any_rank("snapshot (now)", is_forced) &&
+      on_any_rank("snapshot (sound)", would_replace_a_sound_one()))
+    return false;
   if (!session_) start_session();
   due_at_ = Clock::now();
   return true;
+}
+
+// The next takes the place of the one before the last, which a rollback needs until a finite loss
+// has been reported after the last.
+bool Snapshots::would_replace_a_sound_one() const {
+  const Losses losses = reported_losses();
+  return whole_ && losses.count > 0 && losses.last_sound_step < whole_->save.key.step;
 }
 
 /// Collective. False if it is still on its way.
@@ -174,6 +187,7 @@ bool Snapshots::confirm_last(bool waits) {
   // Without a GPU, the vault takes its cores from the training.
   if (!capture_->uses_a_gpu()) pacer_.add_cost(Seconds(status_.cpu_seconds));
   whole_ = std::exchange(unconfirmed_, std::nullopt);
+  session_->release_former(id.generation);
   if (session_->survives_a_machine()) heartbeat::send_safe(whole_->save.key.step);
   if (ProcessState().is_main_process()) tend_storage();
   return true;
@@ -200,7 +214,9 @@ Snapshot Snapshots::take(Key key, RankState state, const TrackedNames& names) {
                              {key, plan.get<std::string>("id")},
                              process.world_size(),
                              process.topology().to_string(),
-                             reported_losses().last_sound_step};
+                             reported_losses().last_sound_step,
+                             origin_of_this_process(),
+                             last_step_ == 0};
   // Getting memory is paid once, and so does not set the pace.
   together(title(key.step) + " (start)", true, [&] {
     QueuedWork::await_all();
@@ -219,8 +235,12 @@ Snapshot Snapshots::take(Key key, RankState state, const TrackedNames& names) {
   last_step_ = key.step;
   // A member that leaves must not take the only copy with it.
   if (is_stopping_) confirm_last(true);
-  const vault::Span pod{process.rank() - process.local_rank(), process.local_world_size()};
-  return {.whole = {header, {{pod, {session_->vaults().own}}}}};
+  return {.whole = {header, {{own_pod(), {session_->vaults().own}}}}};
+}
+
+std::unique_ptr<SavedState> Snapshots::open_last() {
+  confirm_last(true);
+  return open(describe_for_resizing(*session_, last_id_));
 }
 
 void Snapshots::fail(std::int64_t step, std::string_view error) {
@@ -253,8 +273,8 @@ void Snapshots::tend_storage() {
   const double pause = status_.write_problem.empty()
                            ? options_.persist_seconds
                            : std::min(std::max(options_.persist_seconds, 1.0), kRetryWriteSeconds);
-  if (status_.writing || before_save_ || !whole_ || whole_->id <= status_.stored.covers ||
-      status_.seconds_since_write < pause)
+  if (status_.writing || before_save_ || !session_->vaults().former.empty() || !whole_ ||
+      whole_->id <= status_.stored.covers || status_.seconds_since_write < pause)
     return;
   session_->own().ask(vault::Write{status_.writing = whole_->id});
 }

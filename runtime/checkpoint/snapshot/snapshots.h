@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "checkpoint/directory/directory.h"
+#include "checkpoint/rollback.h"
 #include "checkpoint/snapshot/capture.h"
 #include "checkpoint/snapshot/pacer.h"
 #include "checkpoint/snapshot/snapshot_state.h"
@@ -22,7 +23,7 @@ class Snapshots {
   ~Snapshots();
 
   // At the start. The first two are collective.
-  std::optional<Snapshot> find();
+  std::optional<Snapshot> find(Rollback& rollback);
   void keep_only(const std::optional<Snapshot>& snapshot);
   std::unique_ptr<SavedState> open(const Snapshot& snapshot);
   void note_resumed(std::int64_t step, bool is_from_snapshot);
@@ -30,6 +31,8 @@ class Snapshots {
   /// Collective. If it says yes, `take` or `fail` must follow.
   bool is_due(std::int64_t step, bool force);
   Snapshot take(Key key, RankState state, const TrackedNames& names);
+  /// Collective: the last that was taken, with all that a job of another shape needs to know.
+  std::unique_ptr<SavedState> open_last();
   void fail(std::int64_t step, std::string_view error);
   /// Until what is tracked may change.
   void await_copies();
@@ -51,6 +54,7 @@ class Snapshots {
   void hand_over_line();
   void tend_storage();
   bool confirm_last(bool waits);
+  bool would_replace_a_sound_one() const;
 
   vault::Session settings_;
   Directory* directory_;

@@ -36,7 +36,11 @@ StateReader::StateReader(std::unique_ptr<SavedState> saved, const TrackedNames& 
   }
   for (const auto& [name, replicated] : names_) {
     for (const TensorRecord& tensor : tensors(name)) own_tensors_[name][tensor.info.name] = &tensor;
-    if (resized_ && replicated != true) check_resizable(name);
+    const std::string why = resized_ ? obstacle_to_resizing(name) : "";
+    if (why.empty()) continue;
+    refuse(name, strformat("it was saved by {} ranks ({}) and this job has {} ({}), but {}; {}",
+                           saved_topology_.world_size(), saved_topology_.to_string(),
+                           topology_.world_size(), topology_.to_string(), why, kWayToResize));
   }
 }
 
@@ -105,25 +109,32 @@ const ObjectRecord& StateReader::object(const std::string& name) {
                 saved_->location(), name));
 }
 
-void StateReader::check_resizable(const std::string& name) {
+void StateReader::require_resizable() {
+  for (const auto& [name, replicated] : names_) {
+    if (const std::string why = obstacle_to_resizing(name); !why.empty()) {
+      throw ConfigError(
+          strformat("this job is elastic, but \"{}\" could not be restored at another size: {}. "
+                    "Track it with "
+                    "replicated=True if the first replica's will do, or make it a DTensor",
+                    name, why));
+    }
+  }
+}
+
+std::string StateReader::obstacle_to_resizing(const std::string& name) {
+  if (names_.at(name) == true) return "";
   const ObjectRecord& saved = object(name);
-  const auto refuse_resize = [&](const std::string& why) {
-    refuse(name, strformat("it was saved by {} ranks ({}) and this job has {} ({}), but {}; {}",
-                           saved_topology_.world_size(), saved_topology_.to_string(),
-                           topology_.world_size(), topology_.to_string(), why, kWayToResize));
-  };
   const int stages = saved_topology_.size(Axis::pipeline);
-  if (!saved.tensors.empty() && stages > 1 && stages != topology_.size(Axis::pipeline)) {
-    refuse_resize("each pipeline stage has tensors of its own");
-  }
-  if (saved.agreement == Agreement::none) refuse_resize("its tensors differed between replicas");
-  if (saved.agreement == Agreement::replicas && !has_same_parts_) {
-    refuse_resize("its tensors differed along the tensor axis, and are not DTensors");
-  }
+  if (!saved.tensors.empty() && stages > 1 && stages != topology_.size(Axis::pipeline))
+    return "each pipeline stage has tensors of its own";
+  if (saved.agreement == Agreement::none) return "its tensors differed between replicas";
+  if (saved.agreement == Agreement::replicas && !has_same_parts_)
+    return "its tensors differed along the tensor axis, and are not DTensors";
   for (const TensorRecord& tensor : saved.tensors) {
-    if (tensor.info.sharing != Sharing::own) continue;
-    refuse_resize(strformat("the tensor {} was each rank's own", tensor.info.name));
+    if (tensor.info.sharing == Sharing::own)
+      return strformat("the tensor {} was each rank's own", tensor.info.name);
   }
+  return "";
 }
 
 std::vector<const TensorRecord*> StateReader::pieces_of(const std::string& name,

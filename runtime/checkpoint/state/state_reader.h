@@ -36,6 +36,9 @@ class StateReader {
   /// Whether any of that holds tensors.
   bool leaves_tensors();
 
+  /// Throws unless a job with another number of replicas could restore every name.
+  void require_resizable();
+
   /// As tagged JSON.
   const std::string& state(const std::string& name);
   const std::vector<TensorRecord>& tensors(const std::string& name) { return object(name).tensors; }
@@ -44,7 +47,8 @@ class StateReader {
  private:
   const RankRecord& record(int rank);
   const ObjectRecord& object(const std::string& name);
-  void check_resizable(const std::string& name);
+  /// Empty if nothing stands in the way.
+  std::string obstacle_to_resizing(const std::string& name);
   std::vector<const TensorRecord*> pieces_of(const std::string& name, const TensorInfo& wanted);
   const std::vector<const TensorRecord*>& all_shards(const std::string& name,
                                                      const std::string& tensor);

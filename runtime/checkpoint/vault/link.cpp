@@ -45,8 +45,10 @@ Link Link::local(const std::string& name) {
 }
 
 Link Link::remote(const Session& session, int vault) {
-  const Address& address = session.vaults.at(vault);
-  const std::string name = strformat("the process that holds the snapshots of node {}", vault);
+  const Address& address = session.address_of(vault);
+  const std::string name = "the process that holds the snapshots of " +
+                           (session.is_former(vault) ? "the former member at " + address.host
+                                                     : strformat("node {}", vault));
   Fd socket;
   try {
     socket = connect_tcp(address.host, address.port, deadline_after(kConnectTimeout));
@@ -56,7 +58,8 @@ Link Link::remote(const Session& session, int vault) {
   give_up_after_silence(socket, kSilenceLimit);
   Link link(Channel(std::move(socket), kMaxMessageBytes));
   link.name_ = name;
-  link.send_json({{"secret", address.secret}, {"session", session.id}});
+  link.send_json({{"secret", address.secret},
+                  {"session", session.is_former(vault) ? kLaterSession : session.id}});
   link.receive_json();
   return link;
 }

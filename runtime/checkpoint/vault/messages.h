@@ -30,10 +30,13 @@ struct Header {
   int world_size = 1;
   std::string topology;
   std::optional<std::int64_t> last_sound_step;
+  Origin origin;
+  /// The job has had no earlier state, in memory or in storage.
+  bool is_first = false;
 };
 void fields(Header& m, auto& field) {
   field("id", m.id)("save", m.save)("worldSize", m.world_size)("topology", m.topology);
-  field("lastSoundStep", m.last_sound_step);
+  field("lastSoundStep", m.last_sound_step)("origin", m.origin)("isFirst", m.is_first);
 }
 
 /// The bytes of one tensor. Pieces with the same checksum are held and sent once.
@@ -119,10 +122,20 @@ struct Session {
   std::optional<int> keep;
   /// Rank 0's, as JSON.
   std::string claimant;
+  /// Those of pods that have given up their node ranks, which are only read. They are numbered on
+  /// from `vaults`, and are released once this session has a snapshot of its own.
+  std::vector<Address> former;
+
+  bool is_former(int vault) const { return vault >= std::ssize(vaults); }
+  const Address& address_of(int vault) const {
+    return is_former(vault) ? former.at(vault - vaults.size()) : vaults.at(vault);
+  }
 };
+/// What a caller gives a former vault in place of a session's id.
+inline constexpr const char* kLaterSession = "later";
 void fields(Session& m, auto& field) {
   field("id", m.id)("vaults", m.vaults)("own", m.own)("peer", m.peer);
-  field("directory", m.directory)("keep", m.keep)("claimant", m.claimant);
+  field("directory", m.directory)("keep", m.keep)("claimant", m.claimant)("former", m.former);
 }
 
 /// Drops every snapshot but one.
@@ -366,5 +379,13 @@ struct NoteStored {
   Stored stored;
 };
 void fields(NoteStored& m, auto& field) { field("stored", m.stored); }
+
+/// Ends a former vault, unless it is in use again. It has no answer.
+struct Release {
+  static constexpr const char* kName = "release";
+  /// The caller's.
+  std::int64_t generation = 0;
+};
+void fields(Release& m, auto& field) { field("generation", m.generation); }
 
 }  // namespace rankwise::checkpoint::vault

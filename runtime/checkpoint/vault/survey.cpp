@@ -10,8 +10,10 @@
 namespace rankwise::checkpoint::vault {
 namespace {
 
-void ask_those_that_answer(const Session& session, const std::function<void(int, Link)>& ask) {
-  ask_each(session.vaults.size(), [&](int vault) {
+void ask_those_that_answer(const Session& session, std::size_t first, std::size_t count,
+                           const std::function<void(int, Link)>& ask) {
+  ask_each(count, [&](int i) {
+    const int vault = static_cast<int>(first) + i;
     try {
       ask(vault, Link::remote(session, vault));
     } catch (const PeerError& error) {
@@ -43,7 +45,7 @@ const Whole::Part& Whole::part_of(int rank) const {
       parts, [&](const Part& part) { return part.pod.first_rank + part.pod.ranks <= rank; });
 }
 
-std::optional<Whole> newest_whole(const Inventories& inventories, std::optional<SnapshotId> only) {
+std::optional<Whole> newest_whole(const Inventories& inventories, const Filter& admits) {
   std::map<SnapshotId, Whole> snapshots;
   for (int vault = 0; vault < std::ssize(inventories); ++vault) {
     if (!inventories[vault]) continue;
@@ -58,7 +60,8 @@ std::optional<Whole> newest_whole(const Inventories& inventories, std::optional<
       std::ranges::partition(snapshot.parts[i].vaults,
                              [&](int vault) { return std::cmp_equal(vault, i); });
     }
-    if (ranks == snapshot.header.world_size && only.value_or(id) == id) return std::move(snapshot);
+    if (ranks == snapshot.header.world_size && (!admits || admits(snapshot.header)))
+      return std::move(snapshot);
   }
   return std::nullopt;
 }
@@ -78,16 +81,16 @@ void ask_each(std::size_t count, const std::function<void(int)>& ask) {
 }
 
 Inventories take_inventories(const Session& session, std::optional<SnapshotId> check) {
-  Inventories inventories(session.vaults.size());
-  ask_those_that_answer(session,
+  Inventories inventories(session.vaults.size() + session.former.size());
+  ask_those_that_answer(session, 0, inventories.size(),
                         [&](int vault, Link link) { inventories[vault] = link.ask(List{check}); });
   return inventories;
 }
 
 std::optional<Whole> newest_sound(const Session& session, Inventories inventories,
-                                  std::optional<SnapshotId> only) {
+                                  const Filter& admits) {
   std::optional<SnapshotId> checked;
-  while (std::optional<Whole> snapshot = newest_whole(inventories, only)) {
+  while (std::optional<Whole> snapshot = newest_whole(inventories, admits)) {
     if (snapshot->header.id == checked) return snapshot;
     checked = snapshot->header.id;
     inventories = take_inventories(session, checked);
@@ -107,7 +110,13 @@ std::vector<std::string> gather_summaries(const Session& session, const Whole& s
 }
 
 void announce(const Session& session, const Stored& stored) {
-  ask_those_that_answer(session, [&](int, Link link) { link.ask(NoteStored{stored}); });
+  ask_those_that_answer(session, 0, session.vaults.size(),
+                        [&](int, Link link) { link.ask(NoteStored{stored}); });
+}
+
+void release_former(const Session& session, std::int64_t generation) {
+  ask_those_that_answer(session, session.vaults.size(), session.former.size(),
+                        [&](int, Link link) { link.send(Release{generation}); });
 }
 
 }  // namespace rankwise::checkpoint::vault

@@ -32,9 +32,11 @@ void fields(Whole& m, auto& field) {
   field("header", m.header)("parts", m.parts)("resumedIn", m.resumed_in);
 }
 
-/// Pure. With `only`, no other snapshot counts.
-std::optional<Whole> newest_whole(const Inventories& inventories,
-                                  std::optional<SnapshotId> only = {});
+/// Which snapshots count. Empty for all.
+using Filter = std::function<bool(const Header&)>;
+
+/// Pure.
+std::optional<Whole> newest_whole(const Inventories& inventories, const Filter& admits = {});
 /// The most that any of them knows to be in storage.
 Stored newest_stored(const Inventories& inventories);
 
@@ -43,10 +45,11 @@ void ask_each(std::size_t count, const std::function<void(int)>& ask);
 Inventories take_inventories(const Session& session, std::optional<SnapshotId> check = {});
 /// The newest whole one that also matches its checksums.
 std::optional<Whole> newest_sound(const Session& session, Inventories inventories,
-                                  std::optional<SnapshotId> only = {});
+                                  const Filter& admits = {});
 /// One for each rank.
 std::vector<std::string> gather_summaries(const Session& session, const Whole& snapshot);
-/// Tells every vault that answers.
+/// These tell every vault of the session, or every former one, that answers.
 void announce(const Session& session, const Stored& stored);
+void release_former(const Session& session, std::int64_t generation);
 
 }  // namespace rankwise::checkpoint::vault

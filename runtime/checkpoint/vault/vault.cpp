@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "base/log.h"
+#include "checkpoint/format/checksum.h"
 #include "checkpoint/vault/records.h"
 #include "checkpoint/vault/survey.h"
 #include "checkpoint/vault/transfer.h"
@@ -35,20 +36,26 @@ bool Vault::dispatch(Link& link, const Json& message) {
   return (answer_as(Requests()) || ...);
 }
 
+bool Vault::dispatch_for(const std::optional<std::string>& session, Link& link,
+                         const Json& message) {
+  if (session == kLaterSession)
+    return dispatch<List, Summarise, Describe, Read, Store, Release>(link, message);
+  if (session && *session != this->session().id)
+    throw PeerError("the ranks have started again without this node");
+  return dispatch<List, Summarise, Describe, Read, Offer, Restore, Write, Store, AwaitWrite,
+                  NoteStored>(link, message) ||
+         (!session &&
+          dispatch<Hello, Session, Keep, Begin, Lend, Compare, Seal, Poll, Flush, Exit, Locate>(
+              link, message));
+}
+
 void Vault::serve(Link link, const std::optional<std::string>& session) try {
   if (session) link.reply(Done());
   while (true) {
     const Json message = link.receive_json();
     try {
-      if (session && *session != this->session().id)
-        throw PeerError("the ranks have started again without this node");
-      const bool is_known =
-          dispatch<List, Summarise, Describe, Read, Offer, Restore, Write, Store, AwaitWrite,
-                   NoteStored>(link, message) ||
-          (!session &&
-           dispatch<Hello, Session, Keep, Begin, Lend, Compare, Seal, Poll, Flush, Exit, Locate>(
-               link, message));
-      if (!is_known) throw Error("the nodes run different releases of Rankwise");
+      if (!dispatch_for(session, link, message))
+        throw Error("the nodes run different releases of Rankwise");
     } catch (const std::exception&) {
       // It would be taken for the bytes.
       if (message.get("request", "") == Read::kName) throw;
@@ -84,8 +91,20 @@ Done Vault::answer(const Exit&) {
   ::_exit(0);
 }
 
+Done Vault::answer(const Release& request) {
+  const std::vector<Holding> snapshots = shelf_.list();
+  const Lock lock(mutex_);
+  const bool is_in_use =
+      ::kill(session_process_, 0) == 0 || std::ranges::any_of(snapshots, [&](const Holding& held) {
+        return held.header.id.generation > request.generation;
+      });
+  return is_in_use ? Done() : answer(Exit());
+}
+
 Done Vault::answer(Session request) {
-  tell_({.owes_storage = !request.directory.empty()});
+  tell_({.owes_storage = !request.directory.empty(),
+         .address = strformat("{} {} {}", checksum_of(request.directory), greeting_.port,
+                              greeting_.secret)});
   const Lock lock(mutex_);
   session_ = std::move(request);
   return {};
@@ -281,7 +300,8 @@ void Vault::flush(bool is_leaving) {
     for (std::optional<Inventory>& inventory : staying) {
       if (inventory && inventory->is_leaving) inventory.reset();
     }
-    if (newest && newest_whole(staying, newest->header.id)) return;
+    const std::optional<Whole> left = newest_whole(staying);
+    if (left && left->header.id == newest->header.id) return;
   }
   // The first that answers leads. It serves one caller at a time, and the later find nothing to do.
   for (int vault = 0; vault < own.own; ++vault) {

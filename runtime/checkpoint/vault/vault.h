@@ -33,6 +33,8 @@ class Vault {
 
   template <class... Requests>
   bool dispatch(Link& link, const Json& message);
+  /// False if it is no request that this caller may make.
+  bool dispatch_for(const std::optional<std::string>& session, Link& link, const Json& message);
 
   Hello::Reply answer(const Hello& request);
   Done answer(Session request);
@@ -44,6 +46,7 @@ class Vault {
   Locate::Reply answer(const Locate& request) { return shelf_.locate(request.id); }
   Done answer(const Flush& request);
   Done answer(const Exit& request);
+  Done answer(const Release& request);
   Inventory answer(const List& request);
   Summarise::Reply answer(const Summarise& request);
   RankPart answer(const Describe& request) { return shelf_.describe(request.id, request.rank); }

@@ -51,11 +51,14 @@ Store::Reply store_part(Shelf& shelf, const Session& session, const Store& reque
 
 void Writer::write(const Session& session, std::optional<SnapshotId> only,
                    const std::function<bool()>& is_current) {
+  const auto is_wanted = [&](const Header& header) {
+    return only.value_or(header.id) == header.id;
+  };
   const Inventories inventories = take_inventories(session);
   const Stored stored = newest_stored(inventories);
-  const std::optional<Whole> newest = newest_whole(inventories, only);
+  const std::optional<Whole> newest = newest_whole(inventories, is_wanted);
   if (newest && newest->header.id <= stored.covers) return announce(session, stored);
-  const std::optional<Whole> snapshot = newest_sound(session, inventories, only);
+  const std::optional<Whole> snapshot = newest_sound(session, inventories, is_wanted);
   if (!snapshot) throw Error("no snapshot is whole: a part was lost with its node and its copy");
   const Header& header = snapshot->header;
   if (header.id <= stored.covers) return announce(session, stored);
@@ -67,7 +70,8 @@ void Writer::write(const Session& session, std::optional<SnapshotId> only,
                     .world_size = header.world_size,
                     .topology = header.topology,
                     .is_snapshot = true,
-                    .last_sound_step = header.last_sound_step};
+                    .last_sound_step = header.last_sound_step,
+                    .origin = header.origin};
   const std::vector<std::string> summaries = gather_summaries(session, *snapshot);
   std::vector<Store::Reply> receipts(snapshot->parts.size());
   ask_each(receipts.size(), [&](int i) {

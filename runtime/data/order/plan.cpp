@@ -7,6 +7,7 @@
 #include "data/order/permutation.h"
 #include "rankwise/process_state.h"
 #include "rankwise/topology.h"
+#include "state/world_sizes.h"
 
 namespace rankwise::data {
 namespace {
@@ -20,6 +21,19 @@ std::uint64_t divide_up(std::uint64_t count, std::uint64_t size) {
 Shard Shard::of_this_rank() {
   const ProcessState state;
   return {state.topology().replica(state.rank()), state.topology().replicas()};
+}
+
+void check_at_other_sizes(std::int64_t batch_size, std::int64_t global_batch_size) {
+  const ProcessState state;
+  for (const std::int64_t ranks : possible_world_sizes()) {
+    const std::int64_t replicas = ranks * state.topology().replicas() / state.world_size();
+    if (global_batch_size % std::max<std::int64_t>(batch_size * replicas, 1) == 0) continue;
+    throw ConfigError(
+        strformat("global_batch_size is {}, which is no multiple of batch_size {} x {} replicas, "
+                  "as this elastic job "
+                  "has on {} nodes; change it, or leave that size out of elastic.sizes",
+                  global_batch_size, batch_size, replicas, ranks / state.local_world_size()));
+  }
 }
 
 Plan::Plan(const PlanOptions& options)

@@ -15,6 +15,9 @@ struct Shard {
   static Shard of_this_rank();
 };
 
+/// Throws ConfigError unless such a step can be made at every size that an elastic job may take.
+void check_at_other_sizes(std::int64_t batch_size, std::int64_t global_batch_size);
+
 struct PlanOptions {
   std::uint64_t dataset_size = 0;
   std::int64_t batch_size = 1;

@@ -26,6 +26,7 @@ void bind_plan(nb::module_& module) {
     const data::Shard shard = data::Shard::of_this_rank();
     return std::pair(shard.replica, shard.replicas);
   });
+  module.def("check_loader_at_other_sizes", &data::check_at_other_sizes);
   const nb::class_<data::Round> round(module, "LoaderRound");
   nb::class_<Plan>(module, "LoaderPlan")
       .def(

@@ -21,15 +21,13 @@ sys.path.insert(0, str(Path(__file__).parents[2]))
 from harness.api import Api
 from harness.cluster import Cluster
 from harness.host_pods import host_pod_spec, training_job
-from harness.indexed_job import torchrun_job
+from harness.indexed_job import AT_ONCE, TUNED, torchrun_job
 from harness.machines import apart, await_all_nodes, dead, deploy_operator_on_node_0, sparing_node_0
 from harness.waiting import wait_until
 
 PROBE = Path(__file__).with_name("steady_probe.py")
 ROUNDS = int(os.environ.get("ROUNDS", 3))
 POD_NAME = {"name": "POD_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}
-TUNED = "--rdzv-conf=last_call_timeout=1,keep_alive_interval=1,keep_alive_max_attempt=3"
-AT_ONCE = {"key": "node.kubernetes.io/unreachable", "effect": "NoExecute", "tolerationSeconds": 0}
 
 
 def submit_ours(space, folder, nodes, spares):

@@ -169,3 +169,36 @@ def test_replacements_keep_the_admission_and_a_deactivation_is_final(space):
 
     space.patch(f"{GROUP}/workloads", workload["metadata"]["name"], {"spec": {"active": False}})
     assert reason_of(job.await_end()) == "Deactivated"
+
+
+def test_an_elastic_job_starts_at_its_minimum_and_follows_the_quota(space):
+    def workloads():
+        return [one["metadata"]["name"] for one in space.list(f"{GROUP}/workloads")]
+
+    other = submit(space, "other", FOREVER, nodes=1)
+    other.await_running(0)
+    job = submit(space, "job", FOREVER, nodes=3, elastic={"waitSeconds": 0})
+    job.await_message("on 1 of 3 nodes; waiting for Kueue")
+    other.edit(suspend=True)
+    job.await_message("on 2 of 3 nodes; waiting for Kueue")
+
+    space.delete("pods", "job-0-m1")
+    job.await_status(disruptions=1, worldSize=2, phase="Running")
+    job.edit(nodes=1)
+    job.await_pods("job-0-0")
+    wait_until(workloads, lambda names: len(names) == 1)
+    job.edit(nodes=2)
+    job.await_status(worldSize=2, phase="Running")
+
+    urgent = {"apiVersion": GROUP, "kind": "WorkloadPriorityClass", "metadata": {"name": "urgent"}}
+    apply(space.api.cluster, urgent | {"value": 100})
+    preempts = '{"spec": {"preemption": {"withinClusterQueue": "LowerPriority"}}}'
+    space.kubectl("patch", "clusterqueue", space.name, "--type=merge", "--patch", preempts)
+    first = submit(space, "first", FOREVER, {"kueue.x-k8s.io/priority-class": "urgent"}, nodes=1)
+    first.await_running(0)
+    job.await_message("on 1 of 2 nodes; waiting for Kueue")
+    first.edit(suspend=True)
+    status = job.await_status(worldSize=2, phase="Running")
+    assert (status["set"]["number"], status["restarts"]) == (0, 0)
+    job.edit(suspend=True)
+    wait_until(workloads, lambda names: not names)

@@ -65,6 +65,20 @@ def test_values_reach_the_objects():
         assert selector.items() <= selected["metadata"]["labels"].items()
 
 
+def test_notices_add_only_the_right_to_read_nodes():
+    def rendered(*values):
+        objects = [item for item in yaml.safe_load_all(template(*values).stdout) if item]
+        rules = [rule for item in objects for rule in item.get("rules", [])]
+        [pod] = [item["spec"]["template"] for item in objects if item["kind"] == "Deployment"]
+        flags = [flag for flag in pod["spec"]["containers"][0]["args"] if "--notice" in flag]
+        return [rule["verbs"] for rule in rules if "nodes" in rule.get("resources", [])], flags
+
+    verbs, flags = rendered("notices.conditions.GpuMemWatch=null", "notices.taints.mine=45")
+    assert verbs == [["list", "watch"]] and "--notice-taint=mine=45" in flags
+    assert not any("GpuMemWatch" in flag for flag in flags)
+    assert rendered("watchNamespaces={a}") == rendered("notices.enabled=false") == ([], [])
+
+
 def test_the_built_in_roles_cover_training_jobs(rig):
     for role in ("view", "edit"):
         rig.space.kubectl("create", "rolebinding", role, f"--clusterrole={role}", f"--user={role}")

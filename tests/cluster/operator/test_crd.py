@@ -111,3 +111,14 @@ def test_most_fields_change_only_while_suspended(rig):
             job.edit(**change)
         job.edit(suspend=True)
         job.edit(suspend=False, **change)
+
+
+def test_an_elastic_job_cannot_be_scaled_below_its_minimum(rig):
+    job = rig.space.submit(manifest(spec={"nodes": 4, "elastic": {"minNodes": 2}}))
+    assert (
+        "must not be above nodes"
+        in rig.space.kubectl("scale", "tj/llama", "--replicas=1", check=False).stderr
+    )
+    job.edit(elastic={"minNodes": 1, "sizes": [1, 4]}, nodes=1)
+    with pytest.raises(ApiError, match="only while the job is suspended"):
+        job.edit(elastic=None)

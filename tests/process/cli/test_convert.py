@@ -152,8 +152,13 @@ def workers(command, gpus=0, role=None, **spec):
             workers(
                 ["torchrun"], elasticPolicy={"minReplicas": 1, "maxReplicas": 4, "maxRestarts": 9}
             ),
-            {"restart": {"limit": 9}},
-            "the size is fixed",
+            {"restart": {"limit": 9}, "elastic": {"minNodes": 1}},
+            "set nodes to 4 to let it grow further",
+        ),
+        (
+            workers(["torchrun"], elasticPolicy={"minReplicas": 2, "maxReplicas": 2}),
+            {},
+            "restart.limit is 3",
         ),
     ],
 )

@@ -30,6 +30,9 @@ class History : public Simulation {
     spec.gang = pick(4) == 0 ? "Volcano" : "";
     if (pick(6) == 0) world.job.kueue_queue = "queue";
     if (pick(8) == 0) spec.active_deadline = 60s;
+    if (spec.has_members() && pick(2) == 0) make_elastic(spec);
+    if (spec.has_agent() && pick(4) == 0) spec.health_check = {"check"};
+    is_healthy = [this](MemberId) { return is_calm_ || pick(8) != 0; };
     has_route = pick(6) != 0;
     if (pick(3) != 0) elapse(8s);
     has_quick_kubelets = false;
@@ -54,8 +57,38 @@ class History : public Simulation {
   int pick(std::size_t choices) { return dice.pick(choices); }
   bool is_well() const { return promises.broken().empty(); }
 
+  void make_elastic(Spec& spec) {
+    least_ = 1 + pick(2);
+    skipped_size_ = pick(3) == 0 ? 3 : 0;
+    spec.elastic = {.wait = pick(2) == 0 ? 2s : 30s};
+    scale(spec, 1 + pick(5));
+    if (pick(3) == 0) machines = 1 + pick(4);
+  }
+
+  void scale(Spec& spec, int nodes) const {
+    spec.elastic->sizes.clear();
+    for (int size = least_; size <= std::max(nodes, least_); ++size) {
+      if (size != skipped_size_) spec.elastic->sizes.push_back(size);
+    }
+    spec.nodes = spec.elastic->sizes.back();
+  }
+
+  void change_the_cluster() {
+    const int kind = pick(6);
+    if (kind == 0) machines = pick(2) == 0 ? 1 + pick(4) : 1000;
+    if (kind == 1) queue_quota = pick(2) == 0 ? 1 + pick(4) : 1000;
+    if (kind < 2 || world.observed.pods.empty()) return;
+    const PodPointer pod = world.observed.pods[pick(world.observed.pods.size())];
+    if (kind == 2 && pod->increment >= 0) return preempt(pod->increment);
+    if (!pod->started) return;
+    const auto lead_time =
+        pick(2) == 0 ? std::nullopt : std::optional(std::chrono::seconds(10 + pick(60)));
+    world.give_notice(pod->node_name,
+                      kind == 3 ? std::nullopt : std::optional(Notice{"a taint", lead_time}));
+  }
+
   void happen() {
-    const int kind = pick(26);
+    const int kind = pick(30);
     if (kind < 11 && !world.observed.pods.empty()) {
       befall(*PodPointer(world.observed.pods[pick(world.observed.pods.size())]));
     } else if (kind < 14) {
@@ -70,8 +103,10 @@ class History : public Simulation {
       world.quota = pick(3) == 0 ? pick(3) : 1000;
     } else if (kind < 25) {
       heal(false);
-    } else {
+    } else if (kind < 27) {
       edit(world.job.spec);
+    } else {
+      change_the_cluster();
     }
   }
 
@@ -80,6 +115,8 @@ class History : public Simulation {
       spec.suspend = !spec.suspend;
     } else if (kind == 1 && spec.has_members() && world.job.kueue_queue.empty()) {
       spec.spares = pick(3);
+    } else if (spec.elastic) {
+      scale(spec, 1 + pick(5));
     } else {
       spec.nodes = 1 + pick(3);
       spec.hash = std::to_string(spec.nodes);
@@ -129,6 +166,7 @@ class History : public Simulation {
     if (agent.down_since || agent.ranks == nullptr || agent.ranks->is_over()) return;
     if (pick(2) == 0) return succeed(agent);
     promises.note_failure(agent.set, agent.ranks->start.attempt);
+    if (pick(6) == 0) agent.is_healthy = false;
     agent.ranks->fail(now, pick(4) == 0);
   }
 
@@ -146,18 +184,25 @@ class History : public Simulation {
       return pod->started && !pod->deletion_time &&
              (agent == nullptr || !agent->member().node().is_stopping());
     };
-    return std::ranges::all_of(world.observed.pods, is_settled) && !world.last.look_again &&
-           !world.last.questions.is_urgent;
+    const bool spares_are_ready =
+        !has_route || status().is_finished() ||
+        std::ranges::count_if(world.observed.pods, &PodView::is_spare) == status().spares_ready;
+    return spares_are_ready && std::ranges::all_of(world.observed.pods, is_settled) &&
+           !world.last.look_again && !world.last.questions.is_urgent;
   }
 
   /// Left alone, a job runs, is suspended or is over.
   void come_to_rest() {
-    world.quota = 1000;
+    world.quota = machines = queue_quota = 1000;
+    is_calm_ = true;
     heal(true);
+    // Under Kueue, or with no roster, nothing relieves a member whose machine never goes.
+    if (!has_route || !world.job.kueue_queue.empty() || !world.job.spec.has_members())
+      world.observed.notices = std::make_shared<std::map<std::string, Notice>>();
     is_attentive = has_quick_kubelets = true;
     for (int round = 0, calm = 0; calm < 2 && promises.require(round < 100, "it comes to rest");
          ++round) {
-      elapse(round < 10 ? 5s : 15s);
+      elapse(round < 10 ? 5s : round < 40 ? 15s : 90s);
       settle();
       calm = is_at_rest() ? calm + 1 : 0;
     }
@@ -169,9 +214,17 @@ class History : public Simulation {
     } else if (spec.suspend) {
       promises.require(pods.empty(), "a suspended job has no pods");
     } else {
+      // An operator that reaches no agent cannot ask Kueue for more.
+      const int size = has_route || !status().set->kueue ? spec.nodes : status().set->size();
+      promises.require(status().phase == Phase::running && status().set->size() == size &&
+                           std::ssize(pods) == size + spec.spares,
+                       "a job that is neither runs, at its full size");
       promises.require(
-          status().phase == Phase::running && std::ssize(pods) == spec.nodes + spec.spares,
-          "a job that is neither runs");
+          std::ranges::none_of(pods,
+                               [&](const PodPointer& pod) {
+                                 return world.observed.notices->contains(pod->node_name);
+                               }),
+          "no pod stays on a machine with a notice");
     }
   }
 
@@ -188,6 +241,9 @@ class History : public Simulation {
   }
 
   std::vector<SetReport> told_;
+  int least_ = 1;
+  int skipped_size_ = 0;
+  bool is_calm_ = false;
 };
 
 class Histories : public testing::TestWithParam<int> {};
@@ -201,9 +257,10 @@ TEST_P(Histories, KeepEveryPromise) {
     endings.emplace(history.status().reason());
     for (const MemberLoss& loss : history.status().losses) losses.insert(loss.reason);
   }
-  EXPECT_EQ(endings, (std::set<std::string>{"Completed", "DeadlineExceeded", "RestartLimitExceeded",
-                                            "Running", "Suspended"}));
-  for (const char* reason : {"Deleted", "Error", "Silent", "Stopped", "Unreachable"})
+  EXPECT_EQ(endings, (std::set<std::string>{"Completed", "DeadlineExceeded", "HealthCheckFailed",
+                                            "RestartLimitExceeded", "Running", "Suspended"}));
+  for (const char* reason :
+       {"Deleted", "Error", "HealthCheck", "Notice", "Silent", "Stopped", "Unreachable"})
     EXPECT_TRUE(losses.contains(reason)) << reason;
 }
 

@@ -1,50 +1,11 @@
 // One fault at a time, with what it may cost.
-#include <gmock/gmock.h>
-
-#include "simulation.h"
-#include "unit/operator/job/manifests.h"
+#include "running.h"
 
 namespace rankwise::simulator {
 namespace {
 
-using namespace std::chrono_literals;
-using namespace job;
 using testing::ElementsAre;
 using testing::HasSubstr;
-
-class Running : public Simulation {
- public:
-  explicit Running(std::string_view spec = R"({"nodes": 4})", const std::string& queue = "")
-      : Simulation(parse_job(manifest(spec)), 1) {
-    world.job.kueue_queue = queue;
-    elapse(20s);
-    EXPECT_TRUE(trains());
-  }
-  ~Running() override { EXPECT_EQ(promises.broken(), ""); }
-
-  /// Every member has ranks, of one attempt.
-  bool trains() {
-    std::set<int> attempts;
-    for (const PodPointer& pod : world.observed.pods) {
-      const PodAgent* agent = agent_of(*pod);
-      if (pod->node_rank < 0 || pod->deletion_time || pod->set != status().set->number) continue;
-      if (agent == nullptr || agent->ranks == nullptr || !agent->is_running()) return false;
-      attempts.insert(agent->ranks->start.attempt);
-    }
-    return attempts.size() == 1 && status().phase == Phase::running;
-  }
-
-  std::vector<std::string> members() const {
-    std::vector<std::string> names(status().set->nodes);
-    for (int rank = 0; rank < std::ssize(names); ++rank) names[rank] = world.pod(rank).name;
-    return names;
-  }
-
-  void expect_counts(int set, int restarts, int disruptions) {
-    EXPECT_EQ(std::tuple(status().set->number, status().restarts, status().disruptions),
-              std::tuple(set, restarts, disruptions));
-  }
-};
 
 class AnyNode : public testing::TestWithParam<int> {};
 INSTANTIATE_TEST_SUITE_P(Members, AnyNode, testing::Values(0, 2));
@@ -67,7 +28,7 @@ TEST_P(AnyNode, WhoseMachineDiesIsReplacedByTheSpareInSeconds) {
             std::tuple(lost, "Silent", "llama-0-m4"));
   EXPECT_GT(loss.seconds, 5);
   EXPECT_EQ(job.status().spares_ready, 1);
-  EXPECT_TRUE(job.world.observed.pods.back()->avoids_machines);
+  EXPECT_TRUE(job.world.observed.pods.back()->avoided_machines);
 }
 
 TEST_P(AnyNode, ThatIsEvictedIsReplacedOnlyOnceItsRanksHaveSaved) {
@@ -204,14 +165,14 @@ TEST(Members, AReplacementThatIsGivenToADeadMachineIsReplacedElsewhere) {
   });
   job.elapse(25s);
   EXPECT_EQ(job.world.pod(1).name, "llama-0-m5");
-  EXPECT_TRUE(job.world.pod(1).avoids_machines);
+  EXPECT_TRUE(job.world.pod(1).avoided_machines);
 }
 
 TEST(Members, TheMachineOfASilentSpareIsAvoidedToo) {
   Running job(R"({"nodes": 2, "spares": 1})");
   job.agent_of(*job.world.observed.pods.back())->down_since = job.now;
   job.elapse(15s);
-  EXPECT_TRUE(job.world.observed.pods.back()->avoids_machines);
+  EXPECT_TRUE(job.world.observed.pods.back()->avoided_machines);
 }
 
 TEST_P(AnyNode, ThatKubernetesHasGivenUpIsReplacedHoweverLongTheSilenceMayBe) {

@@ -30,8 +30,17 @@ Seconds PodAgent::Connection::silence(Time now) const {
 void PodAgent::exit() {
   has_exited = true;
   close();
+  hang_up_on_members();
+}
+
+void PodAgent::hang_up_on_members() {
   for (const auto& [id, connection] : std::exchange(served_, {}))
     connection->down.close(!connection->carries());
+}
+
+void PodAgent::follow(const protocol::Handover& handover) {
+  member_->follow(handover, around_.now);
+  if (member_->coordinator() == nullptr) hang_up_on_members();
 }
 
 Deadline PodAgent::run() {
@@ -81,7 +90,21 @@ std::unique_ptr<Ranks> PodAgent::start_ranks(const Start& start) {
   around_.require(ranks == nullptr, "a member runs one attempt at a time");
   around_.require(start.assignment.term >= member_->node().term(),
                   "a member refuses an earlier term");
-  return std::make_unique<ModelRanks>(start, ranks);
+  around_.require(options.health_check.empty() || has_passed_,
+                  "no ranks start on a machine that is not checked");
+  holds_snapshot = true;
+  return std::make_unique<ModelRanks>(start, ranks, kills);
+}
+
+std::unique_ptr<HealthCheck> PodAgent::start_check() {
+  around_.require(ranks == nullptr, "a check never runs beside ranks");
+  ++checks;
+  has_passed_ = is_healthy;
+  return std::make_unique<ModelCheck>(around_.now, is_healthy);
+}
+
+std::vector<std::string> PodAgent::vault_addresses() const {
+  return holds_snapshot ? std::vector{ip} : std::vector<std::string>();
 }
 
 void PodAgent::dial(const Destination& destination, const Join& join, Seconds delay) {

@@ -47,9 +47,17 @@ class PodAgent final : agent::Machine, agent::Link {
   /// Such machines reach each other, and nothing else.
   std::optional<Time> cut_off_since;
 
+  bool is_healthy = true;
+  int checks = 0;
+  /// From its first attempt, until one that it has no part in has read it.
+  bool holds_snapshot = false;
+  /// Attempts whose ranks it killed in mid-step.
+  int kills = 0;
+
   agent::Member& member() { return *member_; }
   bool is_running() const { return !has_exited && !is_frozen && !down_since; }
   bool is_reachable() const { return !down_since && !cut_off_since; }
+  void follow(const protocol::Handover& handover);
   void exit();
   /// Runs all that is due, and returns when more will be.
   Deadline run();
@@ -69,9 +77,12 @@ class PodAgent final : agent::Machine, agent::Link {
 
   bool reaches(const PodAgent& other) const;
   void connect();
+  void hang_up_on_members();
   Deadline serve(agent::Coordinator& coordinator);
 
   std::unique_ptr<agent::Ranks> start_ranks(const agent::Start& start) override;
+  std::unique_ptr<agent::HealthCheck> start_check() override;
+  std::vector<std::string> vault_addresses() const override;
   bool is_warm() const override { return true; }
   void say(LogLevel, std::string) override {}
   void save_report(const protocol::Report& report) override { saved_report = report; }
@@ -86,6 +97,7 @@ class PodAgent final : agent::Machine, agent::Link {
   Deadline advance(Time now) override;
 
   Surroundings& around_;
+  bool has_passed_ = false;
   agent::Destination destination_;
   agent::Join join_;
   Deadline dial_at_ = kNoDeadline;

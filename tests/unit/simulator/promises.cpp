@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "job/policy/bad_nodes.h"
+
 namespace rankwise::simulator {
 
 using namespace std::chrono_literals;
@@ -21,7 +23,8 @@ void Promises::note_success(int set, const agent::Start& start) {
 std::vector<MemberId> Promises::members_of(int number, const protocol::Roster& roster,
                                            bool with_spares) const {
   std::vector<MemberId> members = with_spares ? roster.spares : std::vector<MemberId>();
-  for (int rank = 0; rank < set(number).nodes; ++rank) members.push_back(roster.member_at(rank));
+  for (int rank = 0; rank < roster.nodes.value_or(set(number).nodes); ++rank)
+    members.push_back(roster.member_at(rank));
   return members;
 }
 
@@ -51,15 +54,23 @@ void Promises::check_roster(const Status& before) {
   require(known->second == roster, "a term has one roster");
   const std::vector<MemberId> all = members_of(now.set->number, roster, true);
   require(std::set(all.begin(), all.end()).size() == all.size(), "a member has one place");
-  require(std::ranges::count(members_of(now.set->number, roster, false), roster.coordinator) == 1,
-          "a member coordinates");
+  require(std::ranges::count(all, roster.coordinator) == 1, "a pod of the roster coordinates");
+  require(
+      std::ranges::all_of(
+          roster.former, [&](MemberId one) { return std::ranges::count(roster.spares, one) == 1; }),
+      "a former member is a spare");
   if (!is_new || roster.term == 1) return;
   const protocol::Roster& last = rosters_.at({now.set->number, roster.term - 1});
-  for (int rank = 0; rank < now.set->nodes; ++rank) {
+  const std::vector<MemberId> seated = members_of(now.set->number, roster, false);
+  for (int rank = 0; rank < std::min(now.set->size(), last.nodes.value_or(now.set->nodes));
+       ++rank) {
     require(last.member_at(rank) == roster.member_at(rank) ||
-                std::ranges::count(all, last.member_at(rank)) == 0,
+                std::ranges::count(seated, last.member_at(rank)) == 0,
             "survivors keep their node ranks");
   }
+  require(last.nodes == roster.nodes ||
+              std::ranges::count(world_.job.spec.elastic->sizes, roster.nodes) == 1,
+          "a job changes only to an allowed size");
 }
 
 void Promises::check_counts(const Status& before) {
@@ -105,8 +116,28 @@ void Promises::check_pods() {
     require(pod->set == status.set->number || is_given_up, "a set waits for the one before it");
     kept += static_cast<int>(!pod->deletion_time);
   }
-  require(kept <= world_.job.spec.nodes + world_.job.spec.spares,
-          "there are never more pods than nodes and spares");
+  const job::SetRecord& set = *status.set;
+  const auto leaving = std::ranges::count_if(world_.observed.pods, [&](const PodPointer& pod) {
+    return job::avoided_node_of(status, pod.get()) != nullptr ||
+           (set.roster && std::ranges::count(set.roster->former, pod->member()) > 0);
+  });
+  require(kept - leaving <= std::max(world_.job.spec.nodes, set.size()) + world_.job.spec.spares ||
+              set.kueue,
+          "there are never more pods than nodes and spares, beside those that are leaving");
+  if (set.kueue && set.roster) check_groups(set);
+}
+
+void Promises::check_groups(const job::SetRecord& set) {
+  std::map<int, int> room{{-1, set.nodes + set.queued_spares}};
+  for (const job::Increment& increment : set.roster->increments) {
+    room[increment.number] =
+        increment_sizes_.try_emplace({set.number, increment.number}, increment.size).first->second;
+  }
+  for (const PodPointer& pod : world_.observed.pods) {
+    if (pod->set != set.number || pod->terminal || pod->deletion_time) continue;
+    require(!room.contains(pod->increment) || room[pod->increment]-- > 0,
+            "no group at Kueue has more pods than its size");
+  }
 }
 
 void Promises::check_coordinator(PodAgent& from, const std::vector<agent::Outgoing>& messages,
@@ -120,7 +151,7 @@ void Promises::check_coordinator(PodAgent& from, const std::vector<agent::Outgoi
     if (std::holds_alternative<agent::Charged>(message)) ++so_far.charges;
     if (const auto* start = std::get_if<agent::Start>(&message)) {
       told.push_back(*to);
-      if (std::ssize(told) == set(from.set).nodes)
+      if (std::ssize(told) == start->assignment.nnodes)
         check_start(from, std::exchange(told, {}), *start, agents);
     }
   }
@@ -131,6 +162,7 @@ void Promises::check_start(PodAgent& from, const std::vector<MemberId>& told,
                            const agent::Start& start, const std::list<PodAgent>& agents) {
   const int term = start.assignment.term;
   Coordinated& so_far = coordinated_[&from];
+  so_far.nodes = start.assignment.nnodes;
   require(std::exchange(so_far.attempt, start.attempt) < start.attempt, "attempts count up");
   if (term == 0) {
     require(start.attempt == set(from.set).first_attempt + so_far.charges,
@@ -157,6 +189,12 @@ void Promises::check_start(PodAgent& from, const std::vector<MemberId>& told,
   }
 }
 
+bool Promises::has_only_had_node_0(int set) const {
+  return std::ranges::all_of(rosters_, [&](const auto& entry) {
+    return entry.first.first != set || entry.second.coordinator == MemberId{0};
+  });
+}
+
 void Promises::check_finish(PodAgent& from, const agent::Finish& finish) {
   const protocol::Report& report = finish.report;
   const job::SetRecord& of = set(from.set);
@@ -165,16 +203,16 @@ void Promises::check_finish(PodAgent& from, const agent::Finish& finish) {
   const int charged_here =
       of.restarts_before + so_far.charges + static_cast<int>(report.outcome == Outcome::recreate);
   const int counted = report.restarts - report.operator_charges;
-  require(from.options.member.value_or(MemberId{0}) == MemberId{0} ? counted == charged_here
-                                                                   : counted >= charged_here,
+  require(has_only_had_node_0(from.set) ? counted == charged_here : counted >= charged_here,
           "the report counts every charge");
   require((finish.exit_code == 0) == (report.outcome == Outcome::completed),
           "only a completed job exits with 0");
-  require(report.outcome != Outcome::failed || report.restarts >= of.restart_limit,
-          "agents fail only at the limit");
+  require(report.outcome != Outcome::failed || report.restarts >= of.restart_limit ||
+              report.failures.back().divergence,
+          "agents fail only at the limit, or when a divergence recurs");
   if (report.outcome != Outcome::completed) return;
   completed_sets_.insert(from.set);
-  require(std::ssize(successes_[{from.set, report.attempt}]) == of.nodes,
+  require(std::ssize(successes_[{from.set, report.attempt}]) == so_far.nodes,
           "a job completes only when every rank succeeded, undisturbed, in one attempt");
 }
 

@@ -37,6 +37,7 @@ class Promises {
   struct Coordinated {
     int charges = 0;
     std::optional<int> attempt;
+    int nodes = 0;
     bool has_finished = false;
   };
 
@@ -46,6 +47,8 @@ class Promises {
   void check_roster(const job::Status& before);
   void check_start(PodAgent& from, const std::vector<MemberId>& told, const agent::Start& start,
                    const std::list<PodAgent>& agents);
+  void check_groups(const job::SetRecord& set);
+  bool has_only_had_node_0(int set) const;
   void check_finish(PodAgent& from, const agent::Finish& finish);
 
   const job::World& world_;
@@ -62,6 +65,8 @@ class Promises {
   /// By set, term and attempt.
   std::set<std::tuple<int, int, int>> attempts_;
   std::set<int> completed_sets_;
+  /// By set and number.
+  std::map<std::pair<int, int>, int> increment_sizes_;
 };
 
 }  // namespace rankwise::simulator

@@ -12,6 +12,8 @@ using Answer = job::Contact::Answer;
 
 Simulation::Simulation(job::Job job, unsigned seed) : world(std::move(job)), next_question_(now) {
   dice = Dice(seed);
+  world.pod_grace_seconds = 30;
+  world.give_notice("", std::nullopt);
 }
 
 PodAgent* Simulation::agent_of(const PodView& pod) {
@@ -111,7 +113,7 @@ bool Simulation::ask_agents() {
     } else if (agent->is_frozen) {
       unanswered_[member] = {world.now, Answer::mute};
     } else {
-      if (questions.handover) agent->member().follow(*questions.handover, now);
+      if (questions.handover) agent->follow(*questions.handover);
       auto report = std::make_shared<const protocol::Report>(agent->member().report(now));
       has_news = has_news || !contact.report || *report != *contact.report;
       contact.report = std::move(report);
@@ -163,7 +165,7 @@ void Simulation::hand_over_an_old_roster() {
     const bool is_listed = std::ranges::count(promises.members_of(set, handover.roster, true),
                                               agent.options.member) > 0;
     if (agent.set == set && is_listed && agent.is_running() && dice.one_in(2))
-      agent.member().follow(handover, now);
+      agent.follow(handover);
   }
 }
 
@@ -175,7 +177,7 @@ void Simulation::run_kubelets() {
       if (agent != nullptr && has_quick_kubelets && world.now < *pod->deletion_time) continue;
       world.remove(*pod);
     } else if (!pod->started && !pod->exit) {
-      start(*pod);
+      schedule(*pod);
     }
   }
   for (PodAgent& agent : agents) {
@@ -184,24 +186,55 @@ void Simulation::run_kubelets() {
     if (!has_pod && agent.is_reachable()) agent.exit();
     if (has_quick_kubelets && agent.ranks != nullptr && agent.ranks->was_told_to_stop)
       agent.ranks->succeed();
+    if (agent.ranks != nullptr && !agent.ranks->is_over() && agent.is_running())
+      take_snapshots(agent);
   }
+}
+
+void Simulation::take_snapshots(const PodAgent& agent) {
+  for (const std::string& line : agent.ranks->start.assignment.former_vaults) {
+    PodAgent* former = find(agent.set, line.substr(line.find(' ') + 1));
+    if (former != nullptr && former->ranks == nullptr) former->holds_snapshot = false;
+  }
+}
+
+void Simulation::schedule(const PodView& pod) {
+  const auto count = [&](const auto& counts) {
+    return std::ranges::count_if(world.observed.pods, counts);
+  };
+  const auto running = count([](const PodPointer& one) { return one->started && !one->terminal; });
+  const auto in_its_group = count(
+      [&](const PodPointer& one) { return !one->started && one->increment == pod.increment; });
+  const char* obstacle = running >= machines ? job::kUnschedulable : nullptr;
+  if (pod.increment >= 0 && running + in_its_group > queue_quota) obstacle = job::kGated;
+  if (obstacle == nullptr) return start(pod);
+  if (pod.is_held_by(obstacle)) return;
+  world.change(pod, [&](PodView& held) {
+    held.obstacle = std::make_shared<job::PodNote>(job::PodNote{obstacle, "has no room"});
+  });
 }
 
 void Simulation::start(const PodView& pod) {
   if (world.job.spec.has_agent()) {
     const job::SetRecord& set = promises.set(pod.set);
+    const int number = static_cast<int>(pod.member());
+    const bool is_elastic = set.roster && set.roster->nodes;
+    const int first_rank = number < set.nodes ? number : is_elastic ? -1 : pod.node_rank;
     agents.emplace_back(
         *this, pod.set, "10.0.0." + std::to_string(static_cast<int>(pod.member()) + 1),
         agent::LaunchOptions{
             .nnodes = set.nodes,
-            .node_rank = std::max(pod.node_rank, 0),
-            .takes_any_node_rank = pod.node_rank < 0,
+            .node_rank = std::max(first_rank, 0),
+            .takes_any_node_rank = first_rank < 0,
             .restart = {set.restart_limit, set.restarts_before, world.job.spec.restart.in_place},
             .first_attempt = pod.first_attempt,
             .join_timeout = std::nullopt,
             .in_pod = true,
             .member = set.roster ? std::optional(pod.member()) : std::nullopt,
-            .incarnation = pod.uid});
+            .incarnation = pod.uid,
+            .health_check = world.job.spec.health_check,
+            .is_elastic = is_elastic});
+    agents.back().is_healthy = is_healthy(pod.member());
   }
   world.start(pod);
 }
@@ -212,6 +245,18 @@ void Simulation::crash(const PodView& pod) {
   if (agent == nullptr) return world.exit(pod, {1, true});
   agent->exit();
   world.exit(pod, {137, true, "Error", "", {}, agent->saved_report});
+}
+
+void Simulation::preempt(int increment) {
+  for (const PodPointer& pod : std::vector(world.observed.pods)) {
+    if (pod->increment != increment || pod->deletion_time) continue;
+    world.change(*pod, [&](PodView& stopped) {
+      stopped.is_stopped_by_queue = true;
+      stopped.disruption = std::make_shared<job::PodNote>(
+          job::PodNote{"WorkloadEvictedDueToPreempted", "for another"});
+      stopped.deletion_time = std::chrono::floor<std::chrono::seconds>(world.now + 30s);
+    });
+  }
 }
 
 void Simulation::succeed(PodAgent& agent) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <list>
 
 #include "pod_agent.h"
@@ -23,6 +24,12 @@ class Simulation : public Surroundings {
   bool is_attentive = true;
   /// Kubelets start and remove pods at once. Otherwise only `run_kubelets` does.
   bool has_quick_kubelets = true;
+  /// Pods beyond this many cannot be scheduled.
+  int machines = 1000;
+  /// Pods beyond this many wait for Kueue, unless they are of the set's own group.
+  int queue_quota = 1000;
+  /// For the machine of a pod that is about to start.
+  std::function<bool(MemberId)> is_healthy = [](MemberId) { return true; };
   std::list<PodAgent> agents;
 
   const job::Status& status() const { return world.status(); }
@@ -42,6 +49,8 @@ class Simulation : public Surroundings {
   void start(const job::PodView& pod);
   void crash(const job::PodView& pod);
   void succeed(PodAgent& agent);
+  /// Kueue takes back that increment.
+  void preempt(int increment);
 
  private:
   PodAgent* find(int set, const std::string& host) override;
@@ -50,6 +59,9 @@ class Simulation : public Surroundings {
   /// These two return whether anything changed.
   bool follow_agents();
   bool ask_agents();
+  void schedule(const job::PodView& pod);
+  /// Node 0's ranks read the former members' snapshots, take one of their own, and release those.
+  void take_snapshots(const PodAgent& agent);
 
   Deadline next_question_;
   /// By member: when a question that will get no answer was put, and what it will come to.

@@ -54,7 +54,7 @@ class Order:
         return len(self._work.dataset) if has_length else None
 
     def plan(self) -> _core.LoaderPlan:
-        return _core.LoaderPlan(
+        plan = _core.LoaderPlan(
             len(self._work.dataset),
             self._work.batch_size or 1,
             self.global_batch_size,
@@ -63,6 +63,9 @@ class Order:
             self.fills_batches,
             *(this_replica() if self.splits else (0, 1)),
         )
+        if self.splits and self.global_batch_size:
+            _core.check_loader_at_other_sizes(self._work.batch_size or 1, self.global_batch_size)
+        return plan
 
     def key_batches(self, seed: int, epoch: int) -> Iterator[list[Any]]:
         if self._work.iterable:

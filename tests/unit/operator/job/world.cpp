@@ -32,8 +32,16 @@ void World::step(int actions) {
   for (const PodPointer& pod : last.actions.abandon_pods) {
     if (actions-- > 0) remove(*pod);
   }
-  for (const auto& [pod, node_rank] : last.actions.promote_pods) {
-    each({pod}, [rank = node_rank](PodView& promoted) { promoted.node_rank = rank; });
+  for (const auto& [pod, node_rank] : last.actions.relabel_pods) {
+    each({pod}, [rank = node_rank](PodView& moved) {
+      moved.newcomer = static_cast<int>(moved.member());
+      moved.node_rank = rank.value_or(-1);
+      moved.is_spare = !rank;
+    });
+  }
+  observed.released_increments.clear();
+  for (const int increment : last.actions.release_increments) {
+    if (actions-- > 0) observed.released_increments.emplace(job.status.set->number, increment);
   }
   each(last.actions.delete_pods, [&](PodView& pod) { pod.deletion_time = grace_end; });
   each(last.actions.stop_pods, [](PodView& pod) { pod.told_to_stop = true; });
@@ -64,11 +72,17 @@ void World::create_pods(int& actions) {
                 .uid = std::to_string(pods_created),
                 .set = set.number,
                 .newcomer = is_newcomer ? number : -1,
-                .first_attempt = is_newcomer ? set.roster->first_attempt : set.first_attempt,
-                .avoids_machines = is_newcomer && !last.actions.lost_machines.empty()};
-    for (int rank = 0; rank < set.nodes; ++rank) {
+                .first_attempt = is_newcomer ? set.roster->first_attempt : set.first_attempt};
+    for (int rank = 0; rank < set.size(); ++rank) {
       if (set.member_at(rank) == member) pod.node_rank = rank;
     }
+    pod.grace_seconds = pod_grace_seconds;
+    pod.is_spare = pod.node_rank < 0;
+    if (pod.is_spare) pod.node_rank = set.roster->destined_rank(member).value_or(-1);
+    if (const Increment* increment = is_newcomer ? set.roster->increment_of(member) : nullptr)
+      pod.increment = increment->number;
+    if (is_newcomer && !last.actions.lost_machines.empty())
+      pod.avoided_machines = std::make_shared<std::vector<std::string>>(last.actions.lost_machines);
     observed.pods.push_back(std::make_shared<PodView>(std::move(pod)));
     ++pods_created;
   }
@@ -103,8 +117,10 @@ void World::edit(std::string_view spec) {
 }
 
 void World::restart_operator() {
-  observed = {
-      .pods = std::move(observed.pods), .service_set = observed.service_set, .watched_since = now};
+  observed = {.pods = std::move(observed.pods),
+              .service_set = observed.service_set,
+              .notices = observed.notices,
+              .watched_since = now};
 }
 
 const PodView& World::pod(int node_rank) const {
@@ -123,8 +139,12 @@ void World::change(const PodView& pod, const std::function<void(PodView&)>& edit
 }
 
 void World::start(const PodView& pod) {
-  change(pod, [](PodView& started) {
+  change(pod, [&](PodView& started) {
     started.node_name = "node-" + std::to_string(static_cast<int>(started.member()));
+    // A new set never gets the machines that the last had reason to leave.
+    while (std::ranges::count(status().avoided_nodes, started.node_name, &AvoidedNode::node_name) >
+           0)
+      started.node_name += "x";
     started.ip = "10.0.0." + std::to_string(static_cast<int>(started.member()) + 1);
     started.started = started.ready = true;
     started.obstacle.reset();
@@ -174,6 +194,12 @@ void World::evict(int node_rank) {
     evicted.deletion_time = std::chrono::floor<std::chrono::seconds>(now + 30s);
   });
   settle();
+}
+
+void World::give_notice(const std::string& machine, std::optional<Notice> notice) {
+  auto notices = observed.notices ? *observed.notices : std::map<std::string, Notice>();
+  notice ? void(notices[machine] = *notice) : void(notices.erase(machine));
+  observed.notices = std::make_shared<std::map<std::string, Notice>>(std::move(notices));
 }
 
 void World::reap() {

@@ -27,6 +27,7 @@ class World {
   bool job_deleted = false;
   /// The server refuses a pod when this many exist.
   std::size_t quota = 1000;
+  int pod_grace_seconds = 0;
 
   const Status& status() const { return job.status; }
   /// One pass, in which the operator dies after `actions` of them.
@@ -46,6 +47,9 @@ class World {
   void start(const PodView& pod);
   void exit(const PodView& pod, PodExit exit);
   void remove(const PodView& pod);
+
+  /// With none, it is withdrawn.
+  void give_notice(const std::string& machine, std::optional<Notice> notice);
 
   // Each of these ends with `settle`.
   void run_pods();

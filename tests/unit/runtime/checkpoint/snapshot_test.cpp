@@ -80,8 +80,8 @@ TEST(Survey, TheNewestOfWhichEveryPartCanBeHadIsChosen) {
       vault::Inventory{{holding(1, {{0, 2}, {2, 2}}), holding(2, {{0, 2}})}},
       vault::Inventory{{holding(1, {{0, 2}, {2, 2}}), holding(2, {{2, 2}})}}};
   EXPECT_EQ(newest_whole(inventories)->header.id.serial, 2);
-  EXPECT_THAT(newest_whole(inventories, vault::SnapshotId{1, 1})->part_of(3).vaults,
-              ElementsAre(1, 0));
+  const auto is_first = [](const vault::Header& header) { return header.id.serial == 1; };
+  EXPECT_THAT(newest_whole(inventories, is_first)->part_of(3).vaults, ElementsAre(1, 0));
   inventories[1].reset();
   EXPECT_EQ(newest_whole(inventories)->header.id.serial, 1);
   inventories[0]->snapshots[0].parts.pop_back();
