@@ -180,7 +180,8 @@ def test_a_machine_that_fails_its_check_is_named_and_left(four_nodes, space):
     assert status["restarts"] == 0 and status["avoidedNodes"][0]["message"].startswith(
         "GPU 5 is gone\n"
     )
-    assert "| GPU 5 is gone" in space.kubectl("rankwise", "status", "job").stdout
+    shown = four_nodes.kubectl("rankwise", "status", "job", "--namespace", space.name)
+    assert "| GPU 5 is gone" in shown.stdout
 
 
 def test_a_check_that_fails_everywhere_ends_the_job(space):
