@@ -18,6 +18,8 @@ inline constexpr std::string_view kJoinPurpose = "join";
 inline constexpr std::string_view kQueryPurpose = "query";
 /// A query whose second message is a Handover.
 inline constexpr std::string_view kRosterPurpose = "roster";
+/// An agent asks for the files of the coordinator's compile cache.
+inline constexpr std::string_view kCachePurpose = "cache";
 
 /// What the agents of one set prove, from RANKWISE_TOKEN and RANKWISE_SET. It keeps out the job's
 /// other sets, to which stale DNS can lead.

@@ -55,6 +55,11 @@ struct HeartbeatPage {
   /// As in Divergence, once the loss has not been finite for too long.
   std::int64_t diverged_step = kUnknown;
   std::int64_t unsound_from = kUnknown;
+  /// When this rank turned to the others, had met them, had resumed, and reported a new step.
+  std::int64_t joining_at = kUnknown;
+  std::int64_t joined_at = kUnknown;
+  std::int64_t resumed_at = kUnknown;
+  std::int64_t stepped_at = kUnknown;
 };
 
 }  // namespace rankwise::protocol

@@ -40,6 +40,7 @@ std::string dump(Report report) {
   if (report.failures.size() > 1) report.failures = {report.failures.back()};
   for (Failure& failure : report.failures) failure.log_tail.clear();
   report.progress.reset();
+  report.last_restart.reset();
   report.last_output.clear();
   return strformat("{}{}{}{}", kBriefBegins, to_json(report).dump(), kBriefEnds, whole.substr(1));
 }
@@ -63,8 +64,9 @@ bool shrink(Report& report, std::size_t excess_bytes) {
   };
   if (std::ranges::any_of(report.failures, shorten, &Failure::log_tail)) return true;
   if (shorten(report.last_output)) return true;
-  if (report.progress) {
+  if (report.progress || report.last_restart) {
     report.progress.reset();
+    report.last_restart.reset();
     return true;
   }
   if (report.failures.empty()) return false;

@@ -9,6 +9,7 @@
 
 #include "protocol/divergence.h"
 #include "protocol/failure_reason.h"
+#include "protocol/restart_times.h"
 #include "protocol/roster.h"
 
 /// What agents tell the operator: live from the coordinator, and at the end in each pod's
@@ -140,6 +141,7 @@ struct Report {
   /// This set's last five, oldest first.
   std::vector<Failure> failures;
   std::optional<Progress> progress;
+  std::optional<RestartTimes> last_restart;
   /// The step of a save that the stop did not leave time for.
   std::optional<std::int64_t> save_cut_short;
   /// The ranks are gone, and the agent stays until their last snapshot is in storage.

@@ -59,6 +59,7 @@ void fields(Report& report, auto& field) {
   field.rare("operatorCharges", report.operator_charges).rare("flushing", report.is_flushing);
   field.rare("preparing", report.is_preparing).rare("passedCheck", report.has_passed_check);
   field("member", report.member)("presence", report.presence);
+  field("lastRestart", report.last_restart);
 }
 
 /// Pods are not trusted. These shorten text and lists, and throw ConfigError for a number out of

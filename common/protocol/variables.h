@@ -52,6 +52,9 @@ inline constexpr const char* kDivergences = "RANKWISE_DIVERGENCES";
 inline constexpr const char* kMachine = "RANKWISE_MACHINE";
 /// The job's Work in earlier sets, as JSON.
 inline constexpr const char* kWork = "RANKWISE_WORK";
+/// Where compilers keep their results, which the agents pass on to new pods.
+inline constexpr const char* kCacheDir = "RANKWISE_CACHE_DIR";
+inline constexpr const char* kCacheDirInPod = "/.rankwise/cache";
 
 // Set for each rank.
 /// The roster's term, once a member has been replaced. It keeps retired ranks from checkpoints.

@@ -506,6 +506,22 @@ spec:
                 description: >-
                   Time lost to failures and disruptions: until the next progress for a restart in
                   place, and until the new pods run otherwise. Steps that are repeated do not count.
+              restartSeconds:
+                type: array
+                description: >-
+                  Where the time of the last five restarts in the same pods went, oldest first. It
+                  needs a program that calls `state.report`.
+                x-kubernetes-list-type: atomic
+                items:
+                  type: object
+                  properties:
+                    attempt: {type: integer, description: The attempt that the restart began.}
+                    finding: {type: number, description: From the fault until the coordinator knew of it.}
+                    stopping: {type: number, description: Until the old ranks were gone.}
+                    starting: {type: number, description: 'Until the new ranks turned to each other, with any wait for a pod.'}
+                    joining: {type: number, description: Until they had met.}
+                    loading: {type: number, description: Until they had resumed.}
+                    firstStep: {type: number, description: Until they reported a step.}
               failures:
                 type: array
                 description: The first rank to fail in each of the last five failed attempts, oldest first.

@@ -149,6 +149,7 @@ static void fields(Status& status, auto& field) {
   field("secondsLost", status.seconds_lost);
   field("failures", status.failures);
   field("losses", status.losses);
+  field("restartSeconds", status.restart_seconds);
   field("progress", status.progress);
   field.rare("highestStep", status.work.highest_step);
   field.rare("secondsTrained", status.work.seconds_trained);

@@ -244,6 +244,7 @@ struct Status {
   double seconds_lost = 0;
   std::vector<Failure> failures;
   std::vector<MemberLoss> losses;
+  std::vector<protocol::RestartTimes> restart_seconds;
   std::optional<Progress> progress;
   protocol::Work work;
   std::optional<SaveCutShort> save_cut_short;

@@ -90,12 +90,13 @@ class Launch final : Machine {
         console_(reactor_),
         spawner_(std::in_place, reactor_, console_, std::move(keeper)),
         vaults_(reactor_, console_),
+        cache_(console_, options),
         store_port_(reserve_store_port(options)),
         link_(reactor_, console_, options,
               [this](const Join& join) { return server_->connect_own_agent(join); }),
         member_(options, shared_by_all(options, store_port_), *this, link_, Clock::now()),
         node_(member_.node()),
-        server_(std::in_place, reactor_, console_, options, member_),
+        server_(std::in_place, reactor_, console_, options, member_, cache_),
         timeout_at_(deadline_after(options.timeout.value_or(Seconds::max()))) {
     if (preloads) spawner_->start_preloading();
     if (options.parent_fd < 0) return;
@@ -126,6 +127,7 @@ class Launch final : Machine {
   NodeServices services() { return {options_, reactor_, console_, *spawner_, vaults_}; }
 
   std::unique_ptr<Ranks> start_ranks(const Start& start) override {
+    cache_.note_ranks();
     return std::make_unique<Attempt>(services(), start, node_.report(Clock::now()).failures);
   }
 
@@ -135,7 +137,7 @@ class Launch final : Machine {
 
   std::vector<std::string> vault_addresses() const override { return vaults_.addresses(); }
 
-  bool is_warm() const override { return spawner_->is_warm(); }
+  bool is_warm() const override { return spawner_->is_warm() && (cache_.is_warm() || !link_.remote()); }
 
   void say(LogLevel level, std::string message) override {
     console_.say(level, std::move(message));
@@ -154,7 +156,8 @@ class Launch final : Machine {
       stop(SIGTERM, options_.grace_period);
     }
     if (console_.reader_has_left() && !node_.is_stopping()) stop(SIGTERM, options_.grace_period);
-    Deadline next = std::min({timeout_at_, spawner_->advance(now), node_.advance(now)});
+    Deadline next = std::min({timeout_at_, spawner_->advance(now),
+                              cache_.advance(now, options_.in_pod ? link_.remote() : std::nullopt), node_.advance(now)});
     next = std::min({next, server_->advance(now), vaults_.advance(now)});
     if (!node_.result()) reactor_.wait(next);
   }
@@ -236,6 +239,7 @@ class Launch final : Machine {
   Console console_;
   std::optional<Spawner> spawner_;
   Vaults vaults_;
+  CacheSharing cache_;
   /// Held for the ranks' store.
   Fd store_port_;
   CoordinatorLink link_;

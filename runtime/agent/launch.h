@@ -81,6 +81,8 @@ struct LaunchOptions {
   std::vector<protocol::Divergence> divergences;
   /// Python modules that ranks find imported.
   std::vector<std::string> preload;
+  /// RANKWISE_CACHE_DIR.
+  std::string cache_folder;
 
   /// For the whole launch. When it passes, the ranks are stopped as if by SIGTERM.
   std::optional<Seconds> timeout;
@@ -140,7 +142,7 @@ struct LaunchResult {
   protocol::Report report;
 };
 
-/// Sets the token, the agent port, the first attempt and the peer timeout from their variables.
+/// Sets the token, the agent port, the first attempt, the cache folder and the peer timeout from their variables.
 void read_launch_variables(LaunchOptions& options);
 
 /// Throws a ConfigError that names the first option that cannot be used. Safe anywhere.

@@ -14,7 +14,7 @@ namespace {
 constexpr std::array kToCoordinator{"pulse",     "rankFailed", "ended",
                                     "signalled", "ready",      "holdings"};
 constexpr std::array kToAgent{"refusal", "ping", "start",  "halt",
-                              "charged", "stop", "finish", "check"};
+                              "charged", "stop", "finish", "check", "restartTimes"};
 constexpr std::array<std::string_view, 3> kFates{"succeeded", "failed", "killedByAgent"};
 
 struct MessageStyle : JsonStyle {
@@ -48,9 +48,12 @@ void fields(Holdings& m, auto& field) { field("vaults", m.vaults); }
 void fields(RankPulse& m, auto& field) {
   field("rank", m.rank)("step", m.step)("dataWaitShare", m.data_wait_share);
 }
+void fields(Milestones& m, auto& field) {
+  field("joining", m.joining)("joined", m.joined)("resumed", m.resumed)("stepped", m.stepped);
+}
 void fields(Pulse& m, auto& field) {
   field("attempt", m.attempt)("started", m.started)("ranks", m.ranks)("progress", m.progress);
-  field("firstBeat", m.first_beat)("lastBeat", m.last_beat);
+  field("firstBeat", m.first_beat)("lastBeat", m.last_beat)("milestones", m.milestones);
   field("firstOutput", m.first_output)("lastOutput", m.last_output);
 }
 void fields(RankFailed& m, auto& field) {

@@ -65,12 +65,25 @@ struct RankPulse {
   std::optional<double> data_wait_share;
 };
 
+/// When the last rank so far reached each point on the way to its first step.
+struct Milestones {
+  std::optional<Time> joining, joined, resumed, stepped;
+
+  void merge(const Milestones& other) {
+    keep_latest(joining, other.joining);
+    keep_latest(joined, other.joined);
+    keep_latest(resumed, other.resumed);
+    keep_latest(stepped, other.stepped);
+  }
+};
+
 /// The answer to a Ping.
 struct Pulse {
   int attempt = 0;
   /// When its last rank started: now, while they wait for the preload interpreter.
   std::optional<Time> started;
   std::optional<Time> first_beat, last_beat, first_output, last_output;
+  Milestones milestones;
   std::vector<RankPulse> ranks;
   std::optional<protocol::Progress> progress;
 };
@@ -204,7 +217,7 @@ struct Finish {
   int exit_code = 0;
 };
 
-using ToAgent = std::variant<Refusal, Ping, Start, Halt, Charged, Stop, Finish, Check>;
+using ToAgent = std::variant<Refusal, Ping, Start, Halt, Charged, Stop, Finish, Check, protocol::RestartTimes>;
 
 std::string encode_join(const Join& join, const std::string& token);
 std::string encode(const ToCoordinator& message, Time now);

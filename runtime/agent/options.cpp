@@ -85,6 +85,7 @@ std::optional<int> integer_variable(const char* name, int min, int max) {
 
 void read_launch_variables(LaunchOptions& options) {
   options.token = get_variable(protocol::kToken).value_or(options.token);
+  options.cache_folder = get_variable(protocol::kCacheDir).value_or("");
   if (const auto port = integer_variable(protocol::kAgentPort, 1, kMaxPort)) {
     options.agent_port = port;
   }

@@ -58,6 +58,7 @@ Run::Run(const std::optional<std::string>& directory, const CheckpointOptions& o
     : must_prove_resizing_(!possible_world_sizes().empty()), process_(::getpid()) {
   check_options(options, directory.has_value());
   const Clock::time_point began = Clock::now();
+  heartbeat::send_joining();
   if (directory) open_storage(*directory, options);
   snapshots_ =
       std::make_unique<Snapshots>(storage_ ? storage_->locate() : "", directory_.get(), options);

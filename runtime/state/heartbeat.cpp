@@ -134,6 +134,8 @@ void send_progress(std::int64_t step, std::optional<std::int64_t> total_steps,
     page.step = step;
     if (page.first_step == HeartbeatPage::kUnknown)
       page.first_step = std::max<std::int64_t>(step - 1, 0);
+    if (page.stepped_at == HeartbeatPage::kUnknown && step > page.first_step)
+      page.stepped_at = page.last_beat_at;
     if (total_steps) page.total_steps = *total_steps;
     for (const auto& [name, value] : metrics) record_metric(page, name, value);
   });
@@ -158,8 +160,22 @@ void send_saving(std::optional<std::int64_t> step) {
       [&](HeartbeatPage& page) { page.saving_step = step.value_or(HeartbeatPage::kUnknown); });
 }
 
+void send_joining() {
+  Publisher::instance().update([](HeartbeatPage& page) {
+    if (page.joining_at == HeartbeatPage::kUnknown) page.joining_at = now();
+  });
+}
+
+void send_joined() {
+  Publisher::instance().update([](HeartbeatPage& page) {
+    if (page.resumed_at == HeartbeatPage::kUnknown && page.stepped_at == HeartbeatPage::kUnknown)
+      page.joined_at = now();
+  });
+}
+
 void send_resumed(std::int64_t step) {
   Publisher::instance().update([&](HeartbeatPage& page) {
+    if (page.stepped_at == HeartbeatPage::kUnknown) page.resumed_at = now();
     if (page.step == HeartbeatPage::kUnknown) page.first_step = step;
   });
 }

@@ -23,6 +23,9 @@ void send_heartbeat();
 /// This rank has begun to save a step; or, with none, that save is over.
 void send_saving(std::optional<std::int64_t> step);
 
+/// This rank begins to meet the others; it has met them. It may do so several times.
+void send_joining();
+void send_joined();
 /// This attempt goes on from that step.
 void send_resumed(std::int64_t step);
 /// That step is in storage.

@@ -4,6 +4,7 @@
 #include "net/socket.h"
 #include "net/tcp_state.h"
 #include "rankwise/error.h"
+#include "state/heartbeat.h"
 
 namespace rankwise {
 namespace {
@@ -107,10 +108,12 @@ void Link::after_fork_in_child() {
 
 store::Client& Link::client(std::chrono::duration<double> timeout) {
   if (!client_) {
+    heartbeat::send_joining();
     client_ = credentials_.rank == 0
                   ? host()
                   : store::Client::connect(endpoint_, credentials_, deadline_after(timeout));
     socket_ = client_->socket().get();
+    heartbeat::send_joined();
   }
   return *client_;
 }

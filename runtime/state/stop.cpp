@@ -21,10 +21,7 @@ void request_stop(int /*signal*/) { stop_requested = true; }
 
 // Python's multiprocessing, for one, ends its forked children with SIGTERM.
 void give_back_sigterm() {
-  struct sigaction current{};
-  ::sigaction(SIGTERM, nullptr, &current);
-  if (current.sa_handler == request_stop) ::sigaction(SIGTERM, &previous_action, nullptr);
-  has_signal = false;
+  release_sigterm();
   stop_requested = false;
 }
 
@@ -40,6 +37,13 @@ void take_over_sigterm() {
 }  // namespace
 
 bool stop_is_requested() { return stop_requested; }
+
+void release_sigterm() {
+  struct sigaction current{};
+  ::sigaction(SIGTERM, nullptr, &current);
+  if (current.sa_handler == request_stop) ::sigaction(SIGTERM, &previous_action, nullptr);
+  has_signal = false;
+}
 
 bool ProcessState::should_stop() const {
   Core& core = Core::get();

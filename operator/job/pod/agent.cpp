@@ -6,6 +6,7 @@
 #include "job/names.h"
 #include "job/pod/parts.h"
 #include "protocol/agent_command.h"
+#include "protocol/variables.h"
 #include "protocol/report.h"
 
 namespace rankwise::job {
@@ -15,6 +16,7 @@ constexpr const char* kAgentName = "rankwise-agent";
 constexpr const char* kAgentInImage = "/usr/bin/rankwise";
 constexpr const char* kAgentFolder = "/.rankwise/bin";
 constexpr const char* kAgentInPod = "/.rankwise/bin/rankwise";
+constexpr const char* kCacheVolume = "rankwise-cache";
 constexpr const char* kMasterVolume = "rankwise-master";
 constexpr const char* kMasterFolder = "/.rankwise/master";
 constexpr int kImageUser = 65532;
@@ -121,6 +123,8 @@ void add_agent(PodDraft& pod, const Job& job, const SetRecord& set, const Render
   init_containers.insert(init_containers.begin(), installer(pod, options));
   pod.spec.set("initContainers", std::move(init_containers));
   mount(pod, {{"name", kAgentName}, {"emptyDir", Json::Map()}}, kAgentFolder);
+  append(pod.spec, {"volumes"}, {{"name", kCacheVolume}, {"emptyDir", Json::Map()}});
+  append(pod.trainer, {"volumeMounts"}, {{"name", kCacheVolume}, {"mountPath", protocol::kCacheDirInPod}});
   for (const std::string& secret : options.agent_pull_secrets) {
     if (!find_item(member(pod.spec, "imagePullSecrets"), "name", secret).is_null()) continue;
     append(pod.spec, {"imagePullSecrets"}, {{"name", secret}});

@@ -83,6 +83,17 @@ void absorb_save_cut_short(Pass& pass, const protocol::Report& report) {
                       known->step));
 }
 
+void absorb_restart_times(Pass& pass, const protocol::Report& report) {
+  constexpr std::size_t kKept = 5;
+  std::vector<protocol::RestartTimes>& known = pass.status.restart_seconds;
+  const std::optional<protocol::RestartTimes>& times = report.last_restart;
+  if (!times || times->attempt > pass.status.attempt) return;
+  if (!known.empty() && known.back().attempt >= times->attempt) return;
+  if (known.size() >= kKept) known.erase(known.begin());
+  known.push_back(*times);
+  pass.note("RestartTimed", describe(*times));
+}
+
 /// Estimates drift while training stands still, and are no reason for a write.
 void absorb_progress(Pass& pass) {
   const protocol::Report* latest = nullptr;
@@ -116,6 +127,7 @@ void absorb_reports(Pass& pass) {
   for (const protocol::Report* report : pass.reports) absorb_counts(pass.status, *report);
   for (const protocol::Report* report : pass.reports) {
     absorb_save_cut_short(pass, *report);
+    absorb_restart_times(pass, *report);
     for (const protocol::Failure& reported : report->failures) {
       const Failure failure = to_failure(pass, reported);
       if (record_failure(pass.status, failure)) pass.warn("RankFailed", describe(failure));

@@ -67,6 +67,8 @@ std::string pod_variable(const char* name) {
 void read_pod_variables(LaunchOptions& options) {
   const auto count = [](const char* name) { return parse_count(name, pod_variable(name)); };
   read_launch_variables(options);
+  if (!get_variable(protocol::kCacheDir) && std::filesystem::is_directory(protocol::kCacheDirInPod))
+    options.cache_folder = protocol::kCacheDirInPod;
   options.takes_any_node_rank = pod_variable(protocol::kNodeRank) == protocol::kUnknownNodeRank;
   if (!options.takes_any_node_rank) options.node_rank = count(protocol::kNodeRank);
   if (!options.is_elastic) options.nnodes = count(protocol::kNumNodes);

@@ -53,7 +53,7 @@ bool Coordinator::follow(const protocol::Handover& handover, Time now) {
   next_attempt_ = std::max(next_attempt_, roster.first_attempt);
   if (members_.follow(roster, now)) {
     if (!has_lost_ranks && phase_ == Phase::running) stop_for_new_roster();
-    interrupt(now);
+    interrupt(now, now);
   }
   former_awaited_until_ = after(now, silence_);
   next_ping_ = now;  // which tells the members the term
@@ -87,7 +87,7 @@ void Coordinator::lose(MemberId member, const std::string& how, Time now) {
     attempts_.end_ranks_of(member, {});
     if (!node_rank) return start_if_complete(now);
     // One that closed its connection was there until now.
-    if (has_started_) interrupt(now - last_heard < kOverdue ? now : last_heard);
+    if (has_started_) interrupt(now - last_heard < kOverdue ? now : last_heard, now);
   } else if (phase_ == Phase::stopping) {
     if (attempts_.end_ranks_of(member, {})) conclude_attempt(now);
   } else if (has_started_) {  // before the first attempt its place is simply free again
@@ -108,7 +108,7 @@ Deadline Coordinator::advance(Time now) {
     if (phase_ == Phase::joining) {
       give_up_joining();
     } else if (phase_ == Phase::suspecting) {
-      halt({.attempt = report_.attempt});
+      halt({.attempt = report_.attempt}, now);
     } else {
       await_members(now);
     }
@@ -149,7 +149,7 @@ void Coordinator::on(MemberId, RankFailed failed, Time now) {
   if (phase_ != Phase::running && phase_ != Phase::suspecting) return;
   if (!failed.blames_peer) {
     halt({.attempt = failed.attempt,
-          .spare_before = failed.is_conclusive ? std::nullopt : std::optional(failed.first_sign)});
+          .spare_before = failed.is_conclusive ? std::nullopt : std::optional(failed.first_sign)}, now);
   } else if (phase_ == Phase::running) {
     enter(Phase::suspecting, after(now, kCulpritPatience));
   }
@@ -171,7 +171,7 @@ void Coordinator::on(MemberId member, Signalled signalled, Time now) {
   if (has_roster()) {
     // A node that is stopping takes no notice of the Halt that follows.
     outgoing_.push_back({.message = Stop{stop_signal_, *node_rank, report_.attempt}});
-    return interrupt(now);
+    return interrupt(now, now);
   }
   enter(Phase::stopping);
   report_.lost_node = node_rank;
@@ -191,6 +191,7 @@ void Coordinator::on(MemberId member, const Ready& ready, Time now) {
   settings_.shared.work.merge(ready.work);
   next_attempt_ = std::max(next_attempt_, std::min(ready.attempt, kMaxAttempt) + 1);
   if (phase_ == Phase::joining) keep_earliest(interrupted_at_, ready.interrupted_at);
+  if (phase_ == Phase::joining && interrupted_at_) restart_clock_.fault_found(now);
   if (!has_started_ && !ready.launch_id.empty()) settings_.shared.launch_id = ready.launch_id;
   start_if_complete(now);
 }
@@ -205,11 +206,20 @@ void Coordinator::enter(Phase phase, Deadline deadline) {
 }
 
 // Whatever the ranks do from here on is not charged.
-void Coordinator::interrupt(Time since) {
+void Coordinator::interrupt(Time since, Time now) {
+  if (has_started_ || interrupted_at_) restart_clock_.fault_found(now);
   keep_earliest(interrupted_at_, since);
   if (phase_ != Phase::joining) outgoing_.push_back({.message = Halt{.attempt = report_.attempt}});
   enter(Phase::joining);
   report_.outcome = Outcome::waiting;
+}
+
+void Coordinator::sample_progress() {
+  tracker_.sample();
+  const auto times = restart_clock_.reach(report_.attempt, tracker_.milestones());
+  if (!times) return;
+  report_.last_restart = times;
+  outgoing_.push_back({settings_.own, *times});
 }
 
 void Coordinator::stop_for_new_roster() {
@@ -228,6 +238,7 @@ void Coordinator::await_members(Time now) {
 }
 
 void Coordinator::start_if_complete(Time now) {
+  if (!attempts_.has_ranks()) restart_clock_.ranks_are_gone(now);
   if (phase_ != Phase::joining || !members_.is_complete() || attempts_.has_ranks()) return;
   if (has_roster() && !members_.node_rank_of(settings_.own)) return;
   if (now >= former_awaited_until_ || !members_.awaits_former_members()) start_attempt(now);
@@ -240,6 +251,7 @@ void Coordinator::start_attempt(Time now) {
   report_.save_cut_short.reset();
   if (const std::optional<Time> since = std::exchange(interrupted_at_, std::nullopt)) {
     tracker_.attempt_failed(*since);
+    restart_clock_.fault_occurred(*since);
     pause_seconds_ = seconds_between(*since, now);
   }
   has_started_ = true;
@@ -249,10 +261,12 @@ void Coordinator::start_attempt(Time now) {
   const auto places = members_.assign(settings_.shared);
   attempts_.begin(places, now);
   tracker_.attempt_started(now);
+  restart_clock_.attempt_started(now);
   for (const auto& [member, place] : places) outgoing_.push_back({member, Start{attempt, place}});
 }
 
-void Coordinator::halt(const Halt& halt) {
+void Coordinator::halt(const Halt& halt, Time now) {
+  restart_clock_.fault_found(now);
   enter(Phase::halting);
   attempt_hung_ = halt.is_hang;
   outgoing_.push_back({.message = halt});
@@ -260,7 +274,8 @@ void Coordinator::halt(const Halt& halt) {
 
 // Only here is anything charged: every agent has answered, and none was signalled.
 void Coordinator::conclude_attempt(Time now) {
-  tracker_.sample();
+  sample_progress();
+  restart_clock_.ranks_are_gone(now);
   if (phase_ == Phase::stopping) return finish_stopped();
   if (phase_ == Phase::joining) return start_if_complete(now);
   if (std::ranges::all_of(attempts_.ends(),
@@ -297,8 +312,9 @@ std::string Coordinator::record_failure(Time now) {
   // A launcher under the agent may have named a rank of another node.
   if (failure.rank) failure.node_rank = attempts_.node_rank_of_rank(*failure.rank);
   add_failure(report_, failure);
-  tracker_.attempt_failed(attempt_hung_ ? tracker_.last_progress()
-                                        : cause.first_sign.value_or(now));
+  const Time since = attempt_hung_ ? tracker_.last_progress() : cause.first_sign.value_or(now);
+  tracker_.attempt_failed(since);
+  restart_clock_.fault_occurred(since);
   return strformat("attempt {} failed: {} on node {} {}", failure.attempt,
                    failure.rank ? strformat("rank {}", *failure.rank) : "the command",
                    failure.node_rank, cause.description);
@@ -376,8 +392,8 @@ void Coordinator::ping(Time now) {
     lose(member, strformat("was silent for {:g} s", settings_.peer_timeout.count()), now);
   }
   if (phase_ == Phase::finished) return;
-  tracker_.sample();
-  if (phase_ == Phase::running && is_hung()) halt({.attempt = report_.attempt, .is_hang = true});
+  sample_progress();
+  if (phase_ == Phase::running && is_hung()) halt({.attempt = report_.attempt, .is_hang = true}, now);
   outgoing_.push_back({.message = ping_message()});
   start_if_complete(now);
 }

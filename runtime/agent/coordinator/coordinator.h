@@ -7,6 +7,7 @@
 #include "agent/coordinator/attempts.h"
 #include "agent/coordinator/membership.h"
 #include "agent/coordinator/progress.h"
+#include "agent/coordinator/restart_clock.h"
 #include "agent/launch.h"
 #include "agent/messages.h"
 
@@ -77,13 +78,14 @@ class Coordinator {
   void on(MemberId member, Holdings holdings, Time now);
 
   void enter(Phase phase, Deadline deadline = kNoDeadline);
-  void interrupt(Time since);
+  void interrupt(Time since, Time now);
+  void sample_progress();
   void stop_for_new_roster();
   void await_members(Time now);
   void check_if_suspect(const protocol::Failure& failure);
   void start_if_complete(Time now);
   void start_attempt(Time now);
-  void halt(const Halt& halt);
+  void halt(const Halt& halt, Time now);
   void conclude_attempt(Time now);
   std::string record_failure(Time now);
   void restart(const std::string& cause, Time now);
@@ -101,6 +103,7 @@ class Coordinator {
   Membership members_;
   Attempts attempts_;
   ProgressTracker tracker_;
+  RestartClock restart_clock_;
 
   Phase phase_ = Phase::joining;
   Deadline phase_deadline_ = kNoDeadline;

@@ -58,6 +58,12 @@ Time ProgressTracker::last_progress() const {
   return first_beat ? *latest : *std::max(latest, output);
 }
 
+Milestones ProgressTracker::milestones() const {
+  Milestones reached;
+  for (const auto& [node, pulse] : pulses_) reached.merge(pulse.milestones);
+  return reached;
+}
+
 void ProgressTracker::sample() {
   count_time_lost();
   const Pulse* lead = nullptr;

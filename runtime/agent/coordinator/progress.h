@@ -24,6 +24,7 @@ class ProgressTracker {
   /// The latest start or heartbeat of any rank. Until one reports or loads a batch, output too.
   Time last_progress() const;
   const std::optional<protocol::Progress>& progress() const { return progress_; }
+  Milestones milestones() const;
   /// From the recent pace; 0 until there is one.
   double seconds_per_step() const;
   double seconds_lost() const { return seconds_lost_; }

@@ -40,6 +40,12 @@ void CoordinatorLink::dial(const Destination& destination, const Join& join, Sec
   });
 }
 
+std::optional<Destination> CoordinatorLink::remote() const {
+  if (!connection_ || destination_.is_own) return std::nullopt;
+  return Destination{.host = peer_address(connection_->socket()),
+                     .port = destination_.host.empty() ? agent_port_of(options_) : destination_.port};
+}
+
 Seconds CoordinatorLink::silence() const {
   return connection_ ? peer_silence(connection_->socket()) : Seconds(0);
 }

@@ -29,6 +29,9 @@ class CoordinatorLink final : public Link {
   void close() override;
   Deadline advance(Time now) override;
 
+  /// Where the coordinator listens, while it is connected and is another agent.
+  std::optional<Destination> remote() const;
+
  private:
   void connect(Fd socket);
   void read();

@@ -20,8 +20,8 @@ constexpr int kJoinPatience = 6;
 
 }  // namespace
 
-Server::Server(Reactor& reactor, Console& console, const LaunchOptions& options, Member& member)
-    : reactor_(reactor), console_(console), options_(options), member_(member) {
+Server::Server(Reactor& reactor, Console& console, const LaunchOptions& options, Member& member, CacheSharing& cache)
+    : reactor_(reactor), console_(console), options_(options), member_(member), cache_(cache) {
   if (member.coordinator() != nullptr && (options.nnodes > 1 || options.in_pod)) {
     listen(agent_port_of(options));
   } else if (options.member) {
@@ -97,6 +97,7 @@ std::string Server::refuse_token() {
 void Server::answer_greeting(Channel channel, const Config& greeting) {
   const auto purpose = greeting.get<std::string>("purpose");
   if (purpose == protocol::kQueryPurpose) return channel.post(live_report());
+  if (purpose == protocol::kCachePurpose) return cache_.serve(std::move(channel));
   if (purpose == protocol::kRosterPurpose) {
     if (handovers_.size() >= kMaxHandovers) handovers_.erase(handovers_.begin());
     channel.set_max_message_bytes(protocol::kMaxHandoverBytes);

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "agent/cache/sharing.h"
 #include "agent/node/member.h"
 #include "agent/output/console.h"
 #include "net/connection.h"
@@ -16,7 +17,7 @@ namespace rankwise::agent {
 class Server {
  public:
   /// Opens no port unless other agents or the operator need one.
-  Server(Reactor& reactor, Console& console, const LaunchOptions& options, Member& member);
+  Server(Reactor& reactor, Console& console, const LaunchOptions& options, Member& member, CacheSharing& cache);
 
   /// Joins this process's own agent, and returns its socket.
   Fd connect_own_agent(const Join& join);
@@ -43,6 +44,7 @@ class Server {
   Console& console_;
   const LaunchOptions& options_;
   Member& member_;
+  CacheSharing& cache_;
   bool is_joining_ = true;
   std::optional<TokenListener> listener_;
   bool is_flushing_ = false;

@@ -217,6 +217,10 @@ void Node::on(const Check& check, Time) {
   has_said_ready_ = false;
 }
 
+void Node::on(const protocol::RestartTimes& times, Time) {
+  machine_.say(LogLevel::info, describe(times));
+}
+
 void Node::on(const Finish& finish, Time) { finish_ = finish; }
 
 void Node::leave(const Stop& stop, Seconds grace_period, Time now) {

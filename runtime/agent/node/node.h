@@ -44,6 +44,7 @@ class Node {
   void on(const Stop& stop, Time now);
   void on(const Finish& finish, Time now);
   void on(const Check& check, Time now);
+  void on(const protocol::RestartTimes& times, Time now);
 
   void on_loss(const LinkLoss& loss);
   Deadline advance_check(Time now);

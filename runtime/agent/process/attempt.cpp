@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "agent/cache/folder.h"
 #include "agent/process/signalling.h"
 #include "base/strformat.h"
 #include "net/socket.h"
@@ -207,6 +208,7 @@ Pulse Attempt::pulse() {
   for (const auto& [rank, heartbeat] : heartbeats) {
     keep_earliest(pulse.first_beat, heartbeat.first_beat);
     keep_latest(pulse.last_beat, heartbeat.last_beat);
+    pulse.milestones.merge(heartbeat.milestones);
     pulse.ranks.push_back({.rank = rank, .data_wait_share = heartbeat.data_wait_share});
     if (!heartbeat.progress) continue;
     pulse.ranks.back().step = heartbeat.progress->step;
@@ -235,6 +237,8 @@ Ended Attempt::ended() {
     if (!inquiry_ || !inquiry_->covers(rank)) ended.ranks.push_back(rank.describe_end(heartbeats));
   }
   note_divergence(ended.ranks, heartbeats);
+  if (std::ranges::any_of(ranks_, [](Rank& rank) { return rank.was_killed(); }))
+    discard_unfinished_libraries(services_.options.cache_folder);
   // A job whose result is not in storage has not succeeded.
   if (const std::string problem = services_.vaults.news().problem;
       has_ordered_flush_ && !is_stopping_ && !problem.empty()) {

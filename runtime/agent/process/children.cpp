@@ -1,5 +1,7 @@
 #include "agent/process/children.h"
 
+#include <unistd.h>
+
 #include <csignal>
 #include <sstream>
 
@@ -72,9 +74,19 @@ std::vector<pid_t> Children::all() const { return descendants_of(keeper_); }
 
 std::vector<pid_t> Children::of_attempt() const {
   std::vector<pid_t> processes = all();
-  std::erase_if(processes, [&](pid_t pid) {
+  const auto stays = [&](pid_t pid) {
     const Child* child = running_.contains(pid) ? find(running_.at(pid)) : nullptr;
-    return helpers_.contains(pid) || (child != nullptr && child->lifetime == Lifetime::pod);
+    return child != nullptr && child->lifetime == Lifetime::pod;
+  };
+  // What the preload interpreter runs as it learns is in its group. So are the helpers, whose
+  // children belong to the attempt.
+  const auto is_learning = [&](pid_t pid) {
+    if (!stays(::getpgid(pid))) return false;
+    while (pid > 1 && !stays(pid) && !helpers_.contains(pid)) pid = parent_of(pid);
+    return stays(pid);
+  };
+  std::erase_if(processes, [&](pid_t pid) {
+    return helpers_.contains(pid) || stays(pid) || is_learning(pid);
   });
   return processes;
 }

@@ -33,6 +33,8 @@ protocol::Progress progress_of(const Page& page) {
 Heartbeat heartbeat_of(const Page& page) {
   Heartbeat heartbeat{.first_beat = time_of(page.first_beat_at),
                       .last_beat = time_of(page.last_beat_at),
+                      .milestones = {time_of(page.joining_at), time_of(page.joined_at),
+                                     time_of(page.resumed_at), time_of(page.stepped_at)},
                       .blames_peer = page.peer_failed_at > page.last_beat_at};
   heartbeat.has_stopped = page.stopped_at >= 0;
   if (page.step >= 0) heartbeat.progress = progress_of(page);

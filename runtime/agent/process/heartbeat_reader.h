@@ -15,6 +15,7 @@ namespace rankwise::agent {
 /// What one rank has said through state/heartbeat.h.
 struct Heartbeat {
   std::optional<Time> first_beat, last_beat;
+  Milestones milestones;
   bool blames_peer = false;
   bool has_stopped = false;
   std::optional<protocol::Progress> progress;

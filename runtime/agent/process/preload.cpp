@@ -6,7 +6,7 @@ namespace rankwise::agent {
 namespace {
 
 constexpr const char* kBootstrap =
-    "with open(4) as f: code, checks_code = (compile(text, '<rankwise preload>', 'exec') "
+    "with open(4) as f: code, *parts = (compile(text, '<rankwise preload>', 'exec') "
     "for text in f.read().split('\\f'))\nexec(code)";
 
 }  // namespace

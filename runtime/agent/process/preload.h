@@ -7,7 +7,7 @@
 
 namespace rankwise::agent {
 
-/// The text of preload.py, a form feed, and that of preload_checks.py.
+/// The texts of preload.py, preload_checks.py and preload_learning.py, with form feeds between.
 std::string_view preload_script();
 
 /// The command that runs preload.py, read from descriptor 4, in the interpreter and with the

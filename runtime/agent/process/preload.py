@@ -5,7 +5,8 @@ each variable that they looked up, and "ready". It then forks a rank for each re
 packets that keeper.h describes. It runs in the user's image, so it needs only the standard library
 of Python 3.8.
 
-It also keeps helpers that outlive the ranks; see Helpers.
+It also keeps helpers that outlive the ranks; see Helpers. Between requests, it imports what
+preload_learning.py has seen the ranks import.
 """
 
 # ruff: noqa: E402
@@ -33,18 +34,24 @@ import signal
 import socket
 import time
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import preload_checks as checks
+    import preload_learning as learning
 else:
     checks = types.ModuleType("rankwise_preload_checks")
-    exec(globals()["checks_code"], vars(checks))
+    exec(globals()["parts"][0], vars(checks))
+    learning = types.ModuleType("rankwise_preload_learning")
+    learning.checks = checks
+    exec(globals()["parts"][1], vars(learning))
 
 MAX_PACKET_BYTES = 200 << 10
 STORE_PATIENCE_SECONDS = 5
-# What a training step imports on first use. Releases differ, so any of these may be missing.
+LEARNING_INTERVAL_SECONDS = 0.5
+# What nearly every first attempt imports on first use; the rest is learned from it.
+# Releases differ, so any of these may be missing.
 LAZY_IMPORTS = {
     "torch": [
         "torch._dynamo",
@@ -113,17 +120,6 @@ def read_script(path: str) -> bytes:
         sys.exit(2)
 
 
-@contextlib.contextmanager
-def fork_safe_gpu_checks() -> Iterator[None]:
-    """Makes torch.cuda.is_available(), which libraries call on import, leave CUDA unstarted."""
-    name = "PYTORCH_NVML_BASED_CUDA_CHECK"
-    was_set = name in os.environ
-    os.environ.setdefault(name, "1")
-    yield
-    if not was_set:
-        os.environ.pop(name, None)
-
-
 def preload(modules: list[str]) -> str | None:
     """Imports the modules. Returns why that failed, if it did."""
     for name in modules:
@@ -158,11 +154,11 @@ class Helpers:
     a socket to the helper's standard input, which all ranks share.
     """
 
-    def __init__(self, agent: socket.socket) -> None:
+    def __init__(self, agent: socket.socket, children: set[int]) -> None:
         self.requests = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
         self.requests.bind("")  # the kernel chooses an abstract address
         self._secret = os.urandom(16)
-        self._agent = agent
+        self._agent, self._children = agent, children
         self._running: dict[bytes, socket.socket] = {}
 
     def answer(self) -> None:
@@ -193,73 +189,102 @@ class Helpers:
             actions = [(os.POSIX_SPAWN_DUP2, theirs.fileno(), 0)]
             pid = os.posix_spawnp(command[0], command, environment, file_actions=actions)
         self._agent.send(b"helper %d" % pid)
+        self._children.add(pid)
         return ours
 
 
-def report_exits(agent: socket.socket) -> None:
-    with contextlib.suppress(ChildProcessError):
-        while (reaped := os.waitpid(-1, os.WNOHANG))[0]:
-            agent.send(b"exited %d %d" % reaped)
-
-
 @contextlib.contextmanager
-def child_signals() -> Iterator[socket.socket]:
-    """A socket that becomes readable on SIGCHLD. Leaving puts the signal back as it was."""
+def on_child_exit(handle: Callable[[], None]) -> Iterator[socket.socket]:
+    """Calls it even during a slow import, and gives a socket that becomes readable. Leaving puts
+    the signal back as it was."""
     reader, writer = socket.socketpair()
     with reader, writer:
         writer.setblocking(False)
-        handler = signal.signal(signal.SIGCHLD, lambda *_: None)
+        handler = signal.signal(signal.SIGCHLD, lambda *_: handle())
         wakeup = signal.set_wakeup_fd(writer.fileno(), warn_on_full_buffer=False)
         yield reader
         signal.set_wakeup_fd(wakeup)
         signal.signal(signal.SIGCHLD, handler or signal.SIG_DFL)
 
 
-def serve(agent: socket.socket) -> None:
-    """Forks ranks for ever. It returns only in a rank."""
-    helpers = Helpers(agent)
-    with child_signals() as signals:
-        while True:
-            report_exits(agent)
-            ready = select.select([agent, signals, helpers.requests], [], [])[0]
-            if signals in ready:
-                signals.recv(MAX_PACKET_BYTES)
-            if helpers.requests in ready:
-                helpers.answer()
-            if agent in ready and fork_rank(agent):
-                helpers.enter_rank()
-                return
+class Server:
+    def __init__(self, agent: socket.socket) -> None:
+        self._agent = agent
+        # Not those that an import starts, and waits for itself.
+        self._children: set[int] = set()
+        self._helpers = Helpers(agent, self._children)
+        self._learner = learning.Learner(self._attend)
+
+    def serve(self) -> None:
+        """Forks ranks for ever. It returns only in a rank."""
+        self._learner.catch_up()
+        self._agent.send(b"ready")
+        with on_child_exit(self._report_exits) as signals:
+            while True:
+                sockets = [self._agent, signals, self._helpers.requests]
+                ready = select.select(sockets, [], [], LEARNING_INTERVAL_SECONDS)[0]
+                if not ready:
+                    self._learner.catch_up()
+                if signals in ready:
+                    signals.recv(MAX_PACKET_BYTES)
+                if self._agent in ready and self._fork_rank():
+                    self._helpers.enter_rank()
+                    return
+                self._attend()
+
+    def _attend(self) -> None:
+        if select.select([self._helpers.requests], [], [], 0)[0]:
+            self._helpers.answer()
+        self._report_exits()
+
+    def _report_exits(self) -> None:
+        for pid in list(self._children):
+            with contextlib.suppress(ChildProcessError):
+                if (reaped := os.waitpid(pid, os.WNOHANG))[0]:
+                    self._children.discard(pid)
+                    self._agent.send(b"exited %d %d" % reaped)
+
+    def _fork_rank(self) -> bool:
+        """True in the new rank."""
+        packet, outputs = receive(self._agent)
+        if not packet:
+            os._exit(0)
+        request, *entries = packet.split(b"\0")[1:-1]
+        variables = dict(os.fsdecode(entry).split("=", 1) for entry in entries)
+        journal = self._learner.before_fork(variables)
+        sys.stdout.flush()
+        sys.stderr.flush()
+        # Otherwise each rank's first collection would write to, and so copy, every page.
+        gc.freeze()
+        try:
+            pid = os.fork()
+        except OSError as error:
+            self._agent.send(b"failed %s %d" % (request, error.errno or 0))
+            pid = -1
+        if pid >= 0:
+            # On both sides, since either may run first.
+            with contextlib.suppress(OSError):
+                os.setpgid(pid, pid)
+        if pid > 0:
+            self._agent.send(b"started %s %d" % (request, pid))
+            self._children.add(pid)
+        elif pid == 0:
+            os.dup2(outputs[0], 1)
+            os.dup2(outputs[1], 2)
+            adopt_variables(variables)
+            if journal is not None:
+                sys.meta_path.insert(0, learning.Recorder(journal))
+        for descriptor in outputs:
+            os.close(descriptor)
+        return pid == 0
 
 
-def fork_rank(agent: socket.socket) -> bool:
-    """True in the new rank."""
-    packet, outputs = receive(agent)
-    if not packet:
-        os._exit(0)
-    request, *variables = packet.split(b"\0")[1:-1]
-    try:
-        pid = os.fork()
-    except OSError as error:
-        agent.send(b"failed %s %d" % (request, error.errno or 0))
-        pid = -1
-    if pid >= 0:
-        # On both sides, since either may run first.
-        with contextlib.suppress(OSError):
-            os.setpgid(pid, pid)
-    if pid > 0:
-        agent.send(b"started %s %d" % (request, pid))
-    elif pid == 0:
-        os.dup2(outputs[0], 1)
-        os.dup2(outputs[1], 2)
-        for variable in variables:
-            name, _, value = variable.partition(b"=")
-            if name.startswith(b"#"):
-                WORDS[-int(name[1:])] = os.fsdecode(value)
-            else:
-                os.environb[name] = value
-    for descriptor in outputs:
-        os.close(descriptor)
-    return pid == 0
+def adopt_variables(variables: dict[str, str]) -> None:
+    for name, value in variables.items():
+        if name.startswith("#"):
+            WORDS[-int(name[1:])] = value
+        else:
+            os.environ[name] = value
 
 
 def reseed() -> None:
@@ -268,6 +293,12 @@ def reseed() -> None:
         numpy_random.seed()
     if torch := sys.modules.get("torch"):
         torch.default_generator.seed()
+
+
+def tell_lightning_the_rank() -> None:
+    for name, variable in checks.KEEP_THE_RANK.items():
+        if name in sys.modules:
+            sys.modules[name].rank_zero_only.rank = int(os.environ[variable])
 
 
 def wait_for_port(host: str, port: int) -> None:
@@ -314,7 +345,7 @@ def main() -> None:
     target.adopt_arguments_and_path()
     with socket.socket(fileno=3) as agent:
         agent.set_inheritable(False)
-        with fork_safe_gpu_checks(), checks.Imports() as imports:
+        with checks.fork_safe_gpu_checks(), checks.Imports() as imports:
             problem = preload(modules)
         problem = problem or imports.why_unfit(target.flag, target.name)
         sys.stdout.flush()
@@ -325,12 +356,10 @@ def main() -> None:
         for name, (module, value) in imports.reads.items():
             setting = "" if value is None else f"={value[:1000]}"
             agent.send(os.fsencode(f"read {module} {name}{setting}"))
-        # Otherwise each rank's first collection would write to, and so copy, every page.
-        gc.freeze()
-        agent.send(b"ready")
-        serve(agent)
+        Server(agent).serve()
     target.follow_words()
     reseed()
+    tell_lightning_the_rank()
     hold_until_store_listens()
     run_as_the_interpreter_would(target)
 

@@ -6,6 +6,7 @@ Like preload.py, it needs only the standard library of Python 3.8.
 from __future__ import annotations
 
 import ast
+import contextlib
 import importlib.machinery
 import io
 import os
@@ -22,6 +23,12 @@ NATIVE_PREFIXES = (
 )
 # These are read later: by a process group, and by the first use of CUDA.
 READ_LATER = ("TORCH_NCCL_", "PYTORCH_CUDA_ALLOC_CONF")
+# These keep a variable in `rank_zero_only.rank`, which preload.py sets anew in each rank.
+KEEP_THE_RANK = {
+    "lightning.fabric.utilities.rank_zero": "RANK",
+    "lightning_fabric.utilities.rank_zero": "RANK",
+    "torchmetrics.utilities.prints": "LOCAL_RANK",
+}
 ANY_VARIABLE = "variables"
 STANDARD_LIBRARY = os.path.dirname(os.__file__)
 
@@ -83,7 +90,7 @@ class Imports:
         # A copy of the whole environment decides nothing.
         if (module, name) in self._copying:
             self._copying.remove((module, name))
-        else:
+        elif module not in KEEP_THE_RANK:
             self.reads.setdefault(name, (module, value))
 
     def _late_setting(self, program: Program) -> str | None:
@@ -102,8 +109,7 @@ class Imports:
         return None
 
     def _matters(self, name: str) -> bool:
-        is_native = name.startswith(NATIVE_PREFIXES) and not name.startswith(READ_LATER)
-        return is_native or name == ANY_VARIABLE or name in self.reads
+        return is_read_natively(name) or name == ANY_VARIABLE or name in self.reads
 
 
 class Program:
@@ -156,6 +162,10 @@ class Program:
             for module in modules_imported_by(node, package):
                 yield "import", module.partition(".")[0]
                 yield from self._of_module(module, sys.path[:1])
+
+
+def is_read_natively(variable: str) -> bool:
+    return variable.startswith(NATIVE_PREFIXES) and not variable.startswith(READ_LATER)
 
 
 def position(node: ast.AST) -> tuple[int, int]:
@@ -251,3 +261,16 @@ def seeded_generator() -> str | None:
         return "NumPy"
     # A seed from the system has 53 bits or more.
     return "torch" if torch and torch.initial_seed() < 2**32 else None
+
+
+@contextlib.contextmanager
+def fork_safe_gpu_checks() -> Iterator[None]:
+    """Makes torch.cuda.is_available(), which libraries call on import, leave CUDA unstarted."""
+    name = "PYTORCH_NVML_BASED_CUDA_CHECK"
+    was_set = name in os.environ
+    os.environ.setdefault(name, "1")
+    try:
+        yield
+    finally:
+        if not was_set:
+            os.environ.pop(name, None)

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/wait.h>
+
 #include <memory>
 #include <optional>
 
@@ -38,6 +40,7 @@ class Rank {
   std::optional<Time> started_at() const { return child_->started_at; }
   bool has_exited() const { return child_->ended_at.has_value(); }
   bool has_failed() const { return fate() == Fate::failed; }
+  bool was_killed() const { return WIFSIGNALED(child_->wait_status); }
   ProcessOutput& output() { return output_; }
 
   /// The end of its output, without the token.

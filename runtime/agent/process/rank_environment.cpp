@@ -1,5 +1,7 @@
 #include "agent/process/rank_environment.h"
 
+#include "agent/cache/folder.h"
+#include "agent/frameworks/jax.h"
 #include "agent/frameworks/torch.h"
 #include "agent/process/late_values.h"
 #include "base/json_fields.h"
@@ -33,6 +35,7 @@ Environment node_environment(const LaunchOptions& options, Environment inherited
   environment.merge(inherited);
   // Python holds back piped output, which would hide progress and lose a killed rank's last words.
   environment.emplace("PYTHONUNBUFFERED", "1");
+  add_cache_variables(environment, options.cache_folder);
   if (options.restart.hang_timeout) environment.emplace("PYTHONFAULTHANDLER", "1");
   if (!options.token.empty()) environment[kToken] = options.token;
   if (options.restart.non_finite_steps)
@@ -92,6 +95,7 @@ Environment rank_environment(const LaunchOptions& options, const AttemptIdentity
                       {kRunId, options.run_id.empty() ? place.launch_id : options.run_id},
                       {kLaunchId, place.launch_id}});
   add_torch_rank_variables(environment, place, identity.attempt, place.first_rank + local_rank);
+  add_jax_rank_variables(environment, current_environment(), options.nproc_per_node);
   return environment;
 }
 

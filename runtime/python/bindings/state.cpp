@@ -10,7 +10,9 @@
 #include "rankwise/topology.h"
 #include "state/core.h"
 #include "state/going_first.h"
+#include "state/heartbeat.h"
 #include "state/rendezvous.h"
+#include "state/stop.h"
 
 namespace rankwise::python {
 namespace {
@@ -120,6 +122,11 @@ void bind_state(nb::module_& module) {
   bind_going_first(module);
 
   module.def("choose_backend", &choose_backend, "backend"_a);
+  module.def("stop_is_requested", &stop_is_requested);
+  module.def("release_sigterm", &release_sigterm);
+  module.def("note_joining", &heartbeat::send_joining);
+  module.def("note_joined", &heartbeat::send_joined);
+  module.def("note_alive", &heartbeat::send_heartbeat);
   module.def("master_endpoint", [] {
     const Identity& identity = Core::get().settings.identity;
     return std::tuple(identity.master_addr, identity.master_port);

@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from rankwise import _core
+from rankwise._attach import attach
 from rankwise._checkpoint import Checkpoint, Checkpoints
 from rankwise._core import ConfigError, DataError, Error, PeerError, TimeoutError, Topology
 from rankwise._seeds import (
@@ -41,6 +42,7 @@ __all__ = [
     "WorkerInfo",
     "WorkerPool",
     "add_rng_stream",
+    "attach",
     "available_backends",
     "derive_seeds",
     "get_worker_info",
@@ -55,15 +57,16 @@ __all__ = [
 __version__ = _core.version()
 
 if TYPE_CHECKING:
+    from rankwise import jax as jax
     from rankwise import torch as torch
     from rankwise._data import DataLoader, WorkerInfo, WorkerPool, get_worker_info
     from rankwise._parallel import Parallel, available_backends
 else:
 
     def __getattr__(name: str) -> object:
-        """Imports on first use what needs NumPy, cloudpickle or torch."""
-        if name == "torch":
-            return importlib.import_module("rankwise.torch")
+        """Imports on first use what needs NumPy, cloudpickle, JAX or torch."""
+        if name in ("jax", "torch"):
+            return importlib.import_module(f"rankwise.{name}")
         if name in ("Parallel", "available_backends"):
             return getattr(importlib.import_module("rankwise._parallel"), name)
         if name in ("DataLoader", "WorkerInfo", "WorkerPool", "get_worker_info"):

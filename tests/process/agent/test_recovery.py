@@ -1,5 +1,6 @@
 """Restarts, root causes and hangs, with ranks that need no framework."""
 
+import re
 import os
 import signal
 
@@ -231,3 +232,25 @@ def test_a_save_is_progress_only_while_it_moves_bytes(launches, is_stuck):
     """)
     node = launches.run("--hang-timeout=3", script, env={"RANKWISE_SAVE_STALL_TIMEOUT": 1})
     assert ("has moved no bytes for 1 s" in node.finish(137 if is_stuck else 0)) == is_stuck
+
+
+def test_the_log_splits_a_restart_into_its_phases(launches):
+    script = launches.script("""
+        import rankwise
+        state = rankwise.ProcessState()
+        time.sleep(0.3 * ATTEMPT)
+        checkpoints = rankwise.Checkpoints(None)
+        time.sleep(0.6 * ATTEMPT)
+        checkpoints.resume()
+        time.sleep(0.9 * ATTEMPT)
+        state.report(ATTEMPT + 1)
+        checkpoints.snapshot(ATTEMPT + 1, force=True)
+        state.wait_for_everyone()
+        if (ATTEMPT, RANK) == (0, 1):
+            os.kill(os.getpid(), 9)
+    """)
+    output = launches.run("--nproc-per-node=2", "--max-restarts=1", script).finish()
+    [line] = [line for line in output.splitlines() if "the restart into attempt 1 took" in line]
+    total, *phases = map(float, re.findall(r"\d+\.\d\d\b", line.partition(" took ")[2]))
+    assert len(phases) == 6 and total == pytest.approx(sum(phases), abs=0.04)
+    assert phases[2] >= 0.3 and sum(phases[3:5]) >= 0.6 and phases[5] >= 0.8

@@ -9,7 +9,7 @@ import threading
 import weakref
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Protocol, SupportsIndex
+from typing import TYPE_CHECKING, Any, Protocol, SupportsIndex, overload
 
 from rankwise import _core, _seeds
 from rankwise._checkpoint.flatten import FlatState, flatten
@@ -17,6 +17,9 @@ from rankwise._checkpoint.overlap import Overlap
 from rankwise._checkpoint.rebuild import rebuild
 from rankwise._core import Checkpoint
 from rankwise._state import ProcessState, describe_error
+
+if TYPE_CHECKING:
+    from rankwise._checkpoint.pytrees import Tree
 
 __all__ = ["Checkpoint", "Checkpoints"]
 
@@ -67,7 +70,9 @@ class Checkpoints:
         )
         self._overlap = Overlap(self._run.await_copies)
         self._tracked: dict[str, Stateful] = {}
+        self._trees: list[Tree] = []
         self._unentered: str | None = None
+        self._resumed_step = 0
         weakref.finalize(self, _close, self._run)
 
     @staticmethod
@@ -85,23 +90,28 @@ class Checkpoints:
         """The one that was found, and after a save or a snapshot, that one."""
         return self._run.latest()
 
-    def track(
-        self, stateful: Stateful, name: str = "loader", replicated: bool | None = None
-    ) -> None:
+    @overload
+    def track(self, stateful: Stateful, name: str = ..., replicated: bool | None = ...) -> None: ...
+    @overload
+    def track(self, stateful: object, name: str, replicated: bool | None = ...) -> "Tree": ...
+    def track(self, stateful: Any, name: str = "loader", replicated: bool | None = None) -> Any:
         """Saves and restores a model, an optimizer, a loader, or anything with a `state_dict()`.
 
         `replicated` says whether all data-parallel replicas hold the same tensors. With `None`,
         parameters and their optimizer state are, and other tensors are each rank's own.
+
+        For a pytree of JAX's arrays, it returns a holder whose `value` is what is tracked.
         """
+        holder = None
         if not (hasattr(stateful, "state_dict") and hasattr(stateful, "load_state_dict")):
-            raise TypeError(
-                f"a {type(stateful).__name__} cannot be tracked: "
-                "it needs state_dict and load_state_dict"
-            )
-        stateful = _without_wrappers(stateful)
+            stateful = holder = _holder_of(stateful, name)
+        stateful = without_wrappers(stateful)
         flatten(stateful, name)  # what cannot be saved is refused now
         self._run.track(name, replicated)
         self._tracked[name] = stateful
+        if holder:
+            self._trees.append(holder)
+        return holder
 
     def resume(self, step: SupportsIndex | None = None) -> Checkpoint | None:
         """Restores this rank's generators and what is tracked, and returns the checkpoint.
@@ -121,9 +131,15 @@ class Checkpoints:
         if loaders := _loaders_module():
             loaders.note_torch_seed()
         self._run.finish_resume(found)
+        self._resumed_step = found.checkpoint.step
         if loaders:
             loaders.adopt_all_progress()
         return found.checkpoint
+
+    def _peek(self, name: str) -> Any:
+        """The state that `resume` will give to what is tracked under `name`, if there is one."""
+        found = self._run.begin_resume(None) if self.latest else None
+        return found and rebuild(found, name, self._tracked)
 
     def save(
         self, step: SupportsIndex, pin: bool = False
@@ -151,7 +167,7 @@ class Checkpoints:
         folder = self._run.begin_save(operator.index(step), pin, _is_failing())
         try:
             yield folder
-            state = self._state()
+            state = self._state(operator.index(step))
         except BaseException as error:
             self._run.fail_save(describe_error(error))
             raise
@@ -164,7 +180,7 @@ class Checkpoints:
         if not self._run.begin_snapshot(step, bool(force), _is_failing()):
             return False
         try:
-            state = self._state()
+            state = self._state(step)
             steady = self._overlap.steady_addresses(self._tracked.values())
         except BaseException as error:
             self._run.fail_snapshot(step, describe_error(error))
@@ -172,7 +188,9 @@ class Checkpoints:
         self._run.finish_snapshot(step, *state, steady)
         return True
 
-    def _state(self) -> tuple[Any, dict[str, FlatState]]:
+    def _state(self, step: int) -> tuple[Any, dict[str, FlatState]]:
+        for tree in self._trees if step > self._resumed_step else ():
+            tree.require_in_use()
         tracked = {name: flatten(stateful, name) for name, stateful in self._tracked.items()}
         generators = _seeds.rng_state_dict()
         if loaders := _loaders_module():
@@ -201,6 +219,17 @@ class Checkpoints:
             outcome.succeed()
 
 
+def _holder_of(tree: object, name: str) -> "Tree":
+    if "jax" in sys.modules:
+        from rankwise._checkpoint.pytrees import Tree, has_arrays
+
+        if has_arrays(tree):
+            return Tree(tree, name)
+    raise TypeError(
+        f"a {type(tree).__name__} cannot be tracked: it needs state_dict and load_state_dict"
+    )
+
+
 def _is_failing() -> bool:
     return not isinstance(sys.exc_info()[1], SystemExit | None)
 
@@ -210,14 +239,14 @@ def _loaders_module() -> Any:
     return sys.modules.get("rankwise._data.loader")
 
 
-def _without_wrappers(stateful: Any) -> Any:
+def without_wrappers(stateful: Any) -> Any:
     """DDP and torch.compile only put a prefix on each key, which would tie a checkpoint to them."""
     distributed = sys.modules.get("torch.nn.parallel.distributed")
     compiler = sys.modules.get("torch._dynamo.eval_frame")
     if distributed and type(stateful) is distributed.DistributedDataParallel:
-        return _without_wrappers(stateful.module)
+        return without_wrappers(stateful.module)
     if compiler and isinstance(stateful, compiler.OptimizedModule):
-        return _without_wrappers(stateful._orig_mod)
+        return without_wrappers(stateful._orig_mod)
     return stateful
 
 

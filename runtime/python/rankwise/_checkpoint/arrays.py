@@ -31,15 +31,15 @@ def restore(tag: str, content: list[Any], fill: Callable[[Target], Any]) -> Any:
         raise ConfigError(f"{name} is said to hold objects, which no save writes")
     array = np.empty(shape, dtype, order)
     if array.flags.c_contiguous:
-        return fill(Target(array, _info(name, array), _memory(array)))
+        return fill(Target(array, _info(name, array), memory_of(array)))
     staged = np.empty(shape, dtype)
     return fill(
-        Target(array, _info(name, array), _memory(staged), lambda: np.copyto(array, staged))
+        Target(array, _info(name, array), memory_of(staged), lambda: np.copyto(array, staged))
     )
 
 
 def _source(name: str, array: Any) -> Source:
-    return Source(_info(name, array), lambda: _memory(np.ascontiguousarray(array)))
+    return Source(_info(name, array), lambda: memory_of(np.ascontiguousarray(array)))
 
 
 def _info(name: str, array: Any) -> TensorInfo:
@@ -48,5 +48,5 @@ def _info(name: str, array: Any) -> TensorInfo:
     return TensorInfo(name, dtype, array.itemsize, array.shape, origin, array.shape, Sharing.own)
 
 
-def _memory(array: Any) -> Memory:
+def memory_of(array: Any) -> Memory:
     return Memory(array, array.__array_interface__["data"][0], array.nbytes)

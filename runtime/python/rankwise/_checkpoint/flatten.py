@@ -127,6 +127,10 @@ class _Flattener:
             from rankwise._checkpoint import arrays
 
             return arrays.describe(value, add)
+        if libraries & {"jax", "jaxlib"}:
+            from rankwise._checkpoint import pytrees
+
+            return pytrees.describe(value, add)
         if "torch" in libraries:
             from rankwise._checkpoint import tensors
 

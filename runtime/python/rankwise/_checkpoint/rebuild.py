@@ -6,7 +6,7 @@ import pathlib
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
-from rankwise._checkpoint.flatten import COLLECTIONS, FACTORIES, class_named
+from rankwise._checkpoint.flatten import COLLECTIONS, FACTORIES, class_named, flatten
 from rankwise._checkpoint.leaves import PLAIN, Target
 from rankwise._core import ConfigError
 
@@ -41,6 +41,7 @@ class _Rebuilder:
     def __init__(self, found: Stored, name: str, tracked: Mapping[str, Any]) -> None:
         self._found, self._name, self._tracked = found, name, tracked
         self._torch: Any = None
+        self._present: dict[str, Any] | None = None
         self._targets: list[Target] = []
         self._staged_bytes = 0
 
@@ -109,6 +110,12 @@ class _Rebuilder:
             from rankwise._checkpoint import arrays
 
             return arrays.restore(tag, content, self._fill)
+        if tag == "jax.array":
+            from rankwise._checkpoint import pytrees
+
+            if self._present is None:
+                self._present = flatten(self._tracked[self._name], self._name).leaves
+            return pytrees.restore(content, self._present.get(content["name"]), self._fill)
         if tag.startswith("torch."):
             from rankwise._checkpoint import placing
 

@@ -227,6 +227,15 @@ class DataLoader:
             pool._expect(["rankwise._data.worker", "numpy.random", *libraries_behind(homes)])
         return pool
 
+    def _move_past(self, batches: int) -> int:
+        """For a framework that resumes by counting. Says how many it could pass without reading."""
+        size = self._work.batch_size or 1
+        if not batches or self._work.iterable or self._order.batch_sampler is not None:
+            return 0
+        replicas = this_replica()[1] if self._order.splits else 1
+        self.load_state_dict(self.state_dict() | {"samples": batches * size * replicas})
+        return batches
+
     def _key_batches(self) -> Iterator[list[Any]]:
         state = self.state_dict()
         yield from self._order.key_batches(state["seed"], state["epoch"])

@@ -1,6 +1,7 @@
 """Makes `Accelerator.prepare` treat our loader as it does torch's, which alone it knows."""
 
 import functools
+import itertools
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -15,6 +16,43 @@ from rankwise.torch._loader import DataLoader
 
 def install() -> None:
     when_imported("accelerate.accelerator", _patch)
+    for module in ("accelerate.data_loader", "accelerate.accelerator", "accelerate", "transformers.trainer"):
+        when_imported(module, functools.partial(_patch_skipping, module))
+
+
+def _patch_skipping(name: str) -> None:
+    """accelerate's own makes a loader of torch's, whose workers would draw other numbers."""
+    module: Any = sys.modules[name]
+    skip = module.skip_first_batches
+
+    @functools.wraps(skip)
+    def skip_ours(dataloader: Any, num_batches: int = 0) -> Any:
+        base = getattr(dataloader, "__dict__", {}).get("base_dataloader", dataloader)
+        ours = getattr(base, "__dict__", {}).get("_rankwise", base)
+        if not issubclass(type(ours), DataLoader):
+            return skip(dataloader, num_batches)
+        return _Rest(dataloader, ours, num_batches)
+
+    module.skip_first_batches = skip_ours
+
+
+class _Rest:
+    """The next epoch of a loader, without its first batches."""
+
+    def __init__(self, prepared: Any, ours: DataLoader, batches: int) -> None:
+        self._prepared, self._ours, self._batches = prepared, ours, batches
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._prepared, name)
+
+    def __len__(self) -> int:
+        return len(self._prepared) - self._batches
+
+    def __iter__(self) -> Iterator[Any]:
+        if hasattr(self._prepared, "iteration"):
+            self._ours.set_epoch(self._prepared.iteration)
+        moved = self._ours._move_past(self._batches)
+        yield from itertools.islice(self._prepared, self._batches - moved, None)
 
 
 def _patch() -> None:
@@ -111,5 +149,11 @@ def _on_our_workers(prepared: Any, original: DataLoader) -> Any:
         ),
         **order,
     )
-    base._get_iterator = ours.__iter__
+
+    def iterate() -> Iterator[Any]:
+        if hasattr(prepared, "iteration"):
+            ours.set_epoch(prepared.iteration)
+        return iter(ours)
+
+    base._get_iterator, base._rankwise = iterate, ours
     return prepared

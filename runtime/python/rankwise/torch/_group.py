@@ -26,6 +26,7 @@ def init_process_group(
     if dist.is_initialized():
         _check_existing_group(state, backend)
         return
+    _core.note_joining()
     if backend is not None:
         _core.choose_backend(backend)
     device = torch.device(state.device)
@@ -48,6 +49,7 @@ def init_process_group(
         store=_open_store(state, timeout),
         **options,
     )
+    _core.note_joined()
 
 
 def _check_existing_group(state: ProcessState, backend: str | None) -> None:

@@ -1,0 +1,60 @@
+"""What a preloaded package imports lazily is warm from the second attempt on, where that is safe."""
+
+import pytest
+
+LAZY = {
+    "plain": "import dependency",
+    "reads_the_rank": "import os; RANK = os.environ['RANK']",
+    "needs_a_reader": "import library.reads_the_rank",
+    "reads_a_setting": "import os; SETTING = os.getenv('SETTING')",
+    "starts_a_thread": "import threading as t; t.Thread(target=t.Event().wait, daemon=True).start()",
+    "starts_a_process": "import subprocess; child = subprocess.Popen(['sleep', '1'])",
+    "draws": "import random; random.random()",
+    "needs_the_path": "import shadowed",
+    "crashes_alone": "import os, __main__; hasattr(__main__, 'RANK') or os.abort()",
+    "last": "",
+}
+
+
+def test_only_what_a_fork_can_share_is_learned(launches):
+    site = launches.folder / "site-packages"
+    files = {f"site-packages/library/{name}": text for name, text in LAZY.items()}
+    files |= {f"site-packages/{name}": "" for name in ("library/__init__", "dependency", "unnamed")}
+    files |= {"site-packages/shadowed": "WHOSE = 'site'", "own/shadowed": "WHOSE = 'own'"}
+    for name, text in files.items():
+        (launches.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (launches.folder / f"{name}.py").write_text(text)
+    script = launches.script(f"""
+        names = [f"library.{{name}}" for name in {list(LAZY)}] + ["dependency", "unnamed"]
+        warm = [name for name in names if name in sys.modules]
+        getattr(os, "environ")["SETTING"] = "mine"
+        getattr(sys, "path").insert(0, "own")
+        list(map(__import__, names))
+        import library
+        assert library.reads_the_rank.RANK == str(RANK) and library.reads_a_setting.SETTING == "mine"
+        assert sys.modules["shadowed"].WHOSE == "own"
+        mark(f"{{ATTEMPT}}-{{RANK}}")
+        await_marks(f"{{ATTEMPT}}-0", f"{{ATTEMPT}}-1")
+        if ATTEMPT == 0:
+            os.kill(os.getpid(), 9)
+        print(*warm, end="\\n")
+    """)
+    flags = ["--nproc-per-node=2", "--max-restarts=1", "--preload=library"]
+    output = launches.run(*flags, script, env={"PYTHONPATH": site}).finish()
+    assert output.splitlines()[-2:] == ["library.plain library.last dependency"] * 2
+
+
+def test_torch_compile_and_transformers_import_next_to_nothing_after_a_restart(launches):
+    pytest.importorskip("transformers")
+    script = launches.script("""
+        before = len(sys.modules)
+        import torch
+        from transformers import Trainer
+        torch.compile(lambda x: x + 1)
+        print("imported", len(sys.modules) - before)
+        if ATTEMPT == 0:
+            os.kill(os.getpid(), 9)
+    """)
+    output = launches.run("--max-restarts=1", "--preload=torch,transformers", script).finish()
+    first, second = (int(line[9:]) for line in output.splitlines() if line.startswith("imported "))
+    assert first > 500 and second < 30
