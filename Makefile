@@ -1,6 +1,6 @@
 .DEFAULT_GOAL := help
 .PHONY: help setup configure build test test-cpp test-python test-cluster lint format bench demo \
-        test-images test-kueue test-losses test-packages chaos sanitize fuzz cluster-up cluster-down clean
+        test-frameworks test-images test-kueue test-losses test-packages chaos sanitize fuzz cluster-up cluster-down clean
 
 RUN := scripts/env
 JOBS ?= $(shell nproc)
@@ -43,6 +43,9 @@ test-kueue: build ## Run jobs under Kueue's controller (KUEUE_MANAGER=program KU
 
 test-losses: build ## Take pods, machines and the network from both examples, on four nodes (root)
 	RANKWISE_TEST_LOSSES=1 $(RUN) pytest tests/cluster/recovery/test_examples_on_four_nodes.py
+
+test-frameworks: build ## Fine-tune distilgpt2 with each framework's example, through faults (root; downloads 350 MB)
+	RANKWISE_TEST_FRAMEWORKS=1 $(RUN) pytest -rP tests/cluster/recovery/test_framework_examples.py
 
 chaos: build ## Inject 200 seeded faults into running jobs (FAULTS=N SEED=N; root)
 	CHAOS_FAULTS=$(or $(FAULTS),200) CHAOS_SEED=$(or $(SEED),1) $(RUN) pytest -s tests/cluster/recovery/test_chaos.py

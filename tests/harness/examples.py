@@ -1,6 +1,10 @@
 """The examples' own manifests, made ready for a local cluster."""
 
+import os
 import re
+import subprocess
+import sys
+from pathlib import Path
 
 import yaml
 from harness.host_pods import host_pod_spec
@@ -12,6 +16,17 @@ RESULT = r"test accuracy ([\d.]+)%.*weights (\w+)"
 
 def manifest(example):
     return yaml.safe_load((EXAMPLES / example / "job.yaml").read_text())
+
+
+def pretrained_model():
+    """The folder of distilgpt2, which is downloaded once."""
+    fetch = """
+from huggingface_hub import snapshot_download
+files = ["*config.json", "model.safetensors", "tokenizer.json", "vocab.json", "merges.txt"]
+print(snapshot_download("distilbert/distilgpt2", allow_patterns=files, ignore_patterns=["*/*"]))
+"""
+    online = os.environ | {"HF_HUB_OFFLINE": "0"}
+    return Path(subprocess.check_output([sys.executable, "-c", fetch], env=online, text=True).strip())
 
 
 def cpp_job(cluster, checkpoints):

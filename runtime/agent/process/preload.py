@@ -34,6 +34,7 @@ import signal
 import socket
 import time
 import types
+import warnings
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -232,10 +233,12 @@ class Server:
                     return
                 self._attend()
 
-    def _attend(self) -> None:
-        if select.select([self._helpers.requests], [], [], 0)[0]:
+    def _attend(self) -> bool:
+        ready = select.select([self._helpers.requests, self._agent], [], [], 0)[0]
+        if self._helpers.requests in ready:
             self._helpers.answer()
         self._report_exits()
+        return self._agent in ready
 
     def _report_exits(self) -> None:
         for pid in list(self._children):
@@ -257,7 +260,9 @@ class Server:
         # Otherwise each rank's first collection would write to, and so copy, every page.
         gc.freeze()
         try:
-            pid = os.fork()
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # of native threads, which Arrow starts
+                pid = os.fork()
         except OSError as error:
             self._agent.send(b"failed %s %d" % (request, error.errno or 0))
             pid = -1

@@ -10,6 +10,7 @@ import contextlib
 import importlib
 import importlib.machinery
 import json
+import math
 import mmap
 import os
 import random
@@ -25,7 +26,8 @@ if TYPE_CHECKING:
     import preload_checks as checks
 
 JOURNAL_BYTES = 4 << 20
-LONGEST_TRIAL_SECONDS = 120
+# For all trials in a pod's life, and for those that a new attempt waits for.
+TRIAL_SECONDS, AWAITED_TRIAL_SECONDS = 180.0, 15.0
 # Functions that take seconds to answer, and keep their answer. Releases may lack them.
 WARM_UPS = {
     "torch._inductor.codecache": "torch_key",
@@ -80,12 +82,14 @@ class Unfit(BaseException):
 
 
 class Learner:
-    """In the preload interpreter. It calls `attend` often, to let that do its other work."""
+    """In the preload interpreter. It calls `attend` often, which does that one's other work, and
+    says whether a rank waits to be forked."""
 
-    def __init__(self, attend: Callable[[], None]) -> None:
+    def __init__(self, attend: Callable[[], bool]) -> None:
         self._attend = attend
         self._journal: mmap.mmap | None = None
         self._length = 0
+        self._seconds_left, self._awaited_since = TRIAL_SECONDS, math.inf
         self._rank_variables: set[str] = set()
         self._tried: set[str] = set()
         self._unfit: set[str] = set()
@@ -107,6 +111,7 @@ class Learner:
         """Otherwise it waits for a call that finds nothing new: the rank has done importing."""
         length = self._journal.find(b"\0", 0) if self._journal else 0
         if at_once or length == self._length:
+            self._awaited_since = time.monotonic() if at_once else math.inf
             self._adopt()
             self._learn()
         self._length = length
@@ -122,13 +127,20 @@ class Learner:
         self._journal.seek(self._journal.find(b"\0", 0) % JOURNAL_BYTES)
         entries = list(map(json.loads, self._journal[: self._journal.tell()].split(b"\n")[:-1]))
         known = len(self._learned)
-        while any(kind == "import" and self._is_new(name) for kind, name, *_ in entries):
+        names = [name for kind, name, *_ in entries if kind == "import"]
+        while self._has_time() and any(map(self._is_new, names)):
             self._import(self._pass_trial(entries))
         if self._file and len(self._learned) > known:
             with contextlib.suppress(OSError):
                 with open(f"{self._file}.tmp", "w") as file:
                     file.write("\n".join(self._learned))
                 os.replace(file.name, self._file)
+
+    def _has_time(self) -> bool:
+        if self._attend():
+            self._awaited_since = min(self._awaited_since, time.monotonic())
+        waited = time.monotonic() - self._awaited_since
+        return self._seconds_left > 0 and waited < AWAITED_TRIAL_SECONDS
 
     def _is_new(self, name: str) -> bool:
         return name not in self._tried and name not in sys.modules
@@ -164,10 +176,11 @@ class Learner:
         return [name for verdict, name in lines if verdict == "fit"]
 
     def _read_all(self, reader: int) -> bytes:
-        text, deadline = b"", time.monotonic() + LONGEST_TRIAL_SECONDS
+        text, began = b"", time.monotonic()
         with open(reader, "rb", buffering=0) as pipe:
-            while time.monotonic() < deadline and not text.endswith(b"end -\n"):
-                self._attend()
+            while self._has_time() and not text.endswith(b"end -\n"):
+                self._seconds_left -= time.monotonic() - began
+                began = time.monotonic()
                 if select.select([pipe], [], [], 0.01)[0]:
                     if not (more := pipe.read(1 << 16)):
                         break
@@ -220,7 +233,9 @@ class Trial:
                 added = set(sys.modules) - modules
                 readers = self._readers(imports.reads, list(filter(is_native, added)))
                 yield from (f"unfit {module}" for module in readers)
-                if readers or draws != generator_states() or not is_forkable(added):
+                has_drawn = draws != generator_states()[: len(draws)]
+                if readers or has_drawn or not is_forkable(added):
+                    yield f"unfit {name}"
                     break
                 if is_found:
                     yield f"fit {name}"
@@ -238,9 +253,9 @@ def is_native(name: str) -> bool:
     return str(getattr(sys.modules[name], "__file__", "")).endswith(".so")
 
 
-def generator_states() -> object:
+def generator_states() -> list[object]:
     torch = sys.modules.get("torch")
-    return random.getstate(), torch and hash(tuple(torch.get_rng_state()[:64].tolist()))
+    return [random.getstate(), *([torch.get_rng_state()[:64].tolist()] if torch else [])]
 
 
 def is_forkable(added: set[str]) -> bool:

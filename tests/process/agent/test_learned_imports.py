@@ -48,13 +48,13 @@ def test_torch_compile_and_transformers_import_next_to_nothing_after_a_restart(l
     pytest.importorskip("transformers")
     script = launches.script("""
         before = len(sys.modules)
-        import torch
         from transformers import Trainer
+        import torch
         torch.compile(lambda x: x + 1)
         print("imported", len(sys.modules) - before)
         if ATTEMPT == 0:
             os.kill(os.getpid(), 9)
     """)
-    output = launches.run("--max-restarts=1", "--preload=torch,transformers", script).finish()
+    output = launches.run("--max-restarts=1", "--preload=transformers", script).finish()
     first, second = (int(line[9:]) for line in output.splitlines() if line.startswith("imported "))
     assert first > 500 and second < 30

@@ -1,5 +1,6 @@
 """Stops, second runs, resizes and refusals, for both frameworks."""
 
+import gc
 import os
 import re
 import signal
@@ -64,13 +65,13 @@ both = pytest.mark.parametrize("train", [hugging_face, with_lightning])
 @pytest.fixture
 def again():
     """Calls a function as another run of the program would."""
-    import gc
-
     from rankwise._attach import training
 
     def call(function, *arguments, **named):
         training._places_in_use.clear()
-        gc.collect()
+        for live in gc.get_objects():
+            if type(live) is rankwise.Checkpoints:
+                live.flush()
         return function(*arguments, **named)
 
     return call

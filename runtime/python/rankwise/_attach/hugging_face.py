@@ -111,7 +111,7 @@ class Attachment(transformers.TrainerCallback):
         optimizer = trainer.optimizer
         while isinstance(optimizer, accelerate.optimizer.AcceleratedOptimizer):
             optimizer = optimizer.optimizer
-        self._training.begin(trainer.model, [optimizer], settings)
+        self._training.begin(trainer.model, [optimizer], self._feed, settings)
 
     def _get_batch_samples(self, get: Any, epoch_iterator: Any, *more: Any, **named: Any) -> Any:
         if epoch_iterator is not self._epoch_iterator:

@@ -11,7 +11,7 @@ from typing import Any
 
 from rankwise import _core
 from rankwise._attach import lightning_state
-from rankwise._attach.feeds import State, feed_for
+from rankwise._attach.feeds import Feed, State, feed_for
 from rankwise._attach.training import Place, Training, refuse, require_release
 
 _STRATEGIES = {"SingleDeviceStrategy", "DDPStrategy", "FSDPStrategy", "ModelParallelStrategy"}
@@ -71,7 +71,7 @@ class Attachment:
         trainer._checkpoint_connector._loaded_checkpoint = {}
         self._state.prepare(saved["framework"], in_epoch=saved["ended_under"] is None)
         if self._training.has_finished(self._limits):
-            self._begin(module, {})
+            self._begin(module, None, {})
             trainer.limit_train_batches = 0
             self._training.end(trainer.global_step, self._limits)
 
@@ -80,7 +80,7 @@ class Attachment:
             refuse("several training loaders", "combine their datasets in one")
         if "IterDataFetcher" in type(trainer.fit_loop._data_fetcher).__name__:
             refuse("a training_step that takes dataloader_iter")
-        self._begin(module, self._settings())
+        self._begin(module, trainer.fit_loop._combined_loader.flattened[0].feed, self._settings())
         self._reported, self._losses = trainer.global_step, list[Any]()
         if saved := self._training.saved:
             self._state.rewind(in_epoch=saved["ended_under"] is None)
@@ -97,10 +97,10 @@ class Attachment:
         steps = -(-trainer.num_training_batches // self._state.first_accumulation)
         return {"number of steps in an epoch": steps}
 
-    def _begin(self, module: Any, settings: State) -> None:
+    def _begin(self, module: Any, feed: Feed | None, settings: State) -> None:
         self._has_begun = True
         model = self._trainer.strategy.model if "FSDPStrategy" in _names_of(self._trainer.strategy) else module
-        self._training.begin(model, self._trainer.optimizers, settings)
+        self._training.begin(model, self._trainer.optimizers, feed, settings)
 
     def _advance(self, advance: Any, fetcher: Any) -> None:
         trainer, source = self._trainer, fetcher.combined_loader.flattened[0]
@@ -151,7 +151,7 @@ class _Source:
 
     def __init__(self, loader: Any) -> None:
         self._loader = loader
-        self._feed = feed_for(loader)
+        self.feed = feed_for(loader)
         self._batches: Iterator[Any] | None = None
         self._behind: State | None = None
 
@@ -170,16 +170,16 @@ class _Source:
         return iter(()) if is_early else iter(self._loader)
 
     def open(self, begin: Any, looks_ahead: bool) -> None:
-        batches = begin(self._feed)
+        batches = begin(self.feed)
         self._batches = self._one_behind(batches) if looks_ahead else batches
 
     def place(self) -> State:
-        return self._behind or self._feed.state()
+        return self._behind or self.feed.state()
 
     def _one_behind(self, batches: Iterator[Any]) -> Iterator[Any]:
         """Without a length, Lightning holds the next batch already, to know which is the last."""
         while True:
-            self._behind = copy.deepcopy(self._feed.state())
+            self._behind = copy.deepcopy(self.feed.state())
             if not (taken := list(itertools.islice(batches, 1))):
                 return
             yield taken.pop()

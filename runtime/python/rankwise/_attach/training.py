@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import torch
 
 from rankwise import _core, _seeds
-from rankwise._attach.feeds import Feed, State
+from rankwise._attach.feeds import Feed, OurFeed, State
 from rankwise._attach.weights import Weights
 from rankwise._checkpoint import Checkpoints
 from rankwise._core import ConfigError
@@ -63,8 +63,11 @@ class Training:
         """With other limits than it ended under, it goes on."""
         return self.saved is not None and self.saved["ended_under"] == limits
 
-    def begin(self, model: torch.nn.Module, optimizers: Sequence[Any], settings: State) -> None:
+    def begin(
+        self, model: torch.nn.Module, optimizers: Sequence[Any], feed: Feed | None, settings: State
+    ) -> None:
         """Restores everything. `settings` are what must not change in the course of a training."""
+        self._first_feed = feed
         self._weights, self._optimizers = Weights(model), list(optimizers)
         self._settings = settings | _settings_of(optimizers)
         self._check_settings()
@@ -86,6 +89,8 @@ class Training:
         if saved and self._generators:
             if saved["ended_under"] is None:
                 place = saved["feed"]
+                if self._version != self._weights.version():
+                    self._checkpoints.resume()  # a hook has changed them a second time
             else:
                 feed.load_between_epochs(saved["feed"]["after"])
                 place = saved["feed"]["inside"] if skip else None
@@ -100,8 +105,6 @@ class Training:
         generators, self._generators = self._generators, None
         if generators is None or self.saved is None:
             return
-        if self._version != self._weights.version():
-            self._checkpoints.resume()
         for optimizer, groups in zip(self._optimizers, self._groups, strict=True):
             for group, values in zip(optimizer.param_groups, groups, strict=False):
                 group.update(values)
@@ -157,6 +160,9 @@ class Training:
 
     def load_state_dict(self, state: State) -> None:
         """`saved` has it already."""
+        if isinstance(self._first_feed, OurFeed):
+            # Which marks it as tracked, so that it is not given another loader's position.
+            self._first_feed.state()
 
     def _check_settings(self) -> None:
         before = self.saved["settings"] if self.saved else {}

@@ -141,6 +141,7 @@ def _on_our_workers(prepared: Any, original: DataLoader) -> Any:
         worker_init_fn=original.worker_init_fn,
         pin_memory=original.pin_memory,
         timeout=original.timeout,
+        seed=original._cursor.seed,
         prefetch_factor=original.prefetch_factor,
         **(
             {"num_workers": original.num_workers, "multiprocessing_context": "fork"}
