@@ -7,7 +7,9 @@ from harness.waiting import wait_until
 
 
 class Members:
-    def __init__(self, launches, nodes, *arguments, elastic=False, **options):
+    def __init__(self, launches, nodes, *arguments, elastic=False, variables=None, **options):
+        """`variables` gives each member more of them, from its number."""
+        self._more_variables = variables or (lambda _: {})
         self._launches, self._nodes = launches, nodes
         self._arguments, self._options = arguments, options
         self._variables = {}
@@ -27,6 +29,7 @@ class Members:
             port = free_master_port()
         self._ports.append(port)
         variables = {"RANKWISE_MEMBER_PORT": port, "RANKWISE_MEMBER": member, **self._variables}
+        variables |= self._more_variables(member)
         rank = member if member < self._nodes and not self._variables else "<rankwise-node-rank>"
         self.agents.append(
             self._launches.pod(rank, self._nodes, *self._arguments, env=variables, **self._options)

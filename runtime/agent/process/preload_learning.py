@@ -94,9 +94,10 @@ class Learner:
         self._tried: set[str] = set()
         self._unfit: set[str] = set()
         self._learned: list[str] = []
-        folder, job = os.environ.get("RANKWISE_CACHE_DIR"), os.environ.get("RANKWISE_SET")
+        folder, job = os.environ.get("RANKWISE_CACHE_DIR"), os.environ.get("RANKWISE_SET", "")
+        is_shared = folder and "RANKWISE_MEMBER_PORT" in os.environ
         # The agent copies it to new pods, which run the same program in the same image.
-        self._file = f"{folder}/imports-{job.replace('/', '-')}" if folder and job else None
+        self._file = f"{folder}/imports-{job.replace('/', '-')}" if is_shared else None
 
     def before_fork(self, variables: dict[str, str]) -> mmap.mmap | None:
         """Returns a journal if this rank is to keep one."""

@@ -42,7 +42,7 @@ def measure(api, spares, env):
 
 cluster = Cluster(f"bench-{os.getpid()}")
 try:
-    cluster.script("cluster", "up", "--nodes", "1")
+    cluster.script("cluster", "up", "--nodes", "4")
     deploy_operator_on_node_0(cluster)
     spare, new = measure(Api(cluster), 1, {}), measure(Api(cluster), 0, {"RANKWISE_CACHE_DIR": ""})
 finally:

@@ -1,0 +1,56 @@
+"""Compile caches outlive an attempt, and reach a spare from the coordinator."""
+
+from harness.members import Members
+from harness.waiting import wait_until
+
+
+def test_a_spare_gets_the_caches_and_the_learned_imports(launches):
+    library = launches.folder / "site-packages/library"
+    library.mkdir(parents=True)
+    (library / "__init__.py").touch()
+    (library / "lazy.py").touch()
+    script = launches.script("""
+        from pathlib import Path
+        names = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "JAX_COMPILATION_CACHE_DIR")
+        files = [Path(os.environ[name], "deep/kernel") for name in names]
+        is_warm = "library.lazy" in sys.modules
+        if (ATTEMPT, RANK) == (0, 0):
+            import library.lazy
+            for file in files:
+                file.parent.mkdir(parents=True)
+                file.write_bytes(bytes(range(256)) * 5000)
+                os.utime(file, (1, 1))
+        elif ATTEMPT == 1:
+            assert is_warm and all(f.read_bytes() == bytes(range(256)) * 5000 for f in files)
+        mark(f"{ATTEMPT}-{RANK}")
+        linger()
+    """)
+
+    def variables(member):
+        (folder := launches.folder / f"cache-{member}").mkdir()
+        return {"RANKWISE_CACHE_DIR": folder, "PYTHONPATH": library.parent}
+
+    members = Members(launches, 2, "--preload=library", script, variables=variables)
+    launches.marked("0-0", "0-1")
+    wait_until(lambda: list(launches.folder.glob("cache-0/imports-*")))
+    members.await_spare(spare := members.add())
+    members.agents[1].process.kill()
+    members.hand_over([0, spare], 2, replaced={1: spare})
+    launches.marked("1-0", "1-1")
+    assert "took 4 files from the coordinator's compile cache" in members.agents[spare].output()
+
+
+def test_a_library_that_a_kill_may_have_cut_short_is_discarded(launches):
+    script = launches.script("""
+        folder = os.environ["TORCHINDUCTOR_CACHE_DIR"]
+        if ATTEMPT == 0:
+            os.makedirs(folder)
+            for name in ("old.so", "new.so", "new.py"):
+                open(f"{folder}/{name}", "w").close()
+            os.utime(f"{folder}/old.so", (1, 1))
+            os.kill(os.getpid(), 9)
+        print(sorted(os.listdir(folder)), os.environ["TRITON_CACHE_DIR"])
+    """)
+    variables = {"RANKWISE_CACHE_DIR": launches.folder, "TRITON_CACHE_DIR": "/mine"}
+    output = launches.run("--max-restarts=1", script, env=variables).finish()
+    assert "['new.py', 'old.so'] /mine" in output
