@@ -54,7 +54,10 @@ pretrained = {
     for name, array in load_file(model_file("model.safetensors")).items()
     if not name.endswith(".attn.bias")  # a mask
 }
-first = {"weights": pretrained, "moments": jax.jit(optimizer.init, out_shardings=everywhere)(pretrained)}
+first = {
+    "weights": pretrained,
+    "moments": jax.jit(optimizer.init, out_shardings=everywhere)(pretrained),
+}
 
 checkpoints = rankwise.Checkpoints(options.output)
 checkpoints.track(loader)

@@ -137,7 +137,9 @@ class Launch final : Machine {
 
   std::vector<std::string> vault_addresses() const override { return vaults_.addresses(); }
 
-  bool is_warm() const override { return spawner_->is_warm() && (cache_.is_warm() || !link_.remote()); }
+  bool is_warm() const override {
+    return spawner_->is_warm() && (cache_.is_warm() || !link_.remote());
+  }
 
   void say(LogLevel level, std::string message) override {
     console_.say(level, std::move(message));
@@ -157,7 +159,8 @@ class Launch final : Machine {
     }
     if (console_.reader_has_left() && !node_.is_stopping()) stop(SIGTERM, options_.grace_period);
     Deadline next = std::min({timeout_at_, spawner_->advance(now),
-                              cache_.advance(now, options_.in_pod ? link_.remote() : std::nullopt), node_.advance(now)});
+                              cache_.advance(now, options_.in_pod ? link_.remote() : std::nullopt),
+                              node_.advance(now)});
     next = std::min({next, server_->advance(now), vaults_.advance(now)});
     if (!node_.result()) reactor_.wait(next);
   }

@@ -142,7 +142,8 @@ struct LaunchResult {
   protocol::Report report;
 };
 
-/// Sets the token, the agent port, the first attempt, the cache folder and the peer timeout from their variables.
+/// Sets the token, the agent port, the first attempt, the cache folder and the peer timeout from
+/// their variables.
 void read_launch_variables(LaunchOptions& options);
 
 /// Throws a ConfigError that names the first option that cannot be used. Safe anywhere.

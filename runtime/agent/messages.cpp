@@ -13,8 +13,8 @@ namespace {
 // In the order of the variants.
 constexpr std::array kToCoordinator{"pulse",     "rankFailed", "ended",
                                     "signalled", "ready",      "holdings"};
-constexpr std::array kToAgent{"refusal", "ping", "start",  "halt",
-                              "charged", "stop", "finish", "check", "restartTimes"};
+constexpr std::array kToAgent{"refusal", "ping",   "start", "halt",        "charged",
+                              "stop",    "finish", "check", "restartTimes"};
 constexpr std::array<std::string_view, 3> kFates{"succeeded", "failed", "killedByAgent"};
 
 struct MessageStyle : JsonStyle {

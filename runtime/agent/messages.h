@@ -217,7 +217,8 @@ struct Finish {
   int exit_code = 0;
 };
 
-using ToAgent = std::variant<Refusal, Ping, Start, Halt, Charged, Stop, Finish, Check, protocol::RestartTimes>;
+using ToAgent =
+    std::variant<Refusal, Ping, Start, Halt, Charged, Stop, Finish, Check, protocol::RestartTimes>;
 
 std::string encode_join(const Join& join, const std::string& token);
 std::string encode(const ToCoordinator& message, Time now);

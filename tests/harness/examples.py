@@ -26,7 +26,9 @@ files = ["*config.json", "model.safetensors", "tokenizer.json", "vocab.json", "m
 print(snapshot_download("distilbert/distilgpt2", allow_patterns=files, ignore_patterns=["*/*"]))
 """
     online = os.environ | {"HF_HUB_OFFLINE": "0"}
-    return Path(subprocess.check_output([sys.executable, "-c", fetch], env=online, text=True).strip())
+    return Path(
+        subprocess.check_output([sys.executable, "-c", fetch], env=online, text=True).strip()
+    )
 
 
 def cpp_job(cluster, checkpoints):

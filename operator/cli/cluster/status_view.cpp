@@ -194,12 +194,15 @@ std::string loss_table(const std::vector<job::MemberLoss>& losses, const Screen&
   return table(rows, {}, screen);
 }
 
-std::string restart_table(const std::vector<protocol::RestartTimes>& restarts, const Screen& screen) {
+std::string restart_table(const std::vector<protocol::RestartTimes>& restarts,
+                          const Screen& screen) {
   if (restarts.empty()) return "";
-  std::vector<Row> rows{{"RESTART", "FINDING", "STOPPING", "STARTING", "JOINING", "LOADING", "FIRST STEP"}};
+  std::vector<Row> rows{
+      {"RESTART", "FINDING", "STOPPING", "STARTING", "JOINING", "LOADING", "FIRST STEP"}};
   for (const protocol::RestartTimes& times : restarts) {
     Row& row = rows.emplace_back(Row{strformat("attempt {}", times.attempt)});
-    for (const double seconds : {times.finding, times.stopping, times.starting, times.joining, times.loading, times.first_step})
+    for (const double seconds : {times.finding, times.stopping, times.starting, times.joining,
+                                 times.loading, times.first_step})
       row.push_back(strformat("{:.2f}s", seconds));
   }
   return table(rows, {}, screen);
@@ -224,8 +227,7 @@ std::string StatusView::draw(const Snapshot& now, const Screen& screen, job::Tim
     text += safety_lines(status) + metric_lines(*status.progress, screen);
   }
   return text + node_table(now, options_.all_nodes, screen) +
-         loss_table(status.losses, screen, time) +
-         restart_table(status.restart_seconds, screen) +
+         loss_table(status.losses, screen, time) + restart_table(status.restart_seconds, screen) +
          avoided_table(status.avoided_nodes, screen, time) +
          failure_table(status.failures, screen, time);
 }

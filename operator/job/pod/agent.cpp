@@ -6,8 +6,8 @@
 #include "job/names.h"
 #include "job/pod/parts.h"
 #include "protocol/agent_command.h"
-#include "protocol/variables.h"
 #include "protocol/report.h"
+#include "protocol/variables.h"
 
 namespace rankwise::job {
 namespace {
@@ -124,7 +124,8 @@ void add_agent(PodDraft& pod, const Job& job, const SetRecord& set, const Render
   pod.spec.set("initContainers", std::move(init_containers));
   mount(pod, {{"name", kAgentName}, {"emptyDir", Json::Map()}}, kAgentFolder);
   append(pod.spec, {"volumes"}, {{"name", kCacheVolume}, {"emptyDir", Json::Map()}});
-  append(pod.trainer, {"volumeMounts"}, {{"name", kCacheVolume}, {"mountPath", protocol::kCacheDirInPod}});
+  append(pod.trainer, {"volumeMounts"},
+         {{"name", kCacheVolume}, {"mountPath", protocol::kCacheDirInPod}});
   for (const std::string& secret : options.agent_pull_secrets) {
     if (!find_item(member(pod.spec, "imagePullSecrets"), "name", secret).is_null()) continue;
     append(pod.spec, {"imagePullSecrets"}, {{"name", secret}});

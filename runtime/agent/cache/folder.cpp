@@ -36,7 +36,8 @@ void add_cache_variables(Environment& environment, const std::string& folder) {
   environment.emplace("JAX_COMPILATION_CACHE_DIR", folder + "/" + std::string(kJaxCache));
 }
 
-std::map<std::string, std::uint64_t> settled_files(const fs::path& folder, std::string_view prefix) {
+std::map<std::string, std::uint64_t> settled_files(const fs::path& folder,
+                                                   std::string_view prefix) {
   std::map<std::string, std::uint64_t> files;
   std::uint64_t total = 0;
   for_each_file(folder, [&](const fs::directory_entry& file) {
@@ -55,7 +56,8 @@ std::map<std::string, std::uint64_t> settled_files(const fs::path& folder, std::
 bool stays_inside(std::string_view path) {
   const fs::path parts(path);
   return parts.has_filename() && parts.is_relative() && path.size() < 1024 &&
-         std::ranges::all_of(path, [](char c) { return c >= ' ' && c <= '~'; }) &&
+         std::ranges::all_of(
+             path, [](char c) { return c >= ' ' && c <= '~'; }) &&
          std::ranges::none_of(parts, [](const fs::path& part) { return part == ".."; });
 }
 

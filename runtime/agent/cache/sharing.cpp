@@ -69,14 +69,16 @@ void CacheSharing::end_fetch(Time now) {
   try {
     const std::size_t files = fetch_.get();
     if (files > 0)
-      console_.say(LogLevel::info, strformat("took {} files from the coordinator's compile cache", files));
+      console_.say(LogLevel::info,
+                   strformat("took {} files from the coordinator's compile cache", files));
     is_warm_ = true;
     failures_ = 0;
   } catch (const Error& error) {
     if (++failures_ == kFailuresToMention) {
       console_.say(LogLevel::warning,
                    strformat("cannot copy the coordinator's compile cache, so this node may have "
-                             "to compile anew: {}", error.what()));
+                             "to compile anew: {}",
+                             error.what()));
     }
   }
   next_fetch_ = after(now, is_warm_ ? usual : Seconds(0.5));

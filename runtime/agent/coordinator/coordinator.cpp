@@ -149,7 +149,8 @@ void Coordinator::on(MemberId, RankFailed failed, Time now) {
   if (phase_ != Phase::running && phase_ != Phase::suspecting) return;
   if (!failed.blames_peer) {
     halt({.attempt = failed.attempt,
-          .spare_before = failed.is_conclusive ? std::nullopt : std::optional(failed.first_sign)}, now);
+          .spare_before = failed.is_conclusive ? std::nullopt : std::optional(failed.first_sign)},
+         now);
   } else if (phase_ == Phase::running) {
     enter(Phase::suspecting, after(now, kCulpritPatience));
   }
@@ -393,7 +394,8 @@ void Coordinator::ping(Time now) {
   }
   if (phase_ == Phase::finished) return;
   sample_progress();
-  if (phase_ == Phase::running && is_hung()) halt({.attempt = report_.attempt, .is_hang = true}, now);
+  if (phase_ == Phase::running && is_hung())
+    halt({.attempt = report_.attempt, .is_hang = true}, now);
   outgoing_.push_back({.message = ping_message()});
   start_if_complete(now);
 }

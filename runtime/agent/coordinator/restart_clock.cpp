@@ -19,12 +19,12 @@ std::optional<protocol::RestartTimes> RestartClock::reach(int attempt, const Mil
     return std::round(1000 * seconds_between(std::exchange(last, next), next)) / 1000;
   };
   return protocol::RestartTimes{attempt,
-                                     until(last_.found),
-                                     until(last_.stopped),
-                                     until(reached.joining.value_or(started_at_)),
-                                     until(reached.joined),
-                                     until(reached.resumed),
-                                     until(reached.stepped)};
+                                until(last_.found),
+                                until(last_.stopped),
+                                until(reached.joining.value_or(started_at_)),
+                                until(reached.joined),
+                                until(reached.resumed),
+                                until(reached.stepped)};
 }
 
 }  // namespace rankwise::agent

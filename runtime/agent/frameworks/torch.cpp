@@ -64,7 +64,8 @@ void add_torch_rank_variables(Environment& environment, const Assignment& place,
 }
 
 bool is_peer_error(std::string_view text) {
-  return (contains_any(text, kPeerErrors) || is_jax_peer_error(text)) && !contains(text, kPortTaken);
+  return (contains_any(text, kPeerErrors) || is_jax_peer_error(text)) &&
+         !contains(text, kPortTaken);
 }
 
 std::optional<InnerFailure> inner_failure(std::string_view launcher_output) {

@@ -42,8 +42,9 @@ void CoordinatorLink::dial(const Destination& destination, const Join& join, Sec
 
 std::optional<Destination> CoordinatorLink::remote() const {
   if (!connection_ || destination_.is_own) return std::nullopt;
-  return Destination{.host = peer_address(connection_->socket()),
-                     .port = destination_.host.empty() ? agent_port_of(options_) : destination_.port};
+  return Destination{
+      .host = peer_address(connection_->socket()),
+      .port = destination_.host.empty() ? agent_port_of(options_) : destination_.port};
 }
 
 Seconds CoordinatorLink::silence() const {

@@ -20,7 +20,8 @@ constexpr int kJoinPatience = 6;
 
 }  // namespace
 
-Server::Server(Reactor& reactor, Console& console, const LaunchOptions& options, Member& member, CacheSharing& cache)
+Server::Server(Reactor& reactor, Console& console, const LaunchOptions& options, Member& member,
+               CacheSharing& cache)
     : reactor_(reactor), console_(console), options_(options), member_(member), cache_(cache) {
   if (member.coordinator() != nullptr && (options.nnodes > 1 || options.in_pod)) {
     listen(agent_port_of(options));

@@ -17,7 +17,8 @@ namespace rankwise::agent {
 class Server {
  public:
   /// Opens no port unless other agents or the operator need one.
-  Server(Reactor& reactor, Console& console, const LaunchOptions& options, Member& member, CacheSharing& cache);
+  Server(Reactor& reactor, Console& console, const LaunchOptions& options, Member& member,
+         CacheSharing& cache);
 
   /// Joins this process's own agent, and returns its socket.
   Fd connect_own_agent(const Join& join);

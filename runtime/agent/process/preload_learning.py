@@ -58,7 +58,9 @@ class Recorder:
         if now != self._environment:
             for variable, _value in now.items() ^ self._environment.items():
                 value = now.get(variable)
-                self._write("variable", os.fsdecode(variable), os.fsdecode(value) if value else None)
+                self._write(
+                    "variable", os.fsdecode(variable), os.fsdecode(value) if value else None
+                )
             self._environment = now
         for folder in set(sys.path) - self._path:
             self._path.add(folder)

@@ -33,7 +33,11 @@ def initialize(**options: Any) -> None:
     options.setdefault("initialization_timeout", int(min(state.timeout, 2**30)))
     state.wait_for_everyone()  # which names a process that does not come
     jax.distributed.initialize(
-        f"{host}:{port}", state.world_size, state.rank, cluster_detection_method="deactivate", **options
+        f"{host}:{port}",
+        state.world_size,
+        state.rank,
+        cluster_detection_method="deactivate",
+        **options,
     )
     _core.note_joined()
     _fail_without_waiting()

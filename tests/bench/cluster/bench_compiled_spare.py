@@ -1,5 +1,5 @@
-"""From a deleted pod to the next step under torch.compile: with a spare, and with a new pod that
-gets no compile cache. Both preload torch."""
+"""From a deleted pod to the next step under torch.compile: with a spare, with a new pod, and with a
+new pod that gets no compile cache. All preload torch."""
 
 import os
 import sys
@@ -44,8 +44,9 @@ cluster = Cluster(f"bench-{os.getpid()}")
 try:
     cluster.script("cluster", "up", "--nodes", "4")
     deploy_operator_on_node_0(cluster)
-    spare, new = measure(Api(cluster), 1, {}), measure(Api(cluster), 0, {"RANKWISE_CACHE_DIR": ""})
+    spare, new = (measure(Api(cluster), spares, {}) for spares in (1, 0))
+    bare = measure(Api(cluster), 0, {"TORCHINDUCTOR_CACHE_DIR": "/tmp/not-shared"})
 finally:
     cluster.script("cluster", "down")
-print("| A spare | A new pod with no cache | Ratio | Target |\n|---|---|---|---|")
-print(f"| {spare:.2f} s | {new:.2f} s | {new / spare:.1f}x | 5x |")
+print("| A spare | A new pod | One with no cache | Ratio | Target |\n|---|---|---|---|---|")
+print(f"| {spare:.2f} s | {new:.2f} s | {bare:.2f} s | {bare / spare:.1f}x | 5x |")

@@ -27,7 +27,9 @@ def phases(folder, *flags):
         capture_output=True,
         text=True,
     )
-    rows = [re.findall(r"\d+\.\d+", line) for line in re.findall(r"attempt \d+ took (.*)", run.stderr)]
+    rows = [
+        re.findall(r"\d+\.\d+", line) for line in re.findall(r"attempt \d+ took (.*)", run.stderr)
+    ]
     assert run.returncode == 0 and len(rows) == KILLS, run.stderr
     return [statistics.median(map(float, column)) for column in zip(*rows, strict=True)]
 

@@ -46,7 +46,9 @@ def with_hugging_face():
 
     rows = [{"input_ids": row, "labels": row} for row in torch.randint(50000, (999, 32))]
     saves = {"save_steps": kill_after} if kill_after and not is_ours else {"save_strategy": "no"}
-    args = transformers.TrainingArguments(folder, per_device_train_batch_size=2, use_cpu=True, **saves)
+    args = transformers.TrainingArguments(
+        folder, per_device_train_batch_size=2, use_cpu=True, **saves
+    )
     model = transformers.AutoModelForCausalLM.from_pretrained(name)
     trainer = transformers.Trainer(model, args, None, rows, callbacks=[Logger])
     if is_ours:
@@ -74,9 +76,15 @@ def with_lightning():
 
     model, saves = Model(), bool(kill_after and not is_ours)
     model.network = transformers.AutoModelForCausalLM.from_pretrained(name).train()
-    saver = lightning.pytorch.callbacks.ModelCheckpoint(folder, "last", every_n_train_steps=kill_after)
+    saver = lightning.pytorch.callbacks.ModelCheckpoint(
+        folder, "last", every_n_train_steps=kill_after
+    )
     trainer = lightning.Trainer(
-        accelerator="cpu", max_epochs=1, logger=False, enable_checkpointing=saves, callbacks=[saver] * saves
+        accelerator="cpu",
+        max_epochs=1,
+        logger=False,
+        enable_checkpointing=saves,
+        callbacks=[saver] * saves,
     )
     if is_ours:
         rankwise.attach(trainer, checkpoints)
@@ -102,13 +110,18 @@ def with_jax():
         return optax.apply_updates(state[0], updates), moments
 
     train_step, done = jax.jit(train_step, donate_argnums=0), kill_after * attempt
+
+    def begin():
+        found = load_file(f"{name}/model.safetensors").items()
+        weights = {
+            k.removeprefix("transformer."): v for k, v in found if not k.endswith(".attn.bias")
+        }
+        return weights, optimizer.init(weights)
+
     if file.exists():
         state = jax.device_put(pickle.loads(file.read_bytes()))
     else:
-        found = load_file(f"{name}/model.safetensors").items()
-        weights = {k.removeprefix("transformer."): v for k, v in found if not k.endswith(".attn.bias")}
-        state = weights, optimizer.init(weights)
-        del found, weights
+        state = jax.eval_shape(begin) if is_ours and checkpoints.latest else begin()
     if is_ours:
         held = checkpoints.track(state, "state")
         checkpoints.resume()

@@ -36,7 +36,8 @@ TRAINS = """
     loader = rankwise.DataLoader(data, 8 // process.world_size, shuffle=True, seed=1)
     checkpoints = rankwise.Checkpoints(sys.argv[1], snapshot_every=1)
     checkpoints.track(loader)
-    state = checkpoints.track(jax.jit(begin, out_shardings=places)(), "state")
+    begin = jax.jit(begin, out_shardings=places)
+    state = checkpoints.track(begin.eval_shape() if ATTEMPT == 2 else begin(), "state")
     saved = checkpoints.resume()
     for number, batch in enumerate(loader, saved.step + 1 if saved else 1):
         if (number, RANK) == (ATTEMPT + 2, 1) and sys.argv[2:]:
@@ -56,7 +57,9 @@ def test_a_job_restarts_in_place_names_its_first_failure_and_ends_the_same(launc
 
     def run(ranks, *arguments):
         flags = [f"--nproc-per-node={ranks}", "--max-restarts=3", "--preload=jax,optax"]
-        output = launches.run(*flags, script, *arguments, env={"XDG_CACHE_HOME": launches.folder}).finish()
+        output = launches.run(
+            *flags, script, *arguments, env={"XDG_CACHE_HOME": launches.folder}
+        ).finish()
         return output, re.findall(r"weights (\w+)", output)
 
     output, weights = run(2, "faults", *FAULTS)

@@ -1,7 +1,7 @@
 """Restarts, root causes and hangs, with ranks that need no framework."""
 
-import re
 import os
+import re
 import signal
 
 import pytest

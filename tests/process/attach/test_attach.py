@@ -106,7 +106,9 @@ print("finished")
 
 
 @both
-def test_a_finished_training_is_kept_and_goes_on_under_a_higher_limit(tmp_path, train, again, capfd):
+def test_a_finished_training_is_kept_and_goes_on_under_a_higher_limit(
+    tmp_path, train, again, capfd
+):
     whole = train(Model(), tmp_path / "whole", epochs=2)
     first = train(Model(), tmp_path)
     repeated = again(train, Model(), tmp_path)
@@ -151,7 +153,9 @@ model = Model(in_step=lambda _: len(model.seen) < 32 or os.kill(os.getpid(), 9))
 with_lightning(model, "out", loader=Restless())
 """
     with Launches(tmp_path) as launches:
-        node = launches.run("--max-restarts=1", "--preload=lightning", launches.script(TRAINERS + body))
+        node = launches.run(
+            "--max-restarts=1", "--preload=lightning", launches.script(TRAINERS + body)
+        )
         assert "does not repeat its order" in node.finish(1)
 
 

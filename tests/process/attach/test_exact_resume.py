@@ -10,8 +10,20 @@ from harness.launches import Launches
 SCENARIOS = Path(__file__).with_name("scenarios")
 IN_BOTH = ["unchanged", "evaluation_and_saves", "torch_workers", "our_loader", "stream"]
 LAUNCHES = {
-    ("hugging_face", 2): [*IN_BOTH, "early_stopping", "our_loader_with_a_sampler", "fsdp", "lora_in_trl"],
-    ("lightning", 1): [*IN_BOTH, "early_stopping", "averaged_weights", "our_stream", "manual_optimization"],
+    ("hugging_face", 2): [
+        *IN_BOTH,
+        "early_stopping",
+        "our_loader_with_a_sampler",
+        "fsdp",
+        "lora_in_trl",
+    ],
+    ("lightning", 1): [
+        *IN_BOTH,
+        "early_stopping",
+        "averaged_weights",
+        "our_stream",
+        "manual_optimization",
+    ],
     ("lightning", 2): ["evaluation_and_saves", "our_loader", "fsdp", "flat_fsdp"],
 }
 PACKAGES = {"hugging_face": ["transformers", "peft", "trl"], "lightning": ["lightning"]}
@@ -31,7 +43,9 @@ def launched(tmp_path_factory):
             flags.append(f"--preload=torch,rankwise,{','.join(PACKAGES[framework])}")
             with Launches(folder) as launches:
                 script = SCENARIOS / f"with_{framework}.py"
-                launches.run(*flags, "--fatal-exit-codes=1", script, *LAUNCHES[framework, ranks]).process.wait(400)
+                launches.run(
+                    *flags, "--fatal-exit-codes=1", script, *LAUNCHES[framework, ranks]
+                ).process.wait(400)
         return folders[framework, ranks]
 
     return launch
@@ -39,7 +53,8 @@ def launched(tmp_path_factory):
 
 @pytest.mark.timeout(420)
 @pytest.mark.parametrize(
-    ("framework", "ranks", "name"), [(*key, name) for key, names in LAUNCHES.items() for name in names]
+    ("framework", "ranks", "name"),
+    [(*key, name) for key, names in LAUNCHES.items() for name in names],
 )
 def test_the_training_is_the_same(launched, framework, ranks, name):
     folder = launched(framework, ranks)

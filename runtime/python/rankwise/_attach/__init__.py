@@ -24,7 +24,9 @@ def attach(trainer: T, checkpoints: str | os.PathLike[str] | Checkpoints | None 
     `Checkpoints`; the default is `rankwise` in the trainer's own output folder.
     """
     if not isinstance(checkpoints, str | os.PathLike | Checkpoints | None):
-        raise TypeError(f"checkpoints must be a folder, a URL or a Checkpoints, got {checkpoints!r}")
+        raise TypeError(
+            f"checkpoints must be a folder, a URL or a Checkpoints, got {checkpoints!r}"
+        )
     for kind in type(trainer).__mro__:
         package = kind.__module__.partition(".")[0]
         if kind.__name__ == "Trainer" and package in _ADAPTERS:

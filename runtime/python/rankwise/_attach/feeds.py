@@ -73,7 +73,9 @@ class OurFeed(StatefulFeed):
         if saved:
             self.loader.load_state_dict(saved["loader"])
         self.loader.set_epoch(epoch)
-        return itertools.islice(self.loader, 0 if saved else skip - self.loader._move_past(skip), None)
+        return itertools.islice(
+            self.loader, 0 if saved else skip - self.loader._move_past(skip), None
+        )
 
     def state_between_epochs(self) -> State:
         return self.state()

@@ -58,7 +58,12 @@ class Attachment(transformers.TrainerCallback):
             setattr(trainer, name, functools.update_wrapper(wrapper, original))
 
     def _train(
-        self, train: Any, resume_from_checkpoint: Any = None, trial: Any = None, *more: Any, **named: Any
+        self,
+        train: Any,
+        resume_from_checkpoint: Any = None,
+        trial: Any = None,
+        *more: Any,
+        **named: Any,
     ) -> Any:
         trainer, args = self._trainer, self._trainer.args
         if trial is not None:
@@ -151,9 +156,13 @@ class Attachment(transformers.TrainerCallback):
     def on_prediction_step(self, *_: Any, **_named: Any) -> None:
         _core.note_alive()
 
-    def on_evaluate(self, args: Any, state: Any, control: Any, metrics: Any = None, **_: Any) -> None:
+    def on_evaluate(
+        self, args: Any, state: Any, control: Any, metrics: Any = None, **_: Any
+    ) -> None:
         if "eval_loss" in (metrics or {}) and self._epoch_iterator is not None:
-            self._training.report(state.global_step, state.max_steps, eval_loss=metrics["eval_loss"])
+            self._training.report(
+                state.global_step, state.max_steps, eval_loss=metrics["eval_loss"]
+            )
 
     def on_save(self, *_: Any, **_named: Any) -> None:
         self._training.wants_snapshot = True
@@ -177,7 +186,9 @@ class Attachment(transformers.TrainerCallback):
         return {
             "position": self._epoch * self._steps_per_epoch + self._steps_in_epoch,
             "max_steps": trainer.state.max_steps,
-            "state": {name: getattr(trainer.state, name) for name in fields if name not in _GIVEN_ANEW},
+            "state": {
+                name: getattr(trainer.state, name) for name in fields if name not in _GIVEN_ANEW
+            },
             "sums": {name: float(getattr(trainer, name)) for name in _LOSS_SUMS},
             "scheduler": trainer.lr_scheduler.state_dict(),
             "scaler": scaler and scaler.state_dict(),
@@ -194,7 +205,10 @@ class Attachment(transformers.TrainerCallback):
         vars(state).update(saved["state"])
         state.compute_steps(trainer.args, state.max_steps)
         trainer._tr_loss.fill_(sums["_tr_loss"])
-        trainer._total_loss_scalar, trainer.current_flos = sums["_total_loss_scalar"], sums["current_flos"]
+        trainer._total_loss_scalar, trainer.current_flos = (
+            sums["_total_loss_scalar"],
+            sums["current_flos"],
+        )
         trainer._globalstep_last_logged = int(sums["_globalstep_last_logged"])
         trainer.lr_scheduler.load_state_dict(saved["scheduler"])
         if saved["scaler"] and trainer.accelerator.scaler:
@@ -217,4 +231,6 @@ def _feed_of(loader: Any) -> Feed:
         return ReplayFeed(loader)
     if issubclass(type(loader), accelerate.data_loader.DataLoaderShard):
         loader = loader.base_dataloader
-    return feed_for(vars(loader).get("_rankwise", loader) if hasattr(loader, "__dict__") else loader)
+    return feed_for(
+        vars(loader).get("_rankwise", loader) if hasattr(loader, "__dict__") else loader
+    )

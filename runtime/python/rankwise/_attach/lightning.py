@@ -99,7 +99,11 @@ class Attachment:
 
     def _begin(self, module: Any, feed: Feed | None, settings: State) -> None:
         self._has_begun = True
-        model = self._trainer.strategy.model if "FSDPStrategy" in _names_of(self._trainer.strategy) else module
+        model = (
+            self._trainer.strategy.model
+            if "FSDPStrategy" in _names_of(self._trainer.strategy)
+            else module
+        )
         self._training.begin(model, self._trainer.optimizers, feed, settings)
 
     def _advance(self, advance: Any, fetcher: Any) -> None:
@@ -113,7 +117,8 @@ class Attachment:
     def _enter_epoch(self, source: "_Source", fetcher: Any) -> None:
         skip = self._state.batches_to_skip()
         source.open(
-            lambda feed: self._training.epoch(feed, self._trainer.current_epoch, skip), fetcher.length is None
+            lambda feed: self._training.epoch(feed, self._trainer.current_epoch, skip),
+            fetcher.length is None,
         )
         iter(fetcher)
         fetcher.fetched += skip

@@ -33,7 +33,8 @@ class LightningState:
             "loop": self._loop.on_save_checkpoint(),
             "accumulation": [self.first_accumulation, trainer.accumulate_grad_batches],
             "last saves": [
-                getattr(saver, "_last_global_step_saved", 0) for saver in trainer.checkpoint_callbacks
+                getattr(saver, "_last_global_step_saved", 0)
+                for saver in trainer.checkpoint_callbacks
             ],
             "should_stop": trainer.should_stop,
             "schedulers": [one.scheduler.state_dict() for one in trainer.lr_scheduler_configs],
@@ -109,7 +110,9 @@ class LightningState:
 
     def _metrics(self) -> list[tuple[str, Any]]:
         kind = getattr(sys.modules.get("torchmetrics"), "Metric", ())
-        return [(name, part) for name, part in self._module.named_modules() if isinstance(part, kind)]
+        return [
+            (name, part) for name, part in self._module.named_modules() if isinstance(part, kind)
+        ]
 
     def _restore_counters(self, saved: State) -> None:
         for name, counter in self._counters.items():
@@ -170,7 +173,9 @@ class LightningState:
         own = checkpoint.pop("state_dict", {}).items()
         return {
             "checkpoint": checkpoint,
-            "hooks' weights": {name: value for name, value in own if value is not weights.get(name)},
+            "hooks' weights": {
+                name: value for name, value in own if value is not weights.get(name)
+            },
         }
 
     def _let_hooks_load(self, saved: State) -> None:

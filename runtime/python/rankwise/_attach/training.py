@@ -28,7 +28,9 @@ def refuse(what: str, advice: str = "") -> NoReturn:
 
 def require_release(name: str, version: str, oldest: tuple[int, int], next_major: int) -> None:
     if not oldest <= tuple(map(int, version.split(".")[:2])) < (next_major,):
-        refuse(f"{name} {version}", f"it needs {oldest[0]}.{oldest[1]} or later, before {next_major}")
+        refuse(
+            f"{name} {version}", f"it needs {oldest[0]}.{oldest[1]} or later, before {next_major}"
+        )
 
 
 class Training:
@@ -139,9 +141,7 @@ class Training:
             )
         _core.release_sigterm()
 
-    def _snapshot(
-        self, step: int, place: Callable[[], State], limits: object, force: bool
-    ) -> None:
+    def _snapshot(self, step: int, place: Callable[[], State], limits: object, force: bool) -> None:
         self._now = lambda: {
             "version": _VERSION,
             "settings": self._settings,
@@ -198,7 +198,10 @@ def _open(place: Place) -> Checkpoints:
 
 def _groups_of(optimizers: Sequence[Any]) -> list[list[State]]:
     return [
-        [{k: v for k, v in group.items() if not torch.is_tensor(v) and k != "params"} for group in o.param_groups]
+        [
+            {k: v for k, v in group.items() if not torch.is_tensor(v) and k != "params"}
+            for group in o.param_groups
+        ]
         for o in optimizers
     ]
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import jax
 import numpy as np
@@ -15,7 +15,10 @@ Box = tuple[tuple[int, int], ...]
 
 
 def has_arrays(tree: object) -> bool:
-    return any(isinstance(leaf, jax.Array | np.ndarray) for leaf in jax.tree.leaves(tree))
+    return any(
+        isinstance(leaf, jax.Array | np.ndarray | jax.ShapeDtypeStruct)
+        for leaf in jax.tree.leaves(tree)
+    )
 
 
 class Tree:
@@ -61,6 +64,8 @@ class Tree:
 
 
 def describe(value: Any, add: Callable[..., str]) -> tuple[str, Any]:
+    if isinstance(value, jax.ShapeDtypeStruct):
+        return "jax.array", {"name": add(_no_source, value)}
     if isinstance(value, jax.core.Tracer) or not isinstance(value, jax.Array):
         raise Unsavable(f"a {type(value).__qualname__}, and not an array")
     if value.is_deleted():
@@ -74,17 +79,32 @@ def describe(value: Any, add: Callable[..., str]) -> tuple[str, Any]:
 def restore(saved: dict[str, Any], like: Any, fill: Callable[..., Any]) -> Any:
     """It is sharded like the array that has its place now."""
     shape, dtype = tuple(saved["shape"]), jax.numpy.dtype(saved["dtype"])
-    is_placed = isinstance(like, jax.Array) and like.committed and like.shape == shape
+    has_place = getattr(like, "sharding", None) is not None and getattr(like, "committed", True)
+    is_placed = has_place and like.shape == shape
     box = _box_of(like) if is_placed else tuple((0, size) for size in shape)
-    host = np.empty([end - start for start, end in box], dtype)
+    host = _aligned([end - start for start, end in box], dtype)
     fill(Target(host, _info(saved["name"], dtype, shape, box), memory_of(host)), at_once=True)
     if is_placed:
         array = jax.make_array_from_callback(
             shape, like.sharding, lambda index: host[_within(box, _bounds(index, shape))], dtype
         )
     else:
-        array = jax.numpy.asarray(host.item() if saved.get("weak") and not shape else host)
+        array = jax.device_put(host.item() if saved.get("weak") and not shape else host)
     return jax.random.wrap_key_data(array, impl=saved["key"]) if "key" in saved else array
+
+
+def _aligned(shape: list[int], dtype: Any) -> Any:
+    """On the CPU, JAX adopts such memory, and copies any other."""
+    size = math.prod(shape) * dtype.itemsize
+    room = np.empty(size + 64, np.uint8)
+    return room[-room.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
+
+
+def _no_source(name: str, outline: Any) -> Source:
+    def refuse() -> NoReturn:
+        raise ConfigError(f"{name} is only a shape; resume, or give it a value, before a save")
+
+    return Source(TensorInfo(name, "uint8", 1, [1], [0], [1], Sharing.own), refuse)
 
 
 def _is_key(array: Any) -> bool:
@@ -133,7 +153,9 @@ def _bounds(index: Any, shape: tuple[int, ...]) -> Box:
 
 
 def _within(box: Box, bounds: Box) -> tuple[slice, ...]:
-    return tuple(slice(b[0] - start, b[1] - start) for (start, _), b in zip(box, bounds, strict=True))
+    return tuple(
+        slice(b[0] - start, b[1] - start) for (start, _), b in zip(box, bounds, strict=True)
+    )
 
 
 def _size(box: Box) -> int:

@@ -16,7 +16,12 @@ from rankwise.torch._loader import DataLoader
 
 def install() -> None:
     when_imported("accelerate.accelerator", _patch)
-    for module in ("accelerate.data_loader", "accelerate.accelerator", "accelerate", "transformers.trainer"):
+    for module in (
+        "accelerate.data_loader",
+        "accelerate.accelerator",
+        "accelerate",
+        "transformers.trainer",
+    ):
         when_imported(module, functools.partial(_patch_skipping, module))
 
 

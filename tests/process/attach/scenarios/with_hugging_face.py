@@ -64,9 +64,7 @@ def train(run, data, loader=None, dropout=0.2, callbacks=None, **options):
             return self.accelerator.prepare(loader()) if loader else super().get_train_dataloader()
 
     args = arguments(run, **options)
-    return outcome(
-        run, Trainer(Model(dropout), args, None, data, Noisy(6), callbacks=callbacks)
-    )
+    return outcome(run, Trainer(Model(dropout), args, None, data, Noisy(6), callbacks=callbacks))
 
 
 def unchanged(run):
@@ -82,7 +80,9 @@ def evaluation_and_saves(run):
 def early_stopping(run):
     callbacks = [transformers.EarlyStoppingCallback(2, early_stopping_threshold=9)]
     options = {"metric_for_best_model": "loss", "lr_scheduler_type": "reduce_lr_on_plateau"}
-    return train(run, Noisy(), callbacks=callbacks, eval_strategy="epoch", num_train_epochs=9, **options)
+    return train(
+        run, Noisy(), callbacks=callbacks, eval_strategy="epoch", num_train_epochs=9, **options
+    )
 
 
 def torch_workers(run):
@@ -123,7 +123,9 @@ def lora_in_trl(run):
     args = arguments(run, trl.SFTConfig, bf16=False, gradient_checkpointing=False, loss_type="nll")
     words = tokenizers.Tokenizer(tokenizers.models.WordLevel({str(n): n for n in range(16)}, "0"))
     tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=words, eos_token="0")
-    config = transformers.GPT2Config(vocab_size=16, n_embd=8, n_layer=1, n_head=1, bos_token_id=0, eos_token_id=0)
+    config = transformers.GPT2Config(
+        vocab_size=16, n_embd=8, n_layer=1, n_head=1, bos_token_id=0, eos_token_id=0
+    )
     data = datasets.Dataset.from_dict({"input_ids": torch.randint(1, 16, (22, 6)).tolist()})
     lora = peft.LoraConfig(r=2, lora_dropout=0.1, task_type="CAUSAL_LM")
     model = transformers.GPT2LMHeadModel(config)

@@ -97,7 +97,9 @@ def early_stopping(run):
 
 
 def averaged_weights(run):
-    return train(run, shuffled(), callbacks=[callbacks.WeightAveraging()], max_steps=5, max_epochs=None)
+    return train(
+        run, shuffled(), callbacks=[callbacks.WeightAveraging()], max_steps=5, max_epochs=None
+    )
 
 
 def torch_workers(run):

@@ -59,13 +59,15 @@ TEST_F(CacheTransfer, BringsOnlyWholeFilesThatAreMissingOrShorter) {
   write("to/same", "oursss");
 
   EXPECT_EQ(fetch(), 3U);
-  EXPECT_THAT(settled_files(root_ / "to", ""),
-              ElementsAre(std::pair("a/new", 3 << 20), Key("empty"), std::pair("grown", 6), Key("same")));
+  EXPECT_THAT(
+      settled_files(root_ / "to", ""),
+      ElementsAre(std::pair("a/new", 3 << 20), Key("empty"), std::pair("grown", 6), Key("same")));
   EXPECT_EQ(fetch(), 0U);
 }
 
 TEST_F(CacheTransfer, BringsNoCodeToAnotherProcessorAndKeepsToThePrefix) {
-  for (const char* name : {"from/imports-job", "from/inductor/a.so", "from/jax/b"}) write(name, "x");
+  for (const char* name : {"from/imports-job", "from/inductor/a.so", "from/jax/b"})
+    write(name, "x");
   fetch("another");
   EXPECT_THAT(settled_files(root_ / "to", ""), ElementsAre(Key("imports-job")));
   fetch("ours", kJaxCache);
