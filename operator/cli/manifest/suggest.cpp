@@ -100,6 +100,8 @@ std::string suggest_field(const std::string& name, const std::string& parent, co
       return strformat("did you mean '{}'?", ours);
     }
   }
+  if (parent == "spec.elastic" && letters_of(name).starts_with("max"))
+    return "the largest size is spec.nodes";
   // A field that exists one level down is more likely an indentation slip than a misspelling.
   std::string home = find_home(name, parent, here, 1);
   std::vector<std::string> siblings;

@@ -134,7 +134,9 @@ std::vector<Flag> recovery_flags(LaunchOptions& options) {
       {"hang-timeout", "SECONDS", "Count this long without progress as a failure",
        [&](Text source, Text value) { restart.hang_timeout = parse_seconds(source, value); }},
       {"non-finite-steps", "N", "Roll back when the loss is not finite for this many reports",
-       [&](Text source, Text value) { restart.non_finite_steps = parse_count(source, value); }},
+       [&](Text source, Text value) {
+         restart.non_finite_steps = parse_integer(source, value, 1, INT32_MAX);
+       }},
       {"preload", "MODULE,...", "Import these once, and fork the ranks from that interpreter",
        [&](Text, Text value) {
          for (Text module : split_at_commas(value)) options.preload.push_back(module);

@@ -287,7 +287,12 @@ void Coordinator::conclude_attempt(Time now) {
   const protocol::Failure& failure = report_.failures.back();
   const int code = std::max(failure.exit_code, 1);  // a rank that left early gave 0
   if (failure.divergence && add_divergence(settings_.shared.divergences, *failure.divergence)) {
-    return finish(Outcome::failed, cause + ", as it did before the job was rolled back", code);
+    return finish(
+        Outcome::failed,
+        strformat(
+            "{}, as it did before the job was rolled back; states from step {} on may be ruined",
+            cause, failure.divergence->unsound_from),
+        code);
   }
   const RestartPolicy& policy = settings_.restart;
   const protocol::Charge charge = protocol::charge_for(

@@ -44,7 +44,7 @@ def initialize(**options: Any) -> None:
 
 
 def _fail_without_waiting() -> None:
-    """At exit, JAX waits minutes for the other processes, which wait for this one in a collective."""
+    """At exit, JAX waits minutes for the others, which wait for this one in a collective."""
     leave, code = sys.exit, 0
 
     def noting_exit(status: Any = None) -> NoReturn:

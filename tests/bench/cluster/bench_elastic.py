@@ -53,7 +53,7 @@ class Steps:
         return [(float(at), int(size), int(step), process) for at, size, step, process in rows]
 
     def await_start(self, size):
-        """The next start at that size: its first step's time, its pause and the steps it repeats."""
+        """The next start at that size: its first step's time, its pause and its repeated steps."""
         known = {row[3] for row in self.read()}
 
         def first_row():
@@ -112,14 +112,12 @@ for case, name, target in [
     ("shrink", "A pod is deleted and none can replace it, to the next step", "3x"),
     ("growth", "The pause of a growth", "5x"),
 ]:
-    print(
-        f"| {name} | {ours[case]:.2f} s | {peer[case]:.2f} s | {peer[case] / ours[case]:.1f}x | {target} |"
-    )
+    figures = f"{ours[case]:.2f} s | {peer[case]:.2f} s | {peer[case] / ours[case]:.1f}x"
+    print(f"| {name} | {figures} | {target} |")
 for case, name in [("notice", "a machine"), ("coordinator", "the coordinator's machine")]:
     ratio = f"{ours[case] / ours['growth']:.2f} of a growth's"
     print(
         f"| The pause when {name} leaves on notice | {ours[case]:.2f} s | | {ratio} | at most 1 |"
     )
-print(
-    f"| Steps repeated in all of these pauses | {sum(run['repeated'] for run, _ in rounds)} | | | 0 |"
-)
+repeated = sum(run["repeated"] for run, _ in rounds)
+print(f"| Steps repeated in all of these pauses | {repeated} | | | 0 |")

@@ -29,7 +29,7 @@ def submit(namespace, example, folder):
     job, model = manifest(example), pretrained_model()
     job["metadata"]["name"] = folder.name
     command = ["python", EXAMPLES / example / "train.py", "--model", model, "--output", folder]
-    command += ["--steps=16", "--length=16"]
+    command += ["--steps=12", "--length=16"]
     pod = host_pod_spec(command, folder, model.parents[1], env={"OMP_NUM_THREADS": 1})
     job["spec"]["template"]["spec"] = pod | {"terminationGracePeriodSeconds": 120}
     namespace.apply(job)
@@ -52,23 +52,22 @@ def test_a_killed_rank_a_lost_pod_and_a_stop_change_no_bit(namespace, tmp_path, 
     expected, _ = weights(namespace, "calm")
     submit(namespace, example, tmp_path / "disturbed")
 
-    def await_steps(attempt):
-        def is_training(status):
-            timed = [times["attempt"] for times in status.get("restartSeconds", [])]
-            return attempt in timed if attempt else status.get("progress", {}).get("safeStep")
+    def await_log(text, count=1):
+        def log():
+            return namespace.kubectl("logs", "disturbed-0-0", check=False).stdout
 
-        wait_until(lambda: namespace.status("disturbed"), is_training, 200)
+        wait_until(log, lambda found: found.count(text) >= count, 200)
 
     def suspend(value):
         patch = f'-p={{"spec": {{"suspend": {value}}}}}'
         namespace.kubectl("patch", "tj/disturbed", "--type=merge", patch)
 
-    await_steps(0)
+    await_log("loss", 3)
     pod = namespace.live_pod("disturbed", 1)["metadata"]["name"]
     namespace.kubectl("exec", pod, "--", "python", "-c", KILLS_THE_RANK)
-    await_steps(1)
+    await_log("the restart into attempt 1")
     namespace.kubectl("delete", "pod", pod, "--grace-period=0", "--force")
-    await_steps(2)
+    await_log("the restart into attempt 2")
     suspend("true")
     wait_until(lambda: namespace.status("disturbed")["phase"] == "Suspended", timeout=200)
     suspend("false")

@@ -1,4 +1,4 @@
-"""What a preloaded package imports lazily is warm from the second attempt on, where that is safe."""
+"""What a preloaded package imports lazily is warm after a restart, where that is safe."""
 
 import pytest
 
@@ -7,7 +7,7 @@ LAZY = {
     "reads_the_rank": "import os; RANK = os.environ['RANK']",
     "needs_a_reader": "import library.reads_the_rank",
     "reads_a_setting": "import os; SETTING = os.getenv('SETTING')",
-    "starts_a_thread": "import threading as t; t.Thread(target=t.Event().wait, daemon=True).start()",
+    "starts_a_thread": "import threading as t; t.Thread(target=t.Event().wait, daemon=1).start()",
     "starts_a_process": "import subprocess; child = subprocess.Popen(['sleep', '1'])",
     "draws": "import random; random.random()",
     "needs_the_path": "import shadowed",
@@ -31,7 +31,8 @@ def test_only_what_a_fork_can_share_is_learned(launches):
         getattr(sys, "path").insert(0, "own")
         list(map(__import__, names))
         import library
-        assert library.reads_the_rank.RANK == str(RANK) and library.reads_a_setting.SETTING == "mine"
+        assert library.reads_the_rank.RANK == str(RANK)
+        assert library.reads_a_setting.SETTING == "mine"
         assert sys.modules["shadowed"].WHOSE == "own"
         mark(f"{{ATTEMPT}}-{{RANK}}")
         await_marks(f"{{ATTEMPT}}-0", f"{{ATTEMPT}}-1")

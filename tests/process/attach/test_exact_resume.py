@@ -66,7 +66,7 @@ def test_the_training_is_the_same(launched, framework, ranks, name):
     )
     assert not (errors := [r["error"] for r in whole + disturbed if "error" in r]), errors[0]
     assert disturbed == whole
-    assert "start cold" not in log
+    assert "start cold" not in log and "replicas differ" not in log
     if other == "killed":
         kills = (folder / name / other / "kills").read_text().split()
         assert len(set(kills)) == len(kills) >= whole[0]["steps"] - 1 > 1

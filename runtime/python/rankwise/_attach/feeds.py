@@ -11,6 +11,7 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from rankwise import _core
+from rankwise._checkpoint.inline import from_plain, to_plain
 from rankwise._data.loader import DataLoader as OurLoader
 from rankwise._data.sampler_randomness import GlobalDraws, own_states, set_own_states
 from rankwise._data.seeding import Generators
@@ -90,21 +91,21 @@ class _DrawingFeed(Feed):
     def state(self) -> State:
         return {
             "seed": self._seed,
-            "generators": self._generators,
+            **self._generators,
             "mark": self._mark,
             "ranks": ProcessState().world_size,
         }
 
     def state_between_epochs(self) -> State:
-        return {"generators": own_states(self.loader)}
+        return {"generators": to_plain(own_states(self.loader), "the loader")}
 
     def load_between_epochs(self, state: State) -> None:
-        set_own_states(self.loader, state["generators"])
+        set_own_states(self.loader, from_plain(state["generators"], "the loader"))
 
     def _start(self, epoch: int, saved: State | None) -> None:
         if saved:
             self.load_between_epochs(saved)
-        self._epoch, self._generators = epoch, own_states(self.loader)
+        self._epoch, self._generators = epoch, self.state_between_epochs()
         self._seed = saved["seed"] if saved else int(torch.randint(2**62, (), device="cpu"))
         self._draws = GlobalDraws(self._seeds(_ORDER))
         self._mark: int | None = None

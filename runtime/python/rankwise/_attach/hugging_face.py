@@ -133,7 +133,7 @@ class Attachment(transformers.TrainerCallback):
         self._is_first_epoch = False
         shards = getattr(loader, "batch_sampler", None)
         for part in (loader, getattr(shards, "batch_sampler", None)):
-            if hasattr(part, "set_epoch"):
+            if part is not None and hasattr(part, "set_epoch"):
                 part.set_epoch(self._epoch)
         if getattr(loader, "rng_types", None):
             accelerate.utils.synchronize_rng_states(loader.rng_types, loader.synchronized_generator)
@@ -170,7 +170,9 @@ class Attachment(transformers.TrainerCallback):
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
         # The summary is the last hook before load_best_model_at_end replaces the weights.
         if "train_runtime" in (logs or {}):
+            summary = state.log_history.pop()  # a second run makes its own
             self._training.end(state.global_step, self._limits)
+            state.log_history.append(summary)
 
     def _stateful_callbacks(self) -> dict[str, Any]:
         found: dict[str, Any] = {}

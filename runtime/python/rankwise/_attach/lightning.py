@@ -152,7 +152,7 @@ class Attachment:
 
 
 class _Source:
-    """Stands for the training loader in Lightning, which begins to iterate long before it trains."""
+    """Stands for the training loader in Lightning, which begins to iterate before it trains."""
 
     def __init__(self, loader: Any) -> None:
         self._loader = loader

@@ -39,6 +39,8 @@ class Training:
     `describe` gives the framework's own small state, and `restore` takes it back.
     """
 
+    follows_rank_0 = True
+
     def __init__(
         self,
         place: Place,
@@ -53,7 +55,7 @@ class Training:
         self._now: Callable[[], State] = dict
         self._generators: Any = None
         self._step: int | None = None
-        self._checkpoints.track(self, _NAME, replicated=True)
+        self._checkpoints.track(self, _NAME)
         self.saved: State | None = self._checkpoints._peek(_NAME)
         """What the training resumes from."""
         if self.saved and self.saved["version"] != _VERSION:
@@ -208,7 +210,7 @@ def _groups_of(optimizers: Sequence[Any]) -> list[list[State]]:
 
 def _settings_of(optimizers: Sequence[Any]) -> State:
     """A resume would put the old ones back without a word."""
-    settings = {}
+    settings: State = {}
     for index, optimizer in enumerate(optimizers):
         group, owner = optimizer.param_groups[0], f"optimizer {index}'s " if index else ""
         settings[f"{owner}optimizer"] = type(optimizer).__name__

@@ -43,14 +43,14 @@ class Weights(torch.nn.Module):
                 state[name] = value.detach()
         return state
 
-    def load_state_dict(self, state: Any, *_: Any, **_named: Any) -> Any:
+    def load_state_dict(self, state_dict: Any, strict: bool = True, assign: bool = False) -> Any:
         present = self.state_dict()
-        if missing := present.keys() - state.keys():
+        if missing := present.keys() - state_dict.keys():
             raise ConfigError(f"the checkpoints are of another model, which had no {min(missing)}")
         if self.is_flat:
             for name, tensor in present.items():
-                tensor.copy_(state[name])
-        elif extra := self.model.load_state_dict(state, strict=False).unexpected_keys:
+                tensor.copy_(state_dict[name])
+        elif extra := self.model.load_state_dict(state_dict, strict=False).unexpected_keys:
             raise ConfigError(f"the checkpoints are of another model, which had {extra[0]}")
 
     def version(self) -> int:

@@ -9,7 +9,7 @@ import threading
 import weakref
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, SupportsIndex, overload
+from typing import TYPE_CHECKING, Any, Protocol, SupportsIndex
 
 from rankwise import _core, _seeds
 from rankwise._checkpoint.flatten import FlatState, flatten
@@ -90,10 +90,6 @@ class Checkpoints:
         """The one that was found, and after a save or a snapshot, that one."""
         return self._run.latest()
 
-    @overload
-    def track(self, stateful: Stateful, name: str = ..., replicated: bool | None = ...) -> None: ...
-    @overload
-    def track(self, stateful: object, name: str, replicated: bool | None = ...) -> "Tree": ...
     def track(self, stateful: Any, name: str = "loader", replicated: bool | None = None) -> Any:
         """Saves and restores a model, an optimizer, a loader, or anything with a `state_dict()`.
 

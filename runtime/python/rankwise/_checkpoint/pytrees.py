@@ -108,7 +108,7 @@ def _no_source(name: str, outline: Any) -> Source:
 
 
 def _is_key(array: Any) -> bool:
-    return bool(jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key))
+    return bool(jax.numpy.issubdtype(array.dtype, jax.dtypes.prng_key))
 
 
 def _data_of(array: Any) -> Any:

@@ -39,6 +39,8 @@ class Describer:
     def __init__(self, stateful: object) -> None:
         kinds = torch.nn.Module, torch.optim.Optimizer, torch.optim.lr_scheduler.LRScheduler
         self._follows_parameters = isinstance(stateful, kinds)
+        # What `attach` keeps for a framework, such as running metrics.
+        self._follows_rank_0 = getattr(stateful, "follows_rank_0", False) is True
         buffers = stateful.buffers() if isinstance(stateful, torch.nn.Module) else ()
         self._buffers = {
             b.data_ptr() for b in buffers if type(b) is torch.Tensor and not b.is_sparse
@@ -87,6 +89,8 @@ class Describer:
         return Source(info, lambda: memory_of(dense().cpu()), on_gpu)
 
     def _sharing_of(self, tensor: Any) -> Sharing:
+        if self._follows_rank_0 and not is_dtensor(tensor):
+            return Sharing.buffer
         if not is_dtensor(tensor) and tensor.numel() and tensor.data_ptr() in self._buffers:
             return Sharing.buffer
         is_replicated = self._follows_parameters or isinstance(tensor, torch.nn.Parameter)

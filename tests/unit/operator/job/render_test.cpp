@@ -81,7 +81,7 @@ TEST(Render, OurVariablesPrecedeTheTemplatesAndAdoptItsPort) {
                        {"RANKWISE_ATTEMPT", "0"},
                        {"RANKWISE_SET", "1234abcd/0"},
                        {"RANKWISE_JOB", "ml/llama"},
-                       {"RANKWISE_EPHEMERAL_MOUNTS", "/dev/shm"},
+                       {"RANKWISE_EPHEMERAL_MOUNTS", "/dev/shm:/.rankwise/cache"},
                        {"RANKWISE_TOKEN", ""},
                        {"X", "$(NODE_RANK)"}}));
   EXPECT_EQ(text_at(items_at(trainer_of(pod), "env").back(), "name"), "X");
