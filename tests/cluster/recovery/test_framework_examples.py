@@ -52,22 +52,22 @@ def test_a_killed_rank_a_lost_pod_and_a_stop_change_no_bit(namespace, tmp_path, 
     expected, _ = weights(namespace, "calm")
     submit(namespace, example, tmp_path / "disturbed")
 
-    def await_log(text, count=1):
+    def await_log(pattern):
         def log():
             return namespace.kubectl("logs", "disturbed-0-0", check=False).stdout
 
-        wait_until(log, lambda found: found.count(text) >= count, 200)
+        wait_until(log, lambda found: re.search(pattern, found, re.DOTALL), 200)
 
     def suspend(value):
         patch = f'-p={{"spec": {{"suspend": {value}}}}}'
         namespace.kubectl("patch", "tj/disturbed", "--type=merge", patch)
 
-    await_log("loss", 3)
+    await_log(r"step 3 loss|('loss'.*){3}")
     pod = namespace.live_pod("disturbed", 1)["metadata"]["name"]
     namespace.kubectl("exec", pod, "--", "python", "-c", KILLS_THE_RANK)
-    await_log("the restart into attempt 1")
+    await_log("resuming from the snapshot.*the restart into attempt 1")
     namespace.kubectl("delete", "pod", pod, "--grace-period=0", "--force")
-    await_log("the restart into attempt 2")
+    await_log("into attempt 1.*resuming from the snapshot.*the restart into attempt 2")
     suspend("true")
     wait_until(lambda: namespace.status("disturbed")["phase"] == "Suspended", timeout=200)
     suspend("false")
