@@ -1,7 +1,14 @@
 """Compile caches outlive an attempt, and reach a spare from the coordinator."""
 
+import pytest
 from harness.members import Members
 from harness.waiting import wait_until
+
+
+@pytest.fixture(autouse=True)
+def no_folder_of_the_users(monkeypatch):
+    """torch sets it in this process when another test imports its compiler."""
+    monkeypatch.delenv("TORCHINDUCTOR_CACHE_DIR", raising=False)
 
 
 def test_a_spare_gets_the_caches_and_the_learned_imports(launches):
