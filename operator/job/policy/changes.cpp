@@ -34,9 +34,10 @@ std::vector<int> ranks_that_should_move(const Pass& pass) {
   for (int rank = 0; rank < pass.status.set->size(); ++rank) {
     if (!is_wanted(pass, pass.status.set->member_at(rank))) ranks.push_back(rank);
   }
-  std::ranges::stable_sort(ranks, {}, [&](int rank) {
+  std::ranges::sort(ranks, {}, [&](int rank) {
     const AvoidedNode* node = avoided_node_of(pass.status, pass.pod(rank));
-    return node != nullptr ? node->leave_time.value_or(Timestamp::max()) : Timestamp::min();
+    return std::pair(
+        node != nullptr ? node->leave_time.value_or(Timestamp::max()) : Timestamp::min(), rank);
   });
   return ranks;
 }

@@ -1,6 +1,7 @@
 // A group that Kueue has admitted cannot grow. An elastic job's first group is its least size, and
 // each step to the next size is another, which Kueue may admit or preempt by itself.
 #include <algorithm>
+#include <ranges>
 
 #include "job/policy/policies.h"
 
@@ -69,8 +70,8 @@ void close_increments(Pass& pass) {
                   [&](MemberId member) { return !pass.members.contains(member); });
     if (is_over(pass, increment)) increment.size = 0;
   }
-  for (auto last = increments.rbegin(); last != increments.rend(); ++last) {
-    if (queued_pods(set) - set.queued_spares > pass.job.spec.nodes) last->size = 0;
+  for (Increment& last : std::views::reverse(increments)) {
+    if (queued_pods(set) - set.queued_spares > pass.job.spec.nodes) last.size = 0;
   }
   std::erase_if(increments, [&](const Increment& increment) {
     return pass.observed.released_increments.contains({set.number, increment.number});

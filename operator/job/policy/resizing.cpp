@@ -23,9 +23,9 @@ std::vector<int> holders(const Pass& pass, const std::set<int>& open, bool start
   for (int rank = 0; rank < pass.status.set->size(); ++rank) {
     if (!open.contains(rank) && has_started(pass, rank) == started) ranks.push_back(rank);
   }
-  std::ranges::stable_sort(ranks, {}, [&](int rank) {
+  std::ranges::sort(ranks, {}, [&](int rank) {
     const MemberId member = pass.status.set->member_at(rank);
-    return std::pair(!is_sound(pass, member), !is_wanted(pass, member));
+    return std::tuple(!is_sound(pass, member), !is_wanted(pass, member), rank);
   });
   return ranks;
 }

@@ -132,8 +132,9 @@ int drop_surplus(Pass& pass, int wanted) {
     if (!has_use && !is_former(spare)) drop(roster, spare);
   }
   // Former members are the first started ones to go, though only once they are released.
-  std::ranges::stable_sort(kept, {}, [&](MemberId spare) {
-    return std::pair(pass.pod(spare) == nullptr || !pass.pod(spare)->started, is_former(spare));
+  std::ranges::sort(kept, {}, [&](MemberId spare) {
+    return std::tuple(pass.pod(spare) == nullptr || !pass.pod(spare)->started, is_former(spare),
+                      std::ranges::find(roster.spares, spare) - roster.spares.begin());
   });
   for (const MemberId spare : kept | std::views::drop(wanted)) {
     if (!is_former(spare)) drop(roster, spare);

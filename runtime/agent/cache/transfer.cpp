@@ -37,7 +37,8 @@ bool receive_file(Channel& channel, const fs::path& path, std::uint64_t size) {
   try {
     std::ofstream file(partial, std::ios::binary);
     for (std::string piece; !(piece = channel.receive(soon())).empty(); file << piece) {
-      if ((received += piece.size()) > kMaxCacheFileBytes) throw Error("a file is too large");
+      received += piece.size();
+      if (received > kMaxCacheFileBytes) throw Error("a file is too large");
     }
     if (!file.flush()) throw Error(strformat("cannot write {}", path.string()));
   } catch (const Error&) {
@@ -85,7 +86,8 @@ std::size_t fetch_cache(Channel& channel, const fs::path& folder, const std::str
   std::size_t fetched = 0;
   std::uint64_t size = 0, total = 0;
   for (std::string path; list >> size && list.ignore() && std::getline(list, path);) {
-    if (!stays_inside(path) || size > kMaxCacheFileBytes || (total += size) > kMaxCacheBytes)
+    total += size;
+    if (!stays_inside(path) || size > kMaxCacheFileBytes || total > kMaxCacheBytes)
       throw Error("it offered a file outside the cache, or past its limits");
     std::error_code absent;
     if (fs::file_size(folder / path, absent) >= size && !absent) continue;
