@@ -195,7 +195,7 @@ def test_progress_reaches_the_columns_and_the_metrics(rig):
     with rig.operator("--http-port=0", "--public-metrics", "--log-format=json") as operator:
         run_set(job, 0, 1)
         row = rig.space.kubectl("get", "tj", "-o", "wide").stdout.splitlines()[1]
-        assert row.split()[6:12] == ["70", "100", "1m30s", "1.5", "3", "12"] and "0.25" in row
+        assert row.split()[7:13] == ["70", "100", "1m30s", "1.5", "3", "12"] and "0.25" in row
 
         labels = f'namespace="{rig.space.name}",training_job="shown"'
         wanted = {
