@@ -108,8 +108,6 @@ class Attachment(transformers.TrainerCallback):
         self._epoch, self._steps_in_epoch = divmod(state.global_step, self._steps_per_epoch)
         if args.ignore_data_skip:
             self._steps_in_epoch = 0
-        self._epoch -= 1
-        self._is_first_epoch = True
         settings = {"batch size over all ranks": sizes[4]}
         if is_sized:
             settings["number of steps in an epoch"] = self._steps_per_epoch
@@ -120,17 +118,15 @@ class Attachment(transformers.TrainerCallback):
 
     def _get_batch_samples(self, get: Any, epoch_iterator: Any, *more: Any, **named: Any) -> Any:
         if epoch_iterator is not self._epoch_iterator:
-            self._epoch_iterator, self._batches = epoch_iterator, self._next_epoch()
+            if self._epoch_iterator is not None:
+                self._epoch, self._steps_in_epoch = self._epoch + 1, 0
+            self._epoch_iterator, self._batches = epoch_iterator, self._begin_epoch()
         self._training.between_steps(self._trainer.state.global_step)
         self._steps_in_epoch += 1
         return get(self._batches, *more, **named)
 
-    def _next_epoch(self) -> Iterator[Any]:
+    def _begin_epoch(self) -> Iterator[Any]:
         loader, args = self._loader, self._trainer.args
-        self._epoch += 1
-        if not self._is_first_epoch:
-            self._steps_in_epoch = 0
-        self._is_first_epoch = False
         shards = getattr(loader, "batch_sampler", None)
         for part in (loader, getattr(shards, "batch_sampler", None)):
             if part is not None and hasattr(part, "set_epoch"):
