@@ -14,6 +14,7 @@ option(RANKWISE_PYTHON "Build the Python package" OFF)
 option(RANKWISE_TESTS "Build the tests and benchmarks" OFF)
 
 include(cmake/Targets.cmake)
+include(cmake/Dependencies.cmake)
 include(cmake/Cuda.cmake)
 
 add_subdirectory(common)

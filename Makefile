@@ -76,7 +76,7 @@ bench: build ## Run each benchmark beside its peer (BENCH='a b' runs only those)
 demo: ## Train Fashion-MNIST on a local cluster, from nothing
 	@scripts/demo
 
-cluster-up: TARGETS = rankwise rankwise-operator kubectl-rankwise fashion-mnist
+cluster-up: TARGETS = rankwise rankwise-operator kubectl-rankwise rankwise_python fashion-mnist
 cluster-up: build ## Start a local cluster with the chart installed
 	@scripts/playground up
 

@@ -1,7 +1,3 @@
-find_package(nlohmann_json 3.11 REQUIRED)
-find_path(SPDLOG_INCLUDE_DIR spdlog/spdlog.h REQUIRED)
-find_path(UTFCPP_INCLUDE_DIR utf8.h PATH_SUFFIXES utf8cpp REQUIRED)
-
 rankwise_library(base base)
 target_compile_features(rankwise_base PUBLIC cxx_std_20)
 target_include_directories(rankwise_base
@@ -19,3 +15,19 @@ target_link_libraries(rankwise_net PUBLIC rankwise_base)
 
 rankwise_library(protocol protocol)
 target_link_libraries(rankwise_protocol PUBLIC rankwise_base)
+# zlib goes by name, so that a static program gets its archive.
+target_link_libraries(rankwise_protocol PUBLIC z)
+target_include_directories(rankwise_protocol SYSTEM PRIVATE ${ZLIB_INCLUDE_DIRS})
+cmake_path(GET ZLIB_LIBRARY_RELEASE PARENT_PATH zlib_folder)
+target_link_directories(rankwise_protocol INTERFACE $<BUILD_INTERFACE:${zlib_folder}>)
+
+if(RANKWISE_AGENT OR RANKWISE_OPERATOR)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page/charts.js page/page.css ${CHART_JS})
+  file(READ ${CHART_JS} library)
+  file(READ page/charts.js script)
+  file(READ page/page.css style)
+  configure_file(page/assets.cpp.in page_assets.cpp @ONLY)
+  rankwise_library(page page)
+  target_sources(rankwise_page PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/page_assets.cpp)
+  target_link_libraries(rankwise_page PUBLIC rankwise_protocol)
+endif()

@@ -25,15 +25,14 @@ jobs:
     env:
       CCACHE_DIR: /tmp/ccache
     steps:
-      - name: Install what the checkout and micromamba need
+      - name: Install what the checkout needs
         run: |
           apt-get update
-          apt-get install -y --no-install-recommends bzip2 ca-certificates curl git make zstd
+          apt-get install -y --no-install-recommends ca-certificates curl git make zstd
           git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - uses: actions/checkout@v4
-      - uses: mamba-org/setup-micromamba@v2
         with:
-          init-shell: none
+          fetch-depth: 0 # test-upgrade builds the last release
       - uses: actions/cache@v4
         with:
           path: /tmp/ccache
@@ -42,6 +41,7 @@ jobs:
       - run: make test
       - run: make lint
       - run: make test-packages
+      - run: make test-upgrade
 
   packages:
     name: packages (Python ${{ matrix.python }})

@@ -64,6 +64,14 @@ metrics:
     enabled: false
     interval: 30s
     labels: {}
+  # A PrometheusRule, for the Prometheus operator.
+  alerts:
+    enabled: false
+    labels: {}
+  # A ConfigMap, with the label by which Grafana's sidecar finds it.
+  dashboard:
+    enabled: false
+    labels: {grafana_dashboard: "1"}
 podDisruptionBudget:
   enabled: false
   maxUnavailable: 1

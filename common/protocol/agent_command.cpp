@@ -26,6 +26,7 @@ std::vector<std::string> agent_arguments(const AgentSettings& settings) {
   add("report-bytes", settings.report_bytes);
   if (!settings.master_ip_file.empty()) add("master-ip-file", settings.master_ip_file);
   if (!settings.all_started_file.empty()) add("all-started-file", settings.all_started_file);
+  if (settings.code_parts > 0) add("code-parts", settings.code_parts);
   if (settings.marks_start) arguments.emplace_back(kMarkStartFlag);
   arguments.emplace_back("--");
   return arguments;

@@ -3,13 +3,18 @@
 #include <cstddef>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace rankwise::protocol {
 
 /// A log that does not begin with this has lost its start to the kubelet's rotation.
 inline constexpr const char* kFirstLine = "rankwise: the output begins here";
+/// With the attempt's number after it, this comes before the output of each.
+inline constexpr std::string_view kAttemptMark = "rankwise: here begins attempt ";
 inline constexpr const char* kMarkStartFlag = "--mark-start";
+
+inline constexpr const char* kAgentInPod = "/.rankwise/bin/rankwise";
 
 /// An unhealthy pod's exit code when its check could not run at all, which is no machine's fault.
 inline constexpr int kCannotCheckExitCode = 127;
@@ -41,7 +46,9 @@ struct AgentSettings {
   std::string master_ip_file;
   /// Another, which is empty until every pod has started. From then on, joining is bounded.
   std::string all_started_file;
-  /// Begins the output with kFirstLine.
+  /// How many files of protocol::kCodeFolder hold the code to unpack.
+  int code_parts = 0;
+  /// Begins the output with kFirstLine, and each attempt's with kAttemptMark.
   bool marks_start = false;
 };
 

@@ -20,6 +20,8 @@ inline constexpr std::string_view kQueryPurpose = "query";
 inline constexpr std::string_view kRosterPurpose = "roster";
 /// An agent asks for the files of the coordinator's compile cache.
 inline constexpr std::string_view kCachePurpose = "cache";
+/// Someone hands over a version of the job's code, or asks for one.
+inline constexpr std::string_view kCodePurpose = "code";
 
 /// What the agents of one set prove, from RANKWISE_TOKEN and RANKWISE_SET. It keeps out the job's
 /// other sets, to which stale DNS can lead.

@@ -60,6 +60,8 @@ struct HeartbeatPage {
   std::int64_t joined_at = kUnknown;
   std::int64_t resumed_at = kUnknown;
   std::int64_t stepped_at = kUnknown;
+  /// In collectives, and between the last gradient and the optimizer's step.
+  std::int64_t waited_for_peers = kUnknown;
 };
 
 }  // namespace rankwise::protocol

@@ -41,6 +41,7 @@ std::string dump(Report report) {
   for (Failure& failure : report.failures) failure.log_tail.clear();
   report.progress.reset();
   report.last_restart.reset();
+  report.samples.clear();
   report.last_output.clear();
   return strformat("{}{}{}{}", kBriefBegins, to_json(report).dump(), kBriefEnds, whole.substr(1));
 }
@@ -62,6 +63,14 @@ bool shrink(Report& report, std::size_t excess_bytes) {
     tail = harmless_tail(tail, tail.size() - std::min(tail.size(), (excess_bytes + 1) / 2));
     return true;
   };
+  if (!report.samples.empty()) {
+    report.samples.erase(report.samples.begin(),
+                         report.samples.begin() + (std::ssize(report.samples) + 1) / 2);
+    return true;
+  }
+  if (report.presence &&
+      std::ranges::any_of(report.presence->absent, shorten, &Absence::last_output))
+    return true;
   if (std::ranges::any_of(report.failures, shorten, &Failure::log_tail)) return true;
   if (shorten(report.last_output)) return true;
   if (report.progress || report.last_restart) {
@@ -89,7 +98,8 @@ void check_bounds(Failure& failure) {
   require_up_to("unsoundFrom", failure.divergence->unsound_from, kMaxStep);
 }
 
-Work Work::plus(std::int64_t first_step, std::int64_t step, double elapsed, double saving) const {
+Work Work::plus(std::int64_t first_step, std::int64_t step, double elapsed, double saving,
+                double waiting) const {
   if (step <= first_step) return *this;
   const double stepping = std::max(elapsed - saving, 0.0);
   const double repeated =
@@ -97,7 +107,8 @@ Work Work::plus(std::int64_t first_step, std::int64_t step, double elapsed, doub
       static_cast<double>(step - first_step);
   const auto rounded = [](double seconds) { return std::round(seconds * 1000) / 1000; };
   return {std::max(highest_step, step), rounded(seconds_trained + stepping - repeated),
-          rounded(seconds_repeated + repeated), rounded(seconds_saving + elapsed - stepping)};
+          rounded(seconds_repeated + repeated), rounded(seconds_saving + elapsed - stepping),
+          rounded(seconds_waiting + std::clamp(waiting, 0.0, stepping))};
 }
 
 void Work::merge(const Work& other) {
@@ -114,7 +125,8 @@ void check_bounds(Safety& safety) {
 
 void check_bounds(Work& work) {
   require_up_to("highestStep", work.highest_step, kMaxStep);
-  for (const double seconds : {work.seconds_trained, work.seconds_repeated, work.seconds_saving})
+  for (const double seconds :
+       {work.seconds_trained, work.seconds_repeated, work.seconds_saving, work.seconds_waiting})
     require_up_to("work", seconds, kMaxSeconds);
 }
 
@@ -124,6 +136,7 @@ void check_bounds(Progress& progress) {
   require_up_to("totalSteps", progress.total_steps, kMaxStep);
   require_up_to("secondsLeft", progress.seconds_left, kMaxSeconds);
   require_up_to("slowestRank", progress.slowest_rank, kMaxCount);
+  require_up_to("stalledSince", progress.stalled_since, kLastSecondOfYear9999);
   require_up_to("dataWaitShare", progress.data_wait_share, 1.0);
   for (const auto& [name, value] : std::exchange(progress.metrics, {})) {
     if (progress.metrics.size() == kMaxMetrics) break;
@@ -131,12 +144,20 @@ void check_bounds(Progress& progress) {
   }
 }
 
+void check_bounds(Sample& sample) {
+  require_up_to("t", sample.time, static_cast<double>(kLastSecondOfYear9999));
+  require_up_to("a", sample.attempt, kMaxCount);
+  require_up_to("step", sample.step, kMaxStep);
+  require_up_to("pace", sample.seconds_per_step, kMaxSeconds);
+}
+
 void check_bounds(Presence& presence) {
   require_up_to("absent", presence.absent.size(), kMaxAbsences);
   require_up_to("readySpares", presence.ready_spares.size(),
                 std::size_t{kMaxSpares + 2 * kMaxElasticNodes});
   require_up_to("pauseSeconds", presence.pause_seconds, kMaxSeconds);
-  for (const Absence& absence : presence.absent) {
+  for (Absence& absence : presence.absent) {
+    absence.last_output = harmless_tail(absence.last_output, kMaxLastWordsBytes);
     require_up_to("unheard", absence.unheard_seconds, kMaxSeconds);
     require_up_to("silent", absence.silent_seconds, kMaxSeconds);
   }
@@ -148,6 +169,8 @@ void check_bounds(Report& report) {
   require_up_to("restarts", report.restarts, kMaxCount);
   require_up_to("lostNode", report.lost_node, kMaxCount);
   require_up_to("secondsLost", report.seconds_lost, kMaxSeconds);
+  require_up_to("samples", report.samples.size(), kMaxReportedSamples);
+  if (report.code) require_up_to("code", report.code->attempt, kMaxCount);
   require_up_to("saveCutShort", report.save_cut_short, kMaxStep);
   report.last_output = harmless_tail(report.last_output, kMaxLogTailBytes);
   std::vector<Failure>& failures = report.failures;

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "protocol/code.h"
 #include "protocol/divergence.h"
 #include "protocol/failure_reason.h"
 #include "protocol/restart_times.h"
@@ -32,6 +33,8 @@ struct Failure {
   std::int64_t time = 0;
   /// With FailureReason::non_finite.
   std::optional<Divergence> divergence;
+  /// Of code that had just been pushed. It was not charged, and says nothing about the snapshots.
+  bool is_of_new_code = false;
 
   bool operator==(const Failure&) const = default;
 };
@@ -53,10 +56,13 @@ struct Work {
   std::int64_t highest_step = 0;
   /// On steps above the highest so far, on steps that had been done before, and held up by saves.
   double seconds_trained = 0, seconds_repeated = 0, seconds_saving = 0;
+  /// How much of the first two went into waiting for a loader.
+  double seconds_waiting = 0;
 
   double seconds() const { return seconds_trained + seconds_repeated + seconds_saving; }
   /// With one more attempt, which went from after `first_step` to `step`.
-  Work plus(std::int64_t first_step, std::int64_t step, double elapsed, double saving) const;
+  Work plus(std::int64_t first_step, std::int64_t step, double elapsed, double saving,
+            double waiting = 0) const;
   /// Of two accounts of one job, keeps the later.
   void merge(const Work& other);
   bool operator==(const Work&) const = default;
@@ -70,11 +76,35 @@ struct Progress {
   std::optional<int> slowest_rank;
   /// From 0 to 1.
   std::optional<double> data_wait_share;
+  /// Set once there has been no progress for many usual steps: when there last was, in seconds
+  /// since 1970.
+  std::optional<std::int64_t> stalled_since;
   Safety safety;
   Work work;
 
   bool operator==(const Progress&) const = default;
 };
+
+/// The job at one moment. An attempt's first has no step.
+struct Sample {
+  /// Seconds since 1970.
+  double time = 0;
+  int attempt = 0;
+  std::optional<std::int64_t> step;
+  std::optional<double> loss;
+  /// Since the sample before.
+  std::optional<double> seconds_per_step;
+
+  bool operator==(const Sample&) const = default;
+};
+
+/// Enough for an operator that asks every few seconds to miss none.
+inline constexpr std::size_t kMaxReportedSamples = 24;
+
+/// The metrics by which a run is judged have "loss" in their name.
+inline bool is_loss(std::string_view name) {
+  return name.find("loss") != name.npos || name.find("Loss") != name.npos;
+}
 
 /// A member that an agent expects to hear from, and does not.
 struct Absence {
@@ -83,6 +113,8 @@ struct Absence {
   double unheard_seconds = 0;
   double silent_seconds = 0;
   bool has_joined = false;
+  /// The end of what its ranks had written, in case its machine is dead.
+  std::string last_output;
 
   bool operator==(const Absence&) const = default;
 };
@@ -109,6 +141,9 @@ struct Presence {
 };
 
 inline constexpr std::size_t kMaxAbsences = 48;
+/// So many of them have so much of their output.
+inline constexpr std::size_t kMaxQuotedAbsences = 8;
+inline constexpr std::size_t kMaxLastWordsBytes = 1024;
 
 enum class Outcome {
   /// Not every member has joined yet, or one is being replaced.
@@ -142,6 +177,9 @@ struct Report {
   std::vector<Failure> failures;
   std::optional<Progress> progress;
   std::optional<RestartTimes> last_restart;
+  /// The latest, oldest first.
+  std::vector<Sample> samples;
+  std::optional<CodeState> code;
   /// The step of a save that the stop did not leave time for.
   std::optional<std::int64_t> save_cut_short;
   /// The ranks are gone, and the agent stays until their last snapshot is in storage.
@@ -154,8 +192,8 @@ struct Report {
   bool is_preparing = false;
   /// Some pod has passed its health check.
   bool has_passed_check = false;
-  /// With Outcome::stopped, the end of what this node's ranks wrote. With Outcome::unhealthy, of
-  /// what the check wrote, and how it ended.
+  /// With Outcome::stopped and in a live report, the end of what this node's ranks wrote. With
+  /// Outcome::unhealthy, of what the check wrote, and how it ended.
   std::string last_output;
   /// How many of `restarts` are Roster::operator_charges.
   int operator_charges = 0;

@@ -9,6 +9,8 @@ namespace rankwise::protocol {
 static void fields(Handover& handover, auto& field) {
   field("roster", handover.roster)("host", handover.host)("port", handover.port);
   field("silenceSeconds", handover.silence_seconds);
+  field("hangTimeoutSeconds", handover.hang_timeout_seconds);
+  field("pushWaitSeconds", handover.push_wait_seconds);
 }
 
 MemberId Roster::member_at(int node_rank) const {
@@ -38,8 +40,10 @@ Handover decode_handover(std::string_view text) {
   read_json(Json::parse(text), handover);
   const Roster& roster = handover.roster;
   constexpr int kMaxCount = 1'000'000'000;
-  const auto [least, most] = std::minmax({roster.term - 1LL, 0LL + roster.first_attempt,
-                                          0LL + roster.restarts, 0LL + roster.operator_charges});
+  const auto [least, most] =
+      std::minmax({roster.term - 1LL, 0LL + roster.first_attempt, 0LL + roster.restarts,
+                   0LL + roster.operator_charges,
+                   std::min(0LL, 0LL + handover.hang_timeout_seconds.value_or(0))});
   const int nodes = roster.nodes.value_or(1);
   if (least < 0 || most > kMaxCount || nodes < 1 || nodes > kMaxElasticNodes ||
       !(handover.silence_seconds >= 1 && handover.silence_seconds <= kMaxCount)) {

@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "protocol/code.h"
+
 /// Who belongs to a set. Only the operator writes a roster; it stores each before it hands it out.
 namespace rankwise::protocol {
 
@@ -37,6 +39,8 @@ struct Roster {
   std::optional<int> nodes;
   /// Spares that have given up a node rank, and may hold snapshots that the members need.
   std::vector<MemberId> former;
+  /// What the next attempt runs, in a job with a workspace.
+  std::optional<Code> code;
 
   /// The least number for the first attempt of these members.
   int first_attempt = 0;
@@ -60,6 +64,10 @@ struct Handover {
   int port = 0;
   /// `restart.silenceSeconds`.
   double silence_seconds = 5;
+  /// `restart.hangTimeoutSeconds`, or 0 for none. Unset, the agent's flag holds.
+  std::optional<int> hang_timeout_seconds;
+  /// While the code is new: how long the job waits for another push if it fails at once.
+  std::optional<int> push_wait_seconds;
 
   bool operator==(const Handover&) const = default;
 };
@@ -70,7 +78,7 @@ void fields(Roster& roster, auto& field) {
   field("term", roster.term)("replaced", roster.replaced)("spares", roster.spares);
   field("coordinator", roster.coordinator)("firstAttempt", roster.first_attempt);
   field("restarts", roster.restarts)("operatorCharges", roster.operator_charges);
-  field("nodes", roster.nodes)("former", roster.former);
+  field("nodes", roster.nodes)("former", roster.former)("code", roster.code);
 }
 
 std::string encode_handover(const Handover& handover);

@@ -28,6 +28,9 @@ inline constexpr const char* kToken = "RANKWISE_TOKEN";
 inline constexpr const char* kSet = "RANKWISE_SET";
 /// "<namespace>/<name>", which a job keeps when it is deleted and applied again.
 inline constexpr const char* kJob = "RANKWISE_JOB";
+inline constexpr const char* kJobName = "RANKWISE_JOB_NAME";
+/// Code::version. A pod has the one that it mounts, and a rank the one that it runs.
+inline constexpr const char* kCodeVersion = "RANKWISE_CODE_VERSION";
 /// Where volumes that die with the pod are mounted, separated by colons.
 inline constexpr const char* kEphemeralMounts = "RANKWISE_EPHEMERAL_MOUNTS";
 /// Set where the training container asks for no GPU.

@@ -66,9 +66,9 @@ spec:
             required: [template]
             x-frozen: [template, gpusPerNode, gpuResource, processesPerNode, containerName, launch,
                        backend, seed, parallelism, restart.mode, restart.fatalExitCodes,
-                       restart.hangTimeoutSeconds, restart.nonFiniteSteps, restart.preload, scheduling,
+                       restart.nonFiniteSteps, restart.preload, scheduling,
                        setup, healthCheck]
-            x-needs-agent: [setup, healthCheck, elastic, restart.nonFiniteSteps]
+            x-needs-agent: [setup, workspace, healthCheck, elastic, restart.nonFiniteSteps]
             x-reserved-variables: [MASTER_ADDR, NODE_RANK, NNODES, NPROC_PER_NODE, PET_MASTER_ADDR,
                                    PET_MASTER_PORT, PET_NODE_RANK, PET_NNODES, PET_NPROC_PER_NODE,
                                    WORLD_SIZE, RANK, LOCAL_RANK, LOCAL_WORLD_SIZE, GROUP_RANK,
@@ -119,6 +119,9 @@ spec:
               message: >-
                 needs the agent, which needs a command on the training container and a launch other
                 than Direct
+            - rule: "!has(self.workspace) || self.template.spec.containers.all(c, !TRAINER(c) || !has(c.workingDir))"
+              fieldPath: .workspace
+              message: becomes the training container's workingDir, so leave that out
             - rule: oldSelf.suspend || has(self.elastic) == has(oldSelf.elastic)
               fieldPath: .elastic
               message: may be added or removed only while the job is suspended
@@ -264,6 +267,24 @@ spec:
                     description: >-
                       Runs in the training container, without a shell. If it fails, the pod has
                       failed, which is charged.
+              workspace:
+                type: object
+                description: >-
+                  Runs the command in a project folder that `kubectl rankwise push` sends. With
+                  `workspace: {}`, the job waits for the first push.
+                properties:
+                  waitSeconds:
+                    type: integer
+                    format: int32
+                    default: 600
+                    minimum: 0
+                    maximum: 86400
+                    description: >-
+                      How long the job keeps its pods for another push, when pushed code fails at
+                      once. After that, its failures are charged.
+                  version: {type: string, pattern: '^[0-9a-f][-0-9a-f]{0,62}[0-9a-f]$', description: Set by the plugin. It names the Secrets.}
+                  parts: {type: integer, format: int32, minimum: 1, maximum: 12}
+                  revision: {type: integer, format: int32, minimum: 0, maximum: 2147483647, description: 'Set by the plugin, which counts its pushes.'}
               gpusPerNode:
                 type: integer
                 format: int32
@@ -383,6 +404,7 @@ spec:
                     description: >-
                       A job without progress for this long is restarted, which is charged. Progress
                       is the runtime's heartbeat, or output for programs that do not use the runtime.
+                      A change applies at once, and with `mode: Recreate` in new pods.
                   nonFiniteSteps:
                     type: integer
                     format: int32
@@ -562,6 +584,21 @@ spec:
                     time: {type: string, format: date-time, description: When it was retired.}
                     replacement: {type: string, description: The pod that took its place. Unset if the job shrank instead.}
                     seconds: {type: number, description: From the loss until the ranks were started again.}
+                    attempt: {type: integer, description: The attempt that it ended. Unset for the first.}
+                    logTail: {type: string, description: The end of its ranks' output.}
+              workspace:
+                type: object
+                description: The code that the ranks run, or are switching to.
+                properties:
+                  version: {type: string, description: As in the spec.}
+                  revision: {type: integer, description: As in the spec.}
+                  phase:
+                    type: string
+                    description: >-
+                      After a push: `Switching`, `Starting`, `Stepping`, or `Failed` while the job
+                      waits for the next. `Settled` once its failures are charged.
+                  attempt: {type: integer, description: The first attempt after the push.}
+                  waitsUntil: {type: string, format: date-time, description: 'With `Failed`: when the job stops waiting.'}
               progress:
                 type: object
                 description: What the program last gave to `report`.
@@ -582,13 +619,15 @@ spec:
                     format: int64
                     description: The last step that survives the loss of any one machine, in storage or in a snapshot.
                   storageProblem: {type: string, description: Why snapshots do not reach storage.}
+                  stalledSince: {type: string, format: date-time, description: 'The last progress, once there has been none for many usual steps.'}
               highestStep: {type: integer, format: int64, description: The highest step that any attempt reported.}
               secondsTrained: {type: number, description: Time spent on steps that had not been done before.}
               secondsRepeated: {type: number, description: Time spent on steps that had.}
               secondsSaving: {type: number, description: Time for which saves and snapshots held up the training.}
+              secondsWaitingForData: {type: number, description: How much of the first two went into waiting for a loader.}
               goodputPercent:
                 type: number
-                description: '`secondsTrained` as a share of those three and `secondsLost`.'
+                description: '`secondsTrained` as a share of itself, `secondsRepeated`, `secondsSaving` and `secondsLost`.'
               saveCutShort:
                 type: object
                 description: >-
@@ -666,6 +705,9 @@ spec:
                       spares: {type: array, x-kubernetes-list-type: atomic, items: {type: integer}}
                       former: {type: array, x-kubernetes-list-type: atomic, items: {type: integer}}
                       successors: *seats
+                      code:
+                        type: object
+                        properties: {version: {type: string}, parts: {type: integer}, revision: {type: integer}}
                       vacatedTime: {type: string, format: date-time}
                       firstAim: {type: integer}
                       enoughSince: {type: string, format: date-time}

@@ -12,6 +12,13 @@ spec:
     hangTimeoutSeconds: 120
   template:
     spec:
+      affinity:
+        podAntiAffinity:  # each pod on a machine of its own, where there are enough
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                labelSelector: {matchLabels: {rankwise.dev/job: fashion-mnist}}
+                topologyKey: kubernetes.io/hostname
       containers:
         - name: trainer
           image: testbed.local/fashion-mnist:1
@@ -19,7 +26,8 @@ spec:
           volumeMounts:
             - {name: checkpoints, mountPath: /checkpoints}
       volumes:
-        # All ranks must see one folder: with several nodes, use a ReadWriteMany volume.
+        # All ranks must see one folder. On the local cluster every node has this one; on your own,
+        # use a ReadWriteMany volume.
         # A job that is applied again resumes from what it finds there.
         - name: checkpoints
-          hostPath: {path: /run/fashion-mnist, type: DirectoryOrCreate}
+          hostPath: {path: /run/shared/fashion-mnist, type: DirectoryOrCreate}

@@ -10,7 +10,7 @@ rankwise_sources(sources .)
 list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
 add_library(rankwise_cli STATIC ${sources})
 target_include_directories(rankwise_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(rankwise_cli PUBLIC rankwise_job rankwise_kube)
+target_link_libraries(rankwise_cli PUBLIC rankwise_job rankwise_kube rankwise_page)
 
 add_executable(kubectl-rankwise main.cpp)
 target_link_libraries(kubectl-rankwise PRIVATE rankwise_cli CLI11::CLI11)

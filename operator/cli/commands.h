@@ -44,8 +44,13 @@ struct SubmitOptions {
   Size size;
   std::vector<std::string> command;
   std::vector<std::string> scripts;
+  std::string workdir;
+  std::string setup;
+  std::vector<std::string> preload;
+  /// As the flags take them.
+  std::vector<std::string> volumes, secrets;
   /// NAME=VALUE.
-  std::vector<std::string> variables;
+  std::vector<std::string> variables, labels;
   std::string cpu;
   std::string memory;
   std::string launch;
@@ -55,12 +60,33 @@ struct SubmitOptions {
   /// none, client or server.
   std::string dry_run = "none";
   bool follow = false;
+  bool replace = false;
+};
+
+struct PushOptions {
+  std::string job;
+  std::string workdir;
+  bool no_wait = false;
+};
+
+struct InsideOptions {
+  std::string job;
+  std::vector<int> ranks;
+  std::vector<std::string> command;
+};
+
+struct WaitOptions {
+  /// One of these two.
+  std::string job, selector;
+  /// Such as "1h30m"; empty means none.
+  std::string timeout;
 };
 
 struct LogsOptions {
   std::string job;
   bool follow = false;
   std::vector<int> ranks;
+  std::optional<int> attempt;
   /// Lines for each pod; all if negative.
   int tail = -1;
   bool timestamps = false;
@@ -78,8 +104,12 @@ struct StatusOptions {
 int submit(const CommonOptions& common, const SubmitOptions& options);
 int logs(const CommonOptions& common, const LogsOptions& options);
 int status(const CommonOptions& common, const StatusOptions& options);
-/// `timeout` is such as "1h30m"; empty means none.
-int wait(const CommonOptions& common, const std::string& job, const std::string& timeout);
+int push(const CommonOptions& common, const PushOptions& options);
+int exec(const CommonOptions& common, const InsideOptions& options);
+int stacks(const CommonOptions& common, const InsideOptions& options);
+/// An empty `path` means the job's name with ".html", and "-" standard output.
+int report(const CommonOptions& common, const std::string& name, std::string path);
+int wait(const CommonOptions& common, const WaitOptions& options);
 int set_suspended(const CommonOptions& common, const std::vector<std::string>& jobs,
                   bool suspended);
 

@@ -35,7 +35,9 @@ class CommandLine {
         ->type_name("FILE");
     app_.add_option("--as", common_.as_user, "The user to act as")->type_name("USER");
     add_submit();
+    add_push();
     add_logs();
+    add_inside();
     add_status();
     add_controls();
     add_manifest_verbs();
@@ -43,7 +45,7 @@ class CommandLine {
 
   int run(Words words) {
     const auto dashes = std::ranges::find(words, "--");
-    if (dashes != words.end()) submit_.command.assign(dashes + 1, words.end());
+    if (dashes != words.end()) inside_.command = submit_.command = Words(dashes + 1, words.end());
     words.erase(dashes, words.end());
     for (std::string& word : words) {
       if (word.size() > 3 && word[0] == '-' && word[1] != '-' && word[2] == '=')
@@ -61,8 +63,8 @@ class CommandLine {
     }
     if (app_.get_subcommands().empty()) refuse_verb("");
     const std::string verb = app_.get_subcommands().front()->get_name();
-    if (verb != "submit" && !submit_.command.empty())
-      throw ConfigError("only submit takes a command after --");
+    if (verb != "submit" && verb != "exec" && !submit_.command.empty())
+      throw ConfigError("only submit and exec take a command after --");
     return actions_.at(verb)();
   }
 
@@ -139,6 +141,28 @@ class CommandLine {
                     "A local file to ship to the pods; may be repeated")
         ->type_name("FILE")
         ->allow_extra_args(false);
+    verb.add_option("--workdir", submit_.workdir,
+                    "A project folder to ship, and to run the command in")
+        ->type_name("DIR")
+        ->excludes("--script");
+    verb.add_option("--setup", submit_.setup, "A command that each pod runs once, before its ranks")
+        ->type_name("COMMAND");
+    verb.add_option("--preload", submit_.preload, "Python modules to keep imported, such as torch")
+        ->type_name("MODULES")
+        ->delimiter(',')
+        ->allow_extra_args(false);
+    verb.add_option("--volume", submit_.volumes,
+                    "A claim, or a /folder of each machine, to mount; may be repeated")
+        ->type_name("CLAIM:PATH[:ro]")
+        ->allow_extra_args(false);
+    verb.add_option("--secret", submit_.secrets,
+                    "A Secret, as variables or as files; may be repeated")
+        ->type_name("NAME[:PATH]")
+        ->allow_extra_args(false);
+    verb.add_option("--label", submit_.labels, "A label of the job; may be repeated")
+        ->type_name("NAME=VALUE")
+        ->allow_extra_args(false);
+    verb.add_flag("--replace", submit_.replace, "Stop and delete a job of that name first");
     verb.add_option("--env", submit_.variables, "A variable; may be repeated")
         ->type_name("NAME=VALUE")
         ->allow_extra_args(false);
@@ -156,6 +180,34 @@ class CommandLine {
     add_output(verb);
   }
 
+  void add_push() {
+    CLI::App& verb = add_verb("push", "Send new code, and restart the ranks in the same pods",
+                              [this] { return push(common_, push_); });
+    verb.add_option("JOB", push_.job)->required();
+    verb.add_option("--workdir", push_.workdir, "The project folder")->type_name("DIR")->required();
+    verb.add_flag("--no-wait", push_.no_wait, "Do not wait for the new code's first step");
+  }
+
+  void add_inside() {
+    CLI::App& looking =
+        add_verb("stacks", "Print the Python stacks of live ranks, alike ones grouped",
+                 [this] { return stacks(common_, inside_); });
+    CLI::App& entering = add_verb("exec", "Run the command after -- in a rank's pod",
+                                  [this] { return exec(common_, inside_); });
+    for (CLI::App* verb : {&looking, &entering}) verb->add_option("JOB", inside_.job)->required();
+    looking.add_option("--rank", inside_.ranks, "Only these ranks, such as 0 or 0,7")
+        ->delimiter(',')
+        ->allow_extra_args(false);
+    entering.add_option("--rank", inside_.ranks, "The rank, if not 0")
+        ->expected(1)
+        ->allow_extra_args(false);
+    CLI::App& reporting = add_verb("report", "Write one HTML page of what has happened in a job",
+                                   [this] { return report(common_, inside_.job, page_); });
+    reporting.add_option("JOB", inside_.job)->required();
+    reporting.add_option("-o,--output", page_, "The page, if not JOB.html; - is standard output")
+        ->type_name("FILE");
+  }
+
   void add_logs() {
     CLI::App& verb = add_verb("logs", "Print the logs of all ranks, merged",
                               [this] { return logs(common_, logs_); });
@@ -166,6 +218,8 @@ class CommandLine {
         ->delimiter(',')
         ->allow_extra_args(false);
     verb.add_option("--tail", logs_.tail, "Only this many old lines of each pod");
+    verb.add_option("--attempt", logs_.attempt, "Only this attempt's lines")
+        ->excludes("--follow", "--tail");
     verb.add_flag("--timestamps", logs_.timestamps, "Show when each line was written");
     verb.add_option("--max-log-requests", logs_.max_requests, "The most pods to read at once")
         ->capture_default_str();
@@ -183,9 +237,12 @@ class CommandLine {
 
   void add_controls() {
     CLI::App& waiting = add_verb("wait", "Wait for a job; exit 0 if it completes and 1 if it fails",
-                                 [this] { return wait(common_, jobs_.front(), timeout_); });
-    waiting.add_option("JOB", jobs_)->required()->expected(1)->allow_extra_args(false);
-    waiting.add_option("--timeout", timeout_, "Exit 3 after this long, such as 90s or 1h30m");
+                                 [this] { return wait(common_, wait_); });
+    waiting.add_option("JOB", wait_.job);
+    waiting
+        .add_option("-l,--selector", wait_.selector, "Wait for all jobs with these labels instead")
+        ->type_name("LABELS");
+    waiting.add_option("--timeout", wait_.timeout, "Exit 3 after this long, such as 90s or 1h30m");
     add_output(waiting);
     for (CLI::App* verb : {&add_verb("suspend", "Stop jobs and free their pods",
                                      [this] { return set_suspended(common_, jobs_, true); }),
@@ -225,12 +282,15 @@ class CommandLine {
   std::map<std::string, std::function<int()>> actions_;
   CommonOptions common_;
   SubmitOptions submit_;
+  PushOptions push_;
+  InsideOptions inside_;
+  WaitOptions wait_;
   LogsOptions logs_;
   StatusOptions status_;
   job::RenderOptions render_{.agent_image = job::default_agent_image()};
   Size local_size_;
   Words jobs_;
-  std::string timeout_;
+  std::string page_;
   bool strict_ = false;
 };
 

@@ -116,12 +116,29 @@ void Controller::reconcile(const job::Job& job, Notes& notes) {
   if (job.status.is_finished()) memory_.forget_reports(key);
 
   Executor executor({client_, caches_, metrics_, options_, tokens_}, job, decision, notes);
+  // Before the status, so that whoever sees the job finished finds its history whole.
+  const bool finishes = decision.status.is_finished();
+  if (finishes) keep_history(job, decision, observed, now, notes);
   if (!executor.store_status()) return;
   // Only now, so that no agent ever sees a roster that was not stored.
   poller_.follow(key, plan_polls(job, decision.questions));
+  if (!finishes) keep_history(job, decision, observed, now, notes);
   executor.act();
   if (executor.has_advanced()) queue_.add(key);
   if (notes.next_creation > Clock::now()) queue_.add_after(key, notes.next_creation - Clock::now());
+}
+
+void Controller::keep_history(const job::Job& job, const job::Decision& decision,
+                              const job::Observed& observed, job::Time now, Notes& notes) {
+  if (job.deleting || (job.status.is_finished() && !notes.chronicle)) return;
+  if (!notes.chronicle) notes.chronicle = std::make_shared<Chronicle>();
+  notes.chronicle->note(job, decision, observed, now);
+  const Deadline next = notes.chronicle->write_if_due(client_, job);
+  if (next != kNoDeadline) {
+    queue_.add_after(key_of(job), next - Clock::now());
+  } else if (job.status.is_finished()) {
+    notes.chronicle.reset();
+  }
 }
 
 PollPlan Controller::plan_polls(const job::Job& job, const job::Questions& questions) {

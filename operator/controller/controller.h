@@ -36,6 +36,8 @@ class Controller {
   void work();
   void process(const std::string& key);
   void reconcile(const job::Job& job, Notes& notes);
+  void keep_history(const job::Job& job, const job::Decision& decision,
+                    const job::Observed& observed, job::Time now, Notes& notes);
   PollPlan plan_polls(const job::Job& job, const job::Questions& questions);
   job::Observed observe(const job::Job& job, const Notes& notes, job::Time now) const;
 

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "base/wait.h"
+#include "controller/chronicle.h"
 #include "job/reconcile.h"
 
 namespace rankwise::controller {
@@ -24,6 +25,8 @@ struct Notes {
   std::optional<job::Time> last_status_write;
   job::Time watched_since =
       std::chrono::floor<job::Time::duration>(std::chrono::system_clock::now());
+  /// Null once the job has finished and all is written.
+  std::shared_ptr<Chronicle> chronicle;
   /// How many the job had.
   int pods = 0;
   int refusals = 0;

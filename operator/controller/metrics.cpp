@@ -61,7 +61,7 @@ Value goodput_ratio(const job::Status& status) {
   return percent ? Value(*percent / 100) : std::nullopt;
 }
 
-constexpr std::array<JobGauge, 15> kJobGauges{{
+constexpr std::array<JobGauge, 17> kJobGauges{{
     {{"rankwise_job_ready_nodes", "Ready pods."}, of_status<&job::Status::ready_nodes>},
     {{"rankwise_job_world_size", "Ranks at present."}, of_status<&job::Status::world_size>},
     {{"rankwise_job_ready_spares", "Spares that could take over at once."},
@@ -78,6 +78,16 @@ constexpr std::array<JobGauge, 15> kJobGauges{{
     {{"rankwise_job_repeated_seconds", "Time spent on steps that had been done before."},
      [](const job::Status& status) { return Value(status.work.seconds_repeated); }},
     {{"rankwise_job_goodput_ratio", "The share of time spent on new steps."}, goodput_ratio},
+    {{"rankwise_job_stalled", "1 while a running job has made no progress for many usual steps."},
+     [](const job::Status& status) {
+       return Value(status.phase == job::Phase::running && status.progress &&
+                    status.progress->stalled_since);
+     }},
+    {{"rankwise_job_storage_problem", "1 while snapshots do not reach storage."},
+     [](const job::Status& status) {
+       return Value(!status.is_finished() && status.progress &&
+                    !status.progress->storage_problem.empty());
+     }},
     {{"rankwise_job_total_steps", "The final step."}, of_progress<&job::Progress::total_steps>},
     {{"rankwise_job_remaining_seconds", "Time left."}, of_progress<&job::Progress::seconds_left>},
     {{"rankwise_job_slowest_rank", "The slowest rank."}, of_progress<&job::Progress::slowest_rank>},
@@ -112,6 +122,16 @@ MetricFamily jobs_by_phase(const Snapshot& snapshot) {
     const auto count = std::ranges::count_if(
         snapshot.jobs, [&](const auto& job) { return job->status.phase == phase; });
     add(family, static_cast<double>(count), {{"phase", std::string(name_of(phase))}});
+  }
+  return family;
+}
+
+MetricFamily phase_of_each_job(const Snapshot& snapshot) {
+  MetricFamily family = gauge({"rankwise_job_phase", "1, with the job's phase as a label."});
+  for (const auto& job : snapshot.jobs) {
+    Labels labels = labels_of(*job);
+    labels.push_back({"phase", std::string(name_of(job->status.phase))});
+    add(family, 1, std::move(labels));
   }
   return family;
 }
@@ -202,6 +222,7 @@ std::string Metrics::expose(const Snapshot& snapshot) const {
                 static_cast<double>(snapshot.cached_pods)),
          jobs_by_phase(snapshot)});
   for (const JobGauge& job_gauge : kJobGauges) write({for_each_job(snapshot, job_gauge)});
+  write({phase_of_each_job(snapshot)});
   write({member_losses(snapshot), reported_metrics(snapshot)});
   return std::move(text).str();
 }

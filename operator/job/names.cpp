@@ -42,6 +42,12 @@ std::string token_secret_name(const Job& job) {
   return strformat("{}-{:.8}-token", job.name, job.uid);
 }
 
+std::string code_part_name(const std::string& version, int part) {
+  return strformat("rankwise-code-{}-{}", version, part);
+}
+
+std::string history_name(const Job& job) { return strformat("{}-{:.8}", job.name, job.uid); }
+
 std::string set_identity(const Job& job, int set) { return strformat("{:.8}/{}", job.uid, set); }
 
 }  // namespace rankwise::job

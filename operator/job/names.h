@@ -12,6 +12,7 @@ struct SetRecord;
 inline constexpr const char* kApiVersion = "rankwise.dev/v1alpha1";
 inline constexpr const char* kKind = "TrainingJob";
 inline constexpr const char* kPlural = "trainingjobs";
+inline constexpr const char* kHistoryPlural = "traininghistories";
 
 inline constexpr const char* kJobLabel = "rankwise.dev/job";
 inline constexpr const char* kSetLabel = "rankwise.dev/set";
@@ -37,6 +38,13 @@ inline constexpr const char* kKueuePrefix = "kueue.x-k8s.io/";
 inline constexpr const char* kKueueQueueLabel = "kueue.x-k8s.io/queue-name";
 inline constexpr const char* kKueueFinalizer = "kueue.x-k8s.io/managed";
 
+/// On a pod: the version of the code that it mounts.
+inline constexpr const char* kCodeAnnotation = "rankwise.dev/code";
+
+/// The Secret that holds one part of that version.
+std::string code_part_name(const std::string& version, int part);
+/// The job's TrainingHistory. Never that of an earlier job of the same name.
+std::string history_name(const Job& job);
 std::string pod_name(const Job& job, const SetRecord& set, protocol::MemberId member);
 /// Where that member's agent listens.
 int member_port(const Job& job, protocol::MemberId member);

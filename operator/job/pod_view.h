@@ -90,6 +90,11 @@ struct PodView {
   }
   bool is_held_by(std::string_view reason) const { return obstacle && obstacle->reason == reason; }
   const protocol::Report* report() const { return exit && exit->report ? &*exit->report : nullptr; }
+  /// As its termination message has it.
+  std::string last_output() const {
+    if (!exit) return "";
+    return exit->report ? exit->report->last_output : exit->message;
+  }
 };
 
 // Reasons of PodView::obstacle, beside the kubelet's own.

@@ -10,9 +10,9 @@ namespace {
 void advance(Pass& pass) {
   for (const auto policy :
        {start_clock, absorb_reports, follow_roster, follow_notices, follow_health_checks, judge_set,
-        enforce_lowered_limit, follow_spec, enforce_deadline, retire_set, start_set, track_creation,
-        start_without_stragglers, change_members, keep_spares, choose_coordinator, bound_the_wait,
-        describe_set}) {
+        enforce_lowered_limit, follow_spec, follow_code, enforce_deadline, retire_set, start_set,
+        track_creation, start_without_stragglers, change_members, keep_spares, choose_coordinator,
+        bound_the_wait, describe_set}) {
     if (pass.status.is_finished()) break;
     policy(pass);
   }

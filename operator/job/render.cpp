@@ -26,7 +26,7 @@ SetRecord next_set(const Job& job, const Status& status) {
   // Kueue admits all of a group or none of it, so the rest follows in groups of their own.
   const bool begins_small = elastic && !job.kueue_queue.empty();
   SetRecord set{.nodes = begins_small ? elastic->sizes.front() : job.spec.nodes,
-                .spec_hash = job.spec.hash,
+                .spec_hash = job.spec.has_members() ? job.spec.hash : job.spec.hash_without_roster,
                 .restarts_before = status.restarts,
                 // The limit may have been lowered below what is used.
                 .restart_limit = std::max(job.spec.restart.limit, status.restarts),
@@ -48,6 +48,7 @@ SetRecord next_set(const Job& job, const Status& status) {
   roster.first_attempt = set.first_attempt;
   roster.restarts = set.restarts_before;
   roster.next_member = set.nodes;
+  roster.code = job.spec.code;
   if (elastic) {
     roster.nodes = set.nodes;
     roster.first_aim = job.spec.nodes;

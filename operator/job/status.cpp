@@ -55,6 +55,7 @@ static void fields(Progress& progress, auto& field) {
   field("savedStep", progress.saved_step);
   field("safeStep", progress.safe_step);
   field("storageProblem", progress.storage_problem);
+  field("stalledSince", progress.stalled_since);
 }
 
 static void fields(SaveCutShort& save, auto& field) {
@@ -80,6 +81,12 @@ static void fields(MemberLoss& loss, auto& field) {
   field("podName", loss.pod_name)("nodeName", loss.node_name)("nodeRank", loss.node_rank);
   field("reason", loss.reason)("time", loss.time);
   field("replacement", loss.replacement)("seconds", loss.seconds);
+  field.rare("attempt", loss.attempt)("logTail", loss.log_tail);
+}
+
+static void fields(CodeStatus& code, auto& field) {
+  protocol::fields(static_cast<protocol::CodeState&>(code), field);
+  field("version", code.version)("waitsUntil", code.waits_until);
 }
 
 static void fields(SilentMachine& machine, auto& field) {
@@ -150,11 +157,13 @@ static void fields(Status& status, auto& field) {
   field("failures", status.failures);
   field("losses", status.losses);
   field("restartSeconds", status.restart_seconds);
+  field("workspace", status.code);
   field("progress", status.progress);
   field.rare("highestStep", status.work.highest_step);
   field.rare("secondsTrained", status.work.seconds_trained);
   field.rare("secondsRepeated", status.work.seconds_repeated);
   field.rare("secondsSaving", status.work.seconds_saving);
+  field.rare("secondsWaitingForData", status.work.seconds_waiting);
   field("saveCutShort", status.save_cut_short);
   field("nodeFailures", status.node_failures);
   field("avoidedNodes", status.avoided_nodes);

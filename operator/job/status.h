@@ -52,6 +52,7 @@ struct Progress {
   std::optional<int> data_wait_percent;
   std::optional<std::int64_t> saved_step, safe_step;
   std::string storage_problem;
+  std::optional<Timestamp> stalled_since;
 
   bool operator==(const Progress&) const = default;
 };
@@ -81,8 +82,18 @@ struct MemberLoss {
   std::string replacement;
   /// Until the ranks were started again.
   std::optional<double> seconds;
+  int attempt = 0;
+  std::string log_tail;
 
   bool operator==(const MemberLoss&) const = default;
+};
+
+struct CodeStatus : protocol::CodeState {
+  std::string version;
+  /// With CodePhase::failed.
+  std::optional<Timestamp> waits_until;
+
+  bool operator==(const CodeStatus&) const = default;
 };
 
 struct SilentMachine {
@@ -180,7 +191,7 @@ struct SetRecord {
   SetState state = SetState::creating;
   /// How many pods it began with.
   int nodes = 0;
-  /// Spec::hash when it began.
+  /// Spec::hash_for it, when it began.
   std::string spec_hash;
 
   // What its agents were told.
@@ -245,6 +256,7 @@ struct Status {
   std::vector<Failure> failures;
   std::vector<MemberLoss> losses;
   std::vector<protocol::RestartTimes> restart_seconds;
+  std::optional<CodeStatus> code;
   std::optional<Progress> progress;
   protocol::Work work;
   std::optional<SaveCutShort> save_cut_short;

@@ -163,7 +163,7 @@ void resolve_agent_settings(const Json& container, Spec& spec) {
 
 /// FNV-1a of resolved values, so that a new default in the CRD restarts no job. Hashes are stored:
 /// what goes in must stay the same from release to release.
-std::string hash_of(const Spec& spec) {
+std::string hash_of(const Spec& spec, bool has_roster) {
   Json::List inputs{spec.pod_template,
                     spec.elastic ? 0 : spec.nodes,
                     spec.gpus_per_node,
@@ -176,7 +176,7 @@ std::string hash_of(const Spec& spec) {
                     spec.seed.value_or(-1),
                     spec.restart.in_place,
                     spec.restart.fatal_exit_codes,
-                    spec.restart.hang_timeout_seconds.value_or(0),
+                    has_roster ? 0 : spec.restart.hang_timeout_seconds.value_or(0),
                     spec.restart.preload,
                     spec.gang,
                     spec.volcano_queue};
@@ -184,20 +184,38 @@ std::string hash_of(const Spec& spec) {
   if (!spec.health_check.empty())
     inputs.emplace_back(Json::List{spec.health_check, spec.health_check_seconds});
   if (spec.restart.non_finite_steps) inputs.emplace_back(*spec.restart.non_finite_steps);
+  if (spec.code)
+    inputs.emplace_back(has_roster ? "code"
+                                   : strformat("{} {}", spec.code->version, spec.code->revision));
   std::uint64_t hash = 0xcbf29ce484222325;
   for (const unsigned char byte : Json(inputs).dump()) hash = (hash ^ byte) * 0x100000001b3;
   return strformat("{:016x}", hash);
+}
+
+void set_hashes(Spec& spec) {
+  spec.hash = hash_of(spec, true);
+  const bool differs = spec.code || spec.restart.hang_timeout_seconds;
+  spec.hash_without_roster = differs ? hash_of(spec, false) : spec.hash;
+}
+
+void resolve_code(const Json& workspace, Spec& spec) {
+  if (workspace.is_null()) return;
+  spec.code = {
+      text_at(workspace, "version"),
+      std::clamp(int_of(member(workspace, "parts")).value_or(1), 1, protocol::kMaxCodeParts),
+      int_of(member(workspace, "revision")).value_or(0)};
+  spec.push_wait = seconds_of(member(workspace, "waitSeconds")).value_or(spec.push_wait);
 }
 
 /// A newer operator may read a command differently, which is no reason to restart the job.
 void keep_launch_of_running_set(Job& job) {
   const std::optional<Launch> launch = parse_launch(job.status.launch);
   const std::optional<SetRecord>& set = job.status.set;
-  if (!launch || !set || !set->is_active() || set->spec_hash == job.spec.hash) return;
+  if (!launch || !set || !set->is_active() || set->spec_hash == job.spec.hash_for(*set)) return;
   Spec before = job.spec;
   before.launch = *launch;
-  before.hash = hash_of(before);
-  if (before.hash == set->spec_hash) job.spec = std::move(before);
+  set_hashes(before);
+  if (before.hash_for(*set) == set->spec_hash) job.spec = std::move(before);
 }
 
 Spec parse_plain_fields(const Json& spec) {
@@ -260,7 +278,8 @@ Job parse_job(const Json& object) {
   }
   refuse_separate_trainings(training_container(spec), job);
   refuse_other_node_count(training_container(spec), job);
-  job.spec.hash = hash_of(job.spec);
+  resolve_code(member(spec, "workspace"), job.spec);
+  set_hashes(job.spec);
   if (!launch) keep_launch_of_running_set(job);
   return job;
 }

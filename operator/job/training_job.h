@@ -39,6 +39,8 @@ struct Spec {
   std::string pod_template;
   /// Of everything whose change needs new pods.
   std::string hash;
+  /// The same for a set without a roster, whose agents cannot be told of changes.
+  std::string hash_without_roster;
 
   int nodes = 1;
   int spares = 0;
@@ -53,6 +55,8 @@ struct Spec {
   bool host_network = false;
   /// RANKWISE_PEER_TIMEOUT, where the template gives it literally.
   std::chrono::seconds peer_timeout{};
+  std::optional<protocol::Code> code;
+  std::chrono::seconds push_wait{600};
   std::vector<std::string> setup;
   std::vector<std::string> health_check;
   int health_check_seconds = 300;
@@ -69,6 +73,10 @@ struct Spec {
   std::optional<std::chrono::seconds> active_deadline;
   std::optional<std::chrono::seconds> ttl_after_finished;
 
+  const std::string& hash_for(const SetRecord& set) const {
+    return set.roster ? hash : hash_without_roster;
+  }
+  bool awaits_code() const { return code && code->version.empty(); }
   bool has_agent() const { return launch != Launch::direct; }
   bool has_members() const { return has_agent() && restart.in_place; }
   /// A pod may be made before its node rank is known.

@@ -172,12 +172,18 @@ void check_late_ranks(const Json& spec, Problems& problems) {
 }
 
 void check_members(const Json& spec, Problems& problems) {
+  if (!member(spec, "workspace").is_null() &&
+      !member(training_container(spec), "workingDir").is_null()) {
+    problems.push_back(
+        {"spec.workspace", "becomes the training container's workingDir, so leave that out"});
+  }
   const bool has_agent =
       text_at(spec, "launch") != "Direct" && !items_at(training_container(spec), "command").empty();
   const bool has_spares = int_of(member(spec, "spares")).value_or(0) != 0;
   const bool is_elastic = !member(spec, "elastic").is_null();
   for (const auto& [field, is_set] :
        {std::pair{"spec.setup", !member(spec, "setup").is_null()},
+        {"spec.workspace", !member(spec, "workspace").is_null()},
         {"spec.healthCheck", !member(spec, "healthCheck").is_null()},
         {"spec.restart.nonFiniteSteps", !member(spec, "restart", "nonFiniteSteps").is_null()},
         {"spec.spares", has_spares},

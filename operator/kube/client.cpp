@@ -90,6 +90,12 @@ Client Client::urgent(std::chrono::seconds timeout) const {
   return copy;
 }
 
+Client Client::briefly() const {
+  Client copy = *this;
+  copy.is_brief_ = true;
+  return copy;
+}
+
 const std::string& Client::default_namespace() const {
   return session_->config().default_namespace;
 }
@@ -113,9 +119,7 @@ Json Client::create_briefly(const Target& collection, std::string object) const 
   Request request{.method = "POST", .path = url_path(collection), .idle_timeout = timeout_};
   request.body = std::move(object);
   request.headers["Content-Type"] = "application/json";
-  request.headers["Accept"] =
-      "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1, application/json";
-  return call(std::move(request));
+  return briefly().call(std::move(request));
 }
 
 Json Client::replace(const Target& target, const Json& object) const {
@@ -129,7 +133,11 @@ Json Client::patch(const Target& target, const Json& merge_patch) const {
 Json Client::remove(const Target& object, const DeleteOptions& options) const {
   if (object.name.empty()) throw ConfigError("a delete without a name would take the collection");
   Json body{{"propagationPolicy", options.propagation}};
-  if (!options.uid.empty()) body.set("preconditions", Json{{"uid", options.uid}});
+  Json preconditions = Json::Map();
+  if (!options.uid.empty()) preconditions.set("uid", options.uid);
+  if (!options.resource_version.empty())
+    preconditions.set("resourceVersion", options.resource_version);
+  if (!preconditions.map().empty()) body.set("preconditions", preconditions);
   if (options.grace_period_seconds) body.set("gracePeriodSeconds", *options.grace_period_seconds);
   try {
     return call("DELETE", url_path(object), body);
@@ -209,7 +217,9 @@ Json Client::call(Request request) const {
 }
 
 void Client::send(Request request, const LineHandler& on_bytes) const {
-  request.headers.try_emplace("Accept", "application/json, */*");
+  request.headers["Accept"] =
+      is_brief_ ? "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1, application/json"
+                : "application/json, */*";
   request.headers["User-Agent"] = session_->options().user_agent;
   if (const std::string& user = session_->config().impersonate; !user.empty()) {
     request.headers["Impersonate-User"] = user;

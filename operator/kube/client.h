@@ -36,6 +36,8 @@ struct DeleteOptions {
   std::optional<int> grace_period_seconds;
   /// Background, Foreground or Orphan.
   std::string propagation = "Background";
+  /// A later one is a conflict.
+  std::string resource_version;
 };
 
 struct WatchOptions {
@@ -61,6 +63,8 @@ class Client {
   Client with_stop(std::stop_token stop) const;
   /// A copy that skips the rate limiter, never retries, and waits `timeout` at most.
   Client urgent(std::chrono::seconds timeout) const;
+  /// A copy whose answers hold only an object's metadata. Not for lists.
+  Client briefly() const;
   const std::string& default_namespace() const;
 
   Json get(const Target& object) const;
@@ -96,6 +100,7 @@ class Client {
   std::stop_token stop_;
   std::chrono::seconds timeout_;
   bool urgent_ = false;
+  bool is_brief_ = false;
 };
 
 }  // namespace rankwise::kube

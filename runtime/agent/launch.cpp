@@ -19,6 +19,7 @@
 #include "base/log.h"
 #include "base/system.h"
 #include "net/socket.h"
+#include "protocol/agent_command.h"
 #include "protocol/variables.h"
 
 namespace rankwise::agent {
@@ -80,11 +81,17 @@ Assignment shared_by_all(const LaunchOptions& options, const Fd& store_port) {
           .divergences = options.divergences};
 }
 
+Seconds wall_offset() {
+  return std::chrono::system_clock::now().time_since_epoch() - Clock::now().time_since_epoch();
+}
+
 /// The event loop of one node.
 class Launch final : Machine {
  public:
-  Launch(const LaunchOptions& options, Signals& signals, Keeper keeper, bool preloads)
+  Launch(const LaunchOptions& options, Workspace& workspace, Signals& signals, Keeper keeper,
+         bool preloads)
       : options_(options),
+        workspace_(workspace),
         signals_(signals),
         signal_watch_(reactor_, signals.fd(), [this] { read_signals(); }),
         console_(reactor_),
@@ -94,9 +101,10 @@ class Launch final : Machine {
         store_port_(reserve_store_port(options)),
         link_(reactor_, console_, options,
               [this](const Join& join) { return server_->connect_own_agent(join); }),
-        member_(options, shared_by_all(options, store_port_), *this, link_, Clock::now()),
+        member_(options, shared_by_all(options, store_port_), *this, link_, Clock::now(),
+                wall_offset()),
         node_(member_.node()),
-        server_(std::in_place, reactor_, console_, options, member_, cache_),
+        server_(std::in_place, reactor_, console_, options, member_, cache_, workspace_),
         timeout_at_(deadline_after(options.timeout.value_or(Seconds::max()))) {
     if (preloads) spawner_->start_preloading();
     if (options.parent_fd < 0) return;
@@ -117,6 +125,7 @@ class Launch final : Machine {
       result = {kTimedOutExitCode, true, timeout_message(), result.report};
     }
     await_last_snapshot(result.report);
+    if (options_.on_report) options_.on_report(result.report);
     spawner_.reset();
     wind_down();
     if (options_.in_pod) await_log_reader();
@@ -128,12 +137,22 @@ class Launch final : Machine {
 
   std::unique_ptr<Ranks> start_ranks(const Start& start) override {
     cache_.note_ranks();
+    if (options_.marks_attempts) {
+      console_.write(console_.out(),
+                     strformat("{}{}{}\n", console_.out()->open_line_of != nullptr ? "\n" : "",
+                               protocol::kAttemptMark, start.attempt));
+      console_.out()->open_line_of = nullptr;
+    }
+    workspace_.require(start.assignment.code);
+    workspace_.advance({console_, *spawner_, true, link_.remote()}, Clock::now());
     return std::make_unique<Attempt>(services(), start, node_.report(Clock::now()).failures);
   }
 
   std::unique_ptr<HealthCheck> start_check() override {
     return std::make_unique<CheckProcess>(services());
   }
+
+  void expect_code(const std::string& version) override { workspace_.expect(version); }
 
   std::vector<std::string> vault_addresses() const override { return vaults_.addresses(); }
 
@@ -146,6 +165,7 @@ class Launch final : Machine {
   }
 
   void save_report(const protocol::Report& report) override {
+    next_report_ = {};  // failures can follow each other quickly
     if (const auto problem = write_report_file(options_, report)) say(LogLevel::warning, *problem);
   }
 
@@ -161,7 +181,13 @@ class Launch final : Machine {
     Deadline next = std::min({timeout_at_, spawner_->advance(now),
                               cache_.advance(now, options_.in_pod ? link_.remote() : std::nullopt),
                               node_.advance(now)});
-    next = std::min({next, server_->advance(now), vaults_.advance(now)});
+    next = std::min(
+        {next, server_->advance(now), vaults_.advance(now),
+         workspace_.advance({console_, *spawner_, node_.has_ranks(), link_.remote()}, now)});
+    if (options_.on_report && now >= next_report_) {
+      next_report_ = after(now, Seconds(1));
+      options_.on_report(member_.report(now));
+    }
     if (!node_.result()) reactor_.wait(next);
   }
 
@@ -235,6 +261,7 @@ class Launch final : Machine {
   }
 
   const LaunchOptions& options_;
+  Workspace& workspace_;
   Signals& signals_;
   Reactor reactor_;
   Watch signal_watch_;
@@ -251,6 +278,7 @@ class Launch final : Machine {
   std::optional<Server> server_;
 
   Deadline timeout_at_;
+  Time next_report_;
   Deadline exit_by_ = kNoDeadline;
   bool timed_out_ = false;
   bool was_interrupted_ = false;
@@ -270,13 +298,15 @@ LaunchResult launch(const LaunchOptions& options) {
   if (!can_see_processes()) {
     log_warning("/proc is missing, so processes that leave a rank's group will not be killed");
   }
+  Workspace workspace(options);
   const Programs programs = programs_of(options);
   if (std::optional<LaunchResult> ended = run_setup(options, programs.environment)) return *ended;
   Signals signals;
   if (!options.gpu_checker.empty()) check_gpus(options.gpu_checker, programs.environment);
   Keeper keeper = start_keeper(programs);
   raise_descriptor_limit();
-  return Launch(options, signals, std::move(keeper), !programs.preload_command.empty()).run();
+  return Launch(options, workspace, signals, std::move(keeper), !programs.preload_command.empty())
+      .run();
 }
 
 }  // namespace rankwise::agent

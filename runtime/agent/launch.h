@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -124,6 +125,11 @@ struct LaunchOptions {
   Seconds health_check_timeout{300};
   /// Each attempt has its own size. `nnodes` and `node_rank` hold only until there is a roster.
   bool is_elastic = false;
+  /// The code that the pod mounts, if it has any.
+  protocol::Code code;
+  bool marks_attempts = false;
+  /// Called about once a second, and at the end. Only the coordinator's reports tell all.
+  std::function<void(const protocol::Report&)> on_report;
 
   /// A spare or a replacement, which knows no coordinator until it is handed a roster.
   bool is_newcomer() const { return member && static_cast<int>(*member) >= nnodes; }

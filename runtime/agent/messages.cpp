@@ -47,6 +47,7 @@ void fields(Ready& m, auto& field) {
 void fields(Holdings& m, auto& field) { field("vaults", m.vaults); }
 void fields(RankPulse& m, auto& field) {
   field("rank", m.rank)("step", m.step)("dataWaitShare", m.data_wait_share);
+  field("waitedForPeers", m.seconds_waited_for_peers);
 }
 void fields(Milestones& m, auto& field) {
   field("joining", m.joining)("joined", m.joined)("resumed", m.resumed)("stepped", m.stepped);
@@ -54,7 +55,7 @@ void fields(Milestones& m, auto& field) {
 void fields(Pulse& m, auto& field) {
   field("attempt", m.attempt)("started", m.started)("ranks", m.ranks)("progress", m.progress);
   field("firstBeat", m.first_beat)("lastBeat", m.last_beat)("milestones", m.milestones);
-  field("firstOutput", m.first_output)("lastOutput", m.last_output);
+  field("firstOutput", m.first_output)("lastOutput", m.last_output).rare("lastWords", m.last_words);
 }
 void fields(RankFailed& m, auto& field) {
   field("attempt", m.attempt)("firstSign", m.first_sign);
@@ -77,10 +78,14 @@ void fields(Assignment& m, auto& field) {
   field("nodeRank", m.node_rank)("firstRank", m.first_rank)("worldSize", m.world_size);
   field("masterIp", m.master_ip)("launchId", m.launch_id)("token", m.token);
   field("nnodes", m.nnodes)("storePort", m.store_port).rare("work", m.work);
-  field.rare("divergences", m.divergences).rare("formerVaults", m.former_vaults);
+  field.rare("divergences", m.divergences)
+      .rare("formerVaults", m.former_vaults)
+      .rare("code", m.code);
   field("term", m.term)("followsALoss", m.follows_a_loss)("masterHasMoved", m.master_has_moved);
 }
-void fields(Ping& m, auto& field) { field("term", m.term)("silenceSeconds", m.silence_seconds); }
+void fields(Ping& m, auto& field) {
+  field("term", m.term)("silenceSeconds", m.silence_seconds).rare("code", m.code);
+}
 void fields(Start& m, auto& field) { field("attempt", m.attempt)("assignment", m.assignment); }
 void fields(Halt& m, auto& field) {
   field("attempt", m.attempt)("isHang", m.is_hang)("spareBefore", m.spare_before);

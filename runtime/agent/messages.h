@@ -63,6 +63,8 @@ struct RankPulse {
   int rank = 0;
   std::optional<std::int64_t> step;
   std::optional<double> data_wait_share;
+  /// In all, until its last report. Unset until it has.
+  std::optional<double> seconds_waited_for_peers;
 };
 
 /// When the last rank so far reached each point on the way to its first step.
@@ -86,6 +88,8 @@ struct Pulse {
   Milestones milestones;
   std::vector<RankPulse> ranks;
   std::optional<protocol::Progress> progress;
+  /// Absence::last_output. Empty while it has not changed.
+  std::string last_words;
 };
 
 /// The first rank to report speaks for the job, unless only a later one has metrics: with pipeline
@@ -167,11 +171,15 @@ struct Assignment {
   std::vector<protocol::Divergence> divergences;
   /// For node 0: the Holdings of the spares.
   std::vector<std::string> former_vaults;
+  /// Code::version. Empty for the one that the pod began with.
+  std::string code;
 };
 
 struct Ping {
   int term = 0;
   double silence_seconds = 0;
+  /// The next attempt's, so that it is at hand by then.
+  std::string code;
 };
 
 struct Start {
@@ -188,7 +196,7 @@ struct Halt {
   std::optional<Time> spare_before;
 };
 
-/// A failure was charged, and another attempt follows.
+/// A failure was charged or excused, and another attempt follows.
 struct Charged {
   protocol::Report report;
   std::string message;

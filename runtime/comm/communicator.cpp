@@ -28,6 +28,7 @@ struct Communicator::Parts {
   template <class Action>
   void attempt(Action action) {
     if (failure) std::rethrow_exception(failure);
+    const heartbeat::PeerWait wait;
     try {
       action();
     } catch (const ConfigError&) {

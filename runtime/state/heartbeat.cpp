@@ -23,6 +23,8 @@ namespace {
 
 using namespace protocol;
 
+thread_local bool reports_progress = false;
+
 std::int64_t now() { return std::chrono::nanoseconds(Clock::now().time_since_epoch()).count(); }
 
 HeartbeatPage* share_page(const std::string& sockets) {
@@ -129,6 +131,7 @@ void check_progress(std::int64_t step, std::optional<std::int64_t> total_steps,
 void send_progress(std::int64_t step, std::optional<std::int64_t> total_steps,
                    const std::map<std::string, double>& metrics) {
   check_progress(step, total_steps, metrics);
+  reports_progress = true;
   Publisher::instance().update([&](HeartbeatPage& page) {
     beat(page);
     page.step = step;
@@ -148,6 +151,16 @@ void send_batch_delivered(std::chrono::nanoseconds waited) {
     page.waited_for_data = is_first ? 0 : page.waited_for_data + waited.count();
     beat(page);
   });
+}
+
+void send_waited_for_peers(std::chrono::nanoseconds waited) {
+  Publisher::instance().update([&](HeartbeatPage& page) {
+    page.waited_for_peers = std::max<std::int64_t>(page.waited_for_peers, 0) + waited.count();
+  });
+}
+
+PeerWait::~PeerWait() {
+  if (reports_progress) send_waited_for_peers(Clock::now() - began_);
 }
 
 void send_heartbeat() {

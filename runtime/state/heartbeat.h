@@ -17,6 +17,21 @@ void send_progress(std::int64_t step, std::optional<std::int64_t> total_steps,
 /// A loader delivered a batch after the consumer had waited this long.
 void send_batch_delivered(std::chrono::nanoseconds waited);
 
+/// This rank has waited for the others. A rank that waits least is the one that holds them up.
+void send_waited_for_peers(std::chrono::nanoseconds waited);
+
+/// Counts its lifetime as such a wait, on the thread that reports progress.
+class PeerWait {
+ public:
+  PeerWait() = default;
+  PeerWait(const PeerWait&) = delete;
+  PeerWait& operator=(const PeerWait&) = delete;
+  ~PeerWait();
+
+ private:
+  std::chrono::steady_clock::time_point began_ = std::chrono::steady_clock::now();
+};
+
 /// This rank is alive and doing something slow on purpose, such as saving a checkpoint.
 void send_heartbeat();
 

@@ -54,12 +54,14 @@ void Link::connect(std::chrono::duration<double> timeout) {
 std::string Link::pick(const store::Call& call) {
   if (is_alone()) return std::string(call.value);
   const Turn turn(*this);
+  const heartbeat::PeerWait wait;
   return client(call.timeout).pick(call);
 }
 
 std::vector<std::string> Link::gather(const store::Call& call) {
   if (is_alone()) return {std::string(call.value)};
   const Turn turn(*this);
+  const heartbeat::PeerWait wait;
   return client(call.timeout).gather(call);
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/environment.h"
 #include "base/strformat.h"
+#include "protocol/report.h"
 #include "protocol/variables.h"
 #include "rankwise/error.h"
 #include "state/heartbeat.h"
@@ -52,10 +53,6 @@ void extend(Streak& streak, const std::string& name, double value, std::int64_t 
       strformat("{} is {}, and has not been finite since step {}", name, value, streak.first_step));
 }
 
-bool is_loss(const std::string& name) {
-  return name.find("loss") != std::string::npos || name.find("Loss") != std::string::npos;
-}
-
 }  // namespace
 
 bool rolls_back() { return streak_limit() > 0; }
@@ -67,7 +64,7 @@ void note_losses(std::int64_t step, std::optional<std::int64_t> total_steps,
   const std::uint64_t count_before = losses.count;
   bool has_finite = false, has_nan = false;
   for (const auto& [name, value] : metrics) {
-    if (!is_loss(name)) continue;
+    if (!protocol::is_loss(name)) continue;
     ++losses.count;
     has_nan |= std::isnan(value);
     if (std::isfinite(value)) {
@@ -85,7 +82,7 @@ void note_losses(std::int64_t step, std::optional<std::int64_t> total_steps,
   if (has_finite && !losses.has_gone_bad) losses.last_sound_step = rolls_back() ? step - 1 : step;
   if (total_steps) losses.total_steps = total_steps;
   for (const auto& [name, value] : metrics) {
-    if (rolls_back() && is_loss(name)) extend(streaks[name], name, value, step);
+    if (rolls_back() && protocol::is_loss(name)) extend(streaks[name], name, value, step);
   }
 }
 

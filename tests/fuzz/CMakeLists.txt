@@ -5,7 +5,7 @@ foreach(entry IN LISTS entries)
   cmake_path(GET entry STEM name)
   add_executable(fuzz_${name} ${entry})
   target_include_directories(fuzz_${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-  target_link_libraries(fuzz_${name} PRIVATE rankwise::runtime
+  target_link_libraries(fuzz_${name} PRIVATE rankwise::runtime rankwise_page
     $<TARGET_NAME_IF_EXISTS:rankwise_kube> $<TARGET_NAME_IF_EXISTS:rankwise_cli>)
   if(RANKWISE_SANITIZE MATCHES fuzzer)
     target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)

@@ -25,6 +25,14 @@ def plugin(*args, input=None, code=0, env=None, cwd=None):
     return result
 
 
+def rankwise(namespace, *args, code=0, input=None):
+    """Runs it through kubectl, in a namespace of a cluster."""
+    command = ["rankwise", "-n", namespace.name, *args]
+    result = namespace.cluster.kubectl(*command, input=input or "", check=False)
+    assert result.returncode == code, result.stdout + result.stderr
+    return result
+
+
 def shell_job(name, script, container=None, pod=None, **spec):
     trainer = {
         "name": "trainer",

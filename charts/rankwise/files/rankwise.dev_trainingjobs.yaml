@@ -75,6 +75,8 @@ spec:
             - {rule: 'self.spares == 0 || (self.launch != ''Direct'' && self.template.spec.containers.all(c, !(c.name == (has(self.containerName) ? self.containerName
                 : self.template.spec.containers[0].name)) || (has(c.command) && size(c.command) > 0)))', fieldPath: .spares, message: 'needs the agent, which needs
                 a command on the training container and a launch other than Direct'}
+            - {rule: '!has(self.workspace) || self.template.spec.containers.all(c, !(c.name == (has(self.containerName) ? self.containerName : self.template.spec.containers[0].name))
+                || !has(c.workingDir))', fieldPath: .workspace, message: 'becomes the training container''s workingDir, so leave that out'}
             - {rule: oldSelf.suspend || has(self.elastic) == has(oldSelf.elastic), fieldPath: .elastic, message: may be added or removed only while the job is suspended}
             - {rule: self.spares == 0 || self.restart.mode == 'InPlace', fieldPath: .spares, message: 'needs restart.mode InPlace, because Recreate replaces every
                 pod'}
@@ -181,6 +183,9 @@ spec:
             - {rule: '!has(self.setup) || (self.launch != ''Direct'' && self.template.spec.containers.all(c, !(c.name == (has(self.containerName) ? self.containerName
                 : self.template.spec.containers[0].name)) || (has(c.command) && size(c.command) > 0)))', fieldPath: .setup, message: 'needs the agent, which needs
                 a command on the training container and a launch other than Direct'}
+            - {rule: '!has(self.workspace) || (self.launch != ''Direct'' && self.template.spec.containers.all(c, !(c.name == (has(self.containerName) ? self.containerName
+                : self.template.spec.containers[0].name)) || (has(c.command) && size(c.command) > 0)))', fieldPath: .workspace, message: 'needs the agent, which needs
+                a command on the training container and a launch other than Direct'}
             - {rule: '!has(self.healthCheck) || (self.launch != ''Direct'' && self.template.spec.containers.all(c, !(c.name == (has(self.containerName) ? self.containerName
                 : self.template.spec.containers[0].name)) || (has(c.command) && size(c.command) > 0)))', fieldPath: .healthCheck, message: 'needs the agent, which
                 needs a command on the training container and a launch other than Direct'}
@@ -212,8 +217,6 @@ spec:
               fieldPath: .restart.mode, message: may change only while the job is suspended}
             - {rule: 'oldSelf.suspend || (has(self.restart.fatalExitCodes) ? has(oldSelf.restart.fatalExitCodes) && self.restart.fatalExitCodes == oldSelf.restart.fatalExitCodes
                 : !has(oldSelf.restart.fatalExitCodes))', fieldPath: .restart.fatalExitCodes, message: may change only while the job is suspended}
-            - {rule: 'oldSelf.suspend || (has(self.restart.hangTimeoutSeconds) ? has(oldSelf.restart.hangTimeoutSeconds) && self.restart.hangTimeoutSeconds == oldSelf.restart.hangTimeoutSeconds
-                : !has(oldSelf.restart.hangTimeoutSeconds))', fieldPath: .restart.hangTimeoutSeconds, message: may change only while the job is suspended}
             - {rule: 'oldSelf.suspend || (has(self.restart.nonFiniteSteps) ? has(oldSelf.restart.nonFiniteSteps) && self.restart.nonFiniteSteps == oldSelf.restart.nonFiniteSteps
                 : !has(oldSelf.restart.nonFiniteSteps))', fieldPath: .restart.nonFiniteSteps, message: may change only while the job is suspended}
             - {rule: 'oldSelf.suspend || (has(self.restart.preload) ? has(oldSelf.restart.preload) && self.restart.preload == oldSelf.restart.preload : !has(oldSelf.restart.preload))',
@@ -2178,6 +2181,15 @@ spec:
                     x-kubernetes-list-type: atomic
                     items: {type: string, maxLength: 16384}
                     description: Runs in the training container, without a shell. If it fails, the pod has failed, which is charged.
+              workspace:
+                type: object
+                description: 'Runs the command in a project folder that `kubectl rankwise push` sends. With `workspace: {}`, the job waits for the first push.'
+                properties:
+                  waitSeconds: {type: integer, format: int32, default: 600, minimum: 0, maximum: 86400, description: 'How long the job keeps its pods for another
+                      push, when pushed code fails at once. After that, its failures are charged.'}
+                  version: {type: string, pattern: '^[0-9a-f][-0-9a-f]{0,62}[0-9a-f]$', description: Set by the plugin. It names the Secrets.}
+                  parts: {type: integer, format: int32, minimum: 1, maximum: 12}
+                  revision: {type: integer, format: int32, minimum: 0, maximum: 2147483647, description: 'Set by the plugin, which counts its pushes.'}
               gpusPerNode: {type: integer, format: int32, minimum: 0, maximum: 1024, description: 'The training container''s limit of `gpuResource`, in place of the
                   template''s. When unset, the template''s limit counts, else 0.'}
               gpuResource: {type: string, default: nvidia.com/gpu, maxLength: 317, pattern: '^[a-z0-9]([-a-z0-9.]*[a-z0-9])?/[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$',
@@ -2243,7 +2255,8 @@ spec:
                     items: {type: integer, format: int32, minimum: 1, maximum: 255}
                     description: 'Exit codes that fail the job at once. A signal counts as 128 plus its number. With `launch: Node` they are the launcher''s codes.'
                   hangTimeoutSeconds: {type: integer, format: int32, minimum: 1, maximum: 2147483647, description: 'A job without progress for this long is restarted,
-                      which is charged. Progress is the runtime''s heartbeat, or output for programs that do not use the runtime.'}
+                      which is charged. Progress is the runtime''s heartbeat, or output for programs that do not use the runtime. A change applies at once, and with
+                      `mode: Recreate` in new pods.'}
                   nonFiniteSteps: {type: integer, format: int32, minimum: 1, maximum: 2147483647, description: 'A loss that is not finite for this many reports in
                       a row is a failure, and the job resumes from before it. If that recurs at the same step, the job fails.'}
                   silenceSeconds: {type: integer, format: int32, default: 5, minimum: 2, maximum: 3600, description: A machine that acknowledges nothing for this
@@ -2360,6 +2373,18 @@ spec:
                     time: {type: string, format: date-time, description: When it was retired.}
                     replacement: {type: string, description: The pod that took its place. Unset if the job shrank instead.}
                     seconds: {type: number, description: From the loss until the ranks were started again.}
+                    attempt: {type: integer, description: The attempt that it ended. Unset for the first.}
+                    logTail: {type: string, description: The end of its ranks' output.}
+              workspace:
+                type: object
+                description: The code that the ranks run, or are switching to.
+                properties:
+                  version: {type: string, description: As in the spec.}
+                  revision: {type: integer, description: As in the spec.}
+                  phase: {type: string, description: 'After a push: `Switching`, `Starting`, `Stepping`, or `Failed` while the job waits for the next. `Settled` once
+                      its failures are charged.'}
+                  attempt: {type: integer, description: The first attempt after the push.}
+                  waitsUntil: {type: string, format: date-time, description: 'With `Failed`: when the job stops waiting.'}
               progress:
                 type: object
                 description: What the program last gave to `report`.
@@ -2377,11 +2402,13 @@ spec:
                   savedStep: {type: integer, format: int64, description: The last step that is in storage.}
                   safeStep: {type: integer, format: int64, description: 'The last step that survives the loss of any one machine, in storage or in a snapshot.'}
                   storageProblem: {type: string, description: Why snapshots do not reach storage.}
+                  stalledSince: {type: string, format: date-time, description: 'The last progress, once there has been none for many usual steps.'}
               highestStep: {type: integer, format: int64, description: The highest step that any attempt reported.}
               secondsTrained: {type: number, description: Time spent on steps that had not been done before.}
               secondsRepeated: {type: number, description: Time spent on steps that had.}
               secondsSaving: {type: number, description: Time for which saves and snapshots held up the training.}
-              goodputPercent: {type: number, description: '`secondsTrained` as a share of those three and `secondsLost`.'}
+              secondsWaitingForData: {type: number, description: How much of the first two went into waiting for a loader.}
+              goodputPercent: {type: number, description: '`secondsTrained` as a share of itself, `secondsRepeated`, `secondsSaving` and `secondsLost`.'}
               saveCutShort:
                 type: object
                 description: The last save that a stop left no time for. The job resumed from the checkpoint before it.
@@ -2475,6 +2502,12 @@ spec:
                           properties:
                             nodeRank: {type: integer}
                             member: {type: integer}
+                      code:
+                        type: object
+                        properties:
+                          version: {type: string}
+                          parts: {type: integer}
+                          revision: {type: integer}
                       vacatedTime: {type: string, format: date-time}
                       firstAim: {type: integer}
                       enoughSince: {type: string, format: date-time}

@@ -40,6 +40,7 @@ rules:
 - {apiGroups: [rankwise.dev], resources: [trainingjobs], verbs: [list, watch, delete]}
 - {apiGroups: [rankwise.dev], resources: [trainingjobs/status], verbs: [patch]}
 - {apiGroups: [rankwise.dev], resources: [trainingjobs/finalizers], verbs: [update]}
+- {apiGroups: [rankwise.dev], resources: [traininghistories], verbs: [get, create, update]}
 - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [""], resources: [services], verbs: [get, list, watch, create, patch]}
 - {apiGroups: [""], resources: [events, secrets], verbs: [create]}

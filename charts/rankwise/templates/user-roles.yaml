@@ -8,7 +8,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
 - apiGroups: [rankwise.dev]
-  resources: [trainingjobs, trainingjobs/status, trainingjobs/scale]
+  resources: [trainingjobs, trainingjobs/status, trainingjobs/scale, traininghistories]
   verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -28,6 +28,14 @@ std::optional<int> take_rank(std::string_view& text) {
   return rank;
 }
 
+std::optional<int> attempt_in_mark(std::string_view text) {
+  int attempt = 0;
+  if (!text.starts_with(protocol::kAttemptMark)) return std::nullopt;
+  const auto [end, error] =
+      std::from_chars(text.begin() + protocol::kAttemptMark.size(), text.end(), attempt);
+  return error == std::errc() && end == text.end() ? std::optional(attempt) : std::nullopt;
+}
+
 void warn_of_rotation(const PodView& pod) {
   if (!pod.marks_start) return;
   print_warning(
@@ -70,9 +78,13 @@ void read_log(const kube::Client& client, const std::string& ns, const PodView& 
   client.read_lines({kube::kPods, ns, pod.name, "log"}, query, patience, [&](std::string_view raw) {
     std::optional<LogLine> line = cursor.take(raw);
     if (!line) return;
-    const bool is_mark = pod.marks_start && line->text == protocol::kFirstLine;
-    if (cursor.take_beginning() && !is_mark) warn_of_rotation(pod);
-    if (!is_mark) each(std::move(*line));
+    const bool is_start = pod.marks_start && line->text == protocol::kFirstLine;
+    if (cursor.take_beginning() && !is_start) warn_of_rotation(pod);
+    if (is_start || !pod.marks_start) cursor.attempt = pod.first_attempt;
+    const std::optional<int> begun = pod.marks_start ? attempt_in_mark(line->text) : std::nullopt;
+    if (begun) cursor.attempt = begun;
+    line->attempt = cursor.attempt;
+    if (!is_start && !begun) each(std::move(*line));
   });
   // A log that has just been rotated is empty.
   const bool must_have_begun =
@@ -98,6 +110,7 @@ bool LogFormat::wants_rank(int rank) const {
 }
 
 std::string LogFormat::format(const PodView& pod, const LogLine& line) const {
+  if (options_.attempt && line.attempt != options_.attempt) return "";
   std::string_view text = line.text;
   std::optional<int> rank;
   if (launch_ == job::Launch::ranks) {

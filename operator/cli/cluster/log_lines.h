@@ -15,6 +15,8 @@ namespace rankwise::cli {
 struct LogLine {
   WallTime time;
   std::string text;
+  /// Unknown until the first mark of a log whose beginning was not read.
+  std::optional<int> attempt;
 };
 
 /// How far a pod's log has been read, so that a new request carries on without a gap or a repeat.
@@ -29,6 +31,9 @@ class LogCursor {
   std::optional<LogLine> take(std::string_view raw);
   /// True once, for a log that was asked for from its beginning.
   bool take_beginning() { return tail_ < 0 && !std::exchange(has_begun_, true); }
+
+  /// That of the lines that follow.
+  std::optional<int> attempt;
 
  private:
   int tail_;

@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <atomic>
+#include <limits>
 #include <map>
 #include <set>
 
 #include "base/strformat.h"
+#include "cli/cluster/history.h"
 #include "cli/cluster/log_followers.h"
 #include "cli/cluster/log_merge.h"
 
@@ -24,7 +26,11 @@ LogFormat format_for(const Snapshot& now, const LogsOptions& options) {
   return {now.job.spec, options, Screen::of(STDOUT_FILENO)};
 }
 
-void check_ranks(const job::Job& job, const LogsOptions& options) {
+void check_choice(const job::Job& job, const LogsOptions& options) {
+  if (options.attempt && (options.attempt < 0 || options.attempt > job.status.attempt)) {
+    throw ConfigError(strformat("{} has had attempts 0 to {}, and no attempt {}", job.name,
+                                job.status.attempt, *options.attempt));
+  }
   const int ranks = job.spec.nodes * job.spec.processes_per_node;
   for (const int rank : options.ranks) {
     if (rank >= 0 && rank < ranks) continue;
@@ -52,6 +58,16 @@ std::vector<PodView> readable_pods(const Snapshot& now, const LogsOptions& optio
       nodes.size(), options.max_requests));
 }
 
+/// Of the lines with which a rotated log begins: the one before its first mark, or else the last.
+int attempt_at_beginning(const kube::Client& client, const Snapshot& now, const PodView& pod) {
+  LogCursor cursor(std::numeric_limits<int>::max());
+  std::optional<int> first;
+  read_log(client, now.job.ns, pod, false, cursor,
+           [&](const LogLine& line) { first = first ? first : line.attempt; });
+  first = first ? first : cursor.attempt;
+  return first ? std::max(*first - 1, pod.first_attempt) : now.job.status.attempt;
+}
+
 /// Prints what the pods have written so far, merged. False if some log could not be read.
 bool print_so_far(const Connection& connection, const Snapshot& now, const LogsOptions& options,
                   Cursors& cursors) {
@@ -61,6 +77,9 @@ bool print_so_far(const Connection& connection, const Snapshot& now, const LogsO
   std::atomic<bool> is_whole = true;
   const auto read = [&](std::size_t i, const LineSink& sink, const std::stop_token& stop) {
     try {
+      if (options.attempt)
+        cursors.at(pods[i].uid).attempt =
+            attempt_at_beginning(connection.client.with_stop(stop), now, pods[i]);
       read_log(connection.client.with_stop(stop), connection.ns, pods[i], false,
                cursors.at(pods[i].uid), sink);
     } catch (const Error& error) {
@@ -106,15 +125,17 @@ Snapshot follow_logs(const Connection& connection, const Json& object, const Log
 int logs(const CommonOptions& common, const LogsOptions& options) {
   const Connection connection(common);
   const Json object = connection.get_job(options.job);
-  check_ranks(job::parse_job(object), options);
+  check_choice(job::parse_job(object), options);
+  const Snapshot now = snapshot_of(connection, object);
+  const bool has_gone_pods =
+      options.tail < 0 && print_gone_pods(now, read_history(connection, now.job), options);
   if (options.follow) {
     follow_logs(connection, object, options);
     return kExitSuccess;
   }
-  const Snapshot now = snapshot_of(connection, object);
   Cursors cursors;
   const bool is_whole = print_so_far(connection, now, options, cursors);
-  if (cursors.empty())
+  if (cursors.empty() && !has_gone_pods)
     print_note(strformat("no pod has a log: {} is {}", now.job.name, now.summary()));
   return is_whole ? kExitSuccess : kExitError;
 }

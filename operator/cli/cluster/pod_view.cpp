@@ -7,6 +7,7 @@
 #include "job/json.h"
 #include "job/names.h"
 #include "protocol/agent_command.h"
+#include "protocol/variables.h"
 
 namespace rankwise::cli {
 namespace {
@@ -16,9 +17,12 @@ struct State {
   std::string detail;
 };
 
+int number_in(const std::string& text) {
+  return static_cast<int>(std::strtol(text.c_str(), nullptr, 10));
+}
+
 int number_in_label(const Json& pod, const char* label) {
-  return static_cast<int>(
-      std::strtol(text_at(pod, "metadata", "labels", label).c_str(), nullptr, 10));
+  return number_in(text_at(pod, "metadata", "labels", label));
 }
 
 State state_of_container(const Json& state) {
@@ -57,8 +61,8 @@ PodView view_of_pod(const Json& pod) {
       job::find_item(member(pod, "status", "containerStatuses"), "name", container), "state");
   const Json& owner =
       job::find_item(member(pod, "metadata", "ownerReferences"), "kind", job::kKind);
-  const Json::List& command =
-      items_at(job::find_item(member(pod, "spec", "containers"), "name", container), "command");
+  const Json& spec = job::find_item(member(pod, "spec", "containers"), "name", container);
+  const Json::List& command = items_at(spec, "command");
   const State state = state_of_pod(pod, trainer);
   const bool has_ended = !member(trainer, "terminated").is_null();
   return {.name = text_at(pod, "metadata", "name"),
@@ -68,6 +72,9 @@ PodView view_of_pod(const Json& pod) {
           .set = number_in_label(pod, job::kSetLabel),
           .node_rank = number_in_label(pod, job::kNodeRankLabel),
           .is_spare = !text_at(pod, "metadata", "labels", job::kSpareLabel).empty(),
+          .first_attempt = number_in(
+              text_at(job::find_item(member(spec, "env"), "name", protocol::kAttempt), "value")),
+          .code = text_at(pod, "metadata", "annotations", job::kCodeAnnotation),
           .node_name = text_at(pod, "spec", "nodeName"),
           .state = state.name,
           .detail = state.detail,

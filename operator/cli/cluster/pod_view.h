@@ -17,6 +17,9 @@ struct PodView {
   int set = 0;
   int node_rank = 0;
   bool is_spare = false;
+  int first_attempt = 0;
+  /// The version that it mounts.
+  std::string code;
   std::string node_name;
   /// As `kubectl get pods` would put it, such as Running or ImagePullBackOff.
   std::string state;

@@ -72,6 +72,10 @@ std::string header(const Snapshot& now, const Screen& screen, job::Timestamp tim
                               status.launch.empty() ? "not chosen" : harmless_line(status.launch)));
   if (status.start_time)
     text += field("Time", age(*status.start_time, status.completion_time.value_or(time)));
+  if (status.code) {
+    text += field("Code", strformat("{:.12}, push {}", harmless_line(status.code->version),
+                                    status.code->revision));
+  }
   if (const auto& save = status.save_cut_short) {
     text += field("Save",
                   screen.paint(Colour::yellow, strformat("step {} was cut short by a stop, {} ago",
@@ -191,7 +195,7 @@ std::string loss_table(const std::vector<job::MemberLoss>& losses, const Screen&
                     loss.replacement.empty() ? "-" : loss.replacement,
                     loss.seconds ? strformat("{:.1f}s", *loss.seconds) : "-"});
   }
-  return table(rows, {}, screen);
+  return table(rows, {}, screen) + quoted_tail(losses.back().log_tail, screen);
 }
 
 std::string restart_table(const std::vector<protocol::RestartTimes>& restarts,

@@ -1,66 +1,15 @@
-#include <utf8.h>
-
 #include "base/strformat.h"
 #include "base/system.h"
+#include "cli/cluster/job_from_flags.h"
 #include "cli/cluster/logs.h"
 #include "cli/cluster/scripts.h"
+#include "cli/code/push.h"
+#include "cli/code/secrets.h"
 #include "cli/manifest/check.h"
 #include "kube/digest.h"
 
 namespace rankwise::cli {
 namespace {
-
-/// What the kubelet expands to exactly `text`.
-std::string verbatim(const std::string& text) {
-  if (!utf8::is_valid(text)) {
-    throw ConfigError(
-        strformat("Kubernetes cannot pass on '{:.80}', which is not UTF-8", harmless_line(text)));
-  }
-  std::string escaped;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    if (text[i] == '$' && (text[i + 1] == '$' || text[i + 1] == '(')) escaped += '$';
-    escaped += text[i];
-  }
-  return escaped;
-}
-
-Json container_of(const SubmitOptions& options) {
-  Json container{{"name", "trainer"}, {"image", options.image}};
-  const auto command =
-      options.scripts.empty() ? options.command : script_command(options.command, options.scripts);
-  for (const std::string& word : command) job::append(container, {"command"}, verbatim(word));
-  for (const std::string& variable : options.variables) {
-    const auto equals = variable.find('=');
-    if (equals == 0 || equals == variable.npos)
-      throw ConfigError(strformat("--env takes NAME=VALUE, not '{}'", variable));
-    job::append(
-        container, {"env"},
-        {{"name", variable.substr(0, equals)}, {"value", verbatim(variable.substr(equals + 1))}});
-  }
-  if (!options.cpu.empty()) job::put(container, {"resources", "requests", "cpu"}, options.cpu);
-  if (!options.memory.empty())
-    job::put(container, {"resources", "limits", "memory"}, options.memory);
-  return container;
-}
-
-Json job_of(const SubmitOptions& options, const std::string& config_map) {
-  Json container = container_of(options);
-  Json pod;
-  if (!options.scripts.empty()) mount_scripts(config_map, pod, container);
-  pod.set("containers", Json::List{container});
-  Json spec{{"template", Json{{"spec", pod}}}};
-  options.size.apply_to(spec);
-  if (!options.launch.empty()) spec.set("launch", options.launch);
-  if (options.seed) spec.set("seed", *options.seed);
-  if (options.restart_limit) job::put(spec, {"restart", "limit"}, *options.restart_limit);
-  Json object{{"apiVersion", job::kApiVersion},
-              {"kind", job::kKind},
-              {"metadata", Json{{"name", options.name}}},
-              {"spec", spec}};
-  if (!options.queue.empty())
-    job::put(object, {"metadata", "labels", job::kKueueQueueLabel}, options.queue);
-  return object;
-}
 
 /// The job, then its ConfigMap if it has one.
 std::vector<Json> objects_of(const CommonOptions& common, const SubmitOptions& options) {
@@ -95,6 +44,8 @@ void create(const Connection& connection, std::vector<Json>& objects, bool dry_r
   try {
     objects[0] = connection.client.create({kJobs, connection.ns}, objects[0], query);
   } catch (const kube::ApiError& error) {
+    if (error.is_already_exists())
+      throw Error(strformat("{}; --replace takes its place", error.what()));
     explain_and_throw(error);
   }
   if (objects.size() == 1) return;
@@ -109,6 +60,37 @@ void create(const Connection& connection, std::vector<Json>& objects, bool dry_r
   } catch (const Error& error) {
     print_error(strformat("cannot store the script: {}", error.what()));
     if (!dry_run) connection.client.remove({kJobs, connection.ns, job.name}, {.uid = job.uid});
+    throw Error(job.name + " was not submitted");
+  }
+}
+
+/// Only once the server has found the new job sound. The old one's ranks get their time to save.
+void make_way(const Connection& connection, const Json& object, bool dry_run) {
+  try {
+    connection.client.create({kJobs, connection.ns}, object,
+                             {{"fieldValidation", "Strict"}, {"dryRun", "All"}});
+    return;
+  } catch (const kube::ApiError& error) {
+    if (!error.is_already_exists()) explain_and_throw(error);
+  }
+  if (dry_run) return;
+  const kube::Target target{kJobs, connection.ns, text_at(object, "metadata", "name")};
+  const Json old = connection.client.remove(target, {.propagation = "Foreground"});
+  if (text_at(old, "kind") != job::kKind) return;
+  print_note(strformat("waiting for the pods of the earlier {} to stop", target.name));
+  JobWatch watch(connection, old, JobWatch::Pods::ignored);
+  while (!watch.next().deleted) continue;
+}
+
+/// The job waits for it with no pods, and owns it from the start.
+void ship(const CommonOptions& common, const Connection& connection, Json& object,
+          const Package& package) {
+  try {
+    object = send_code(common, connection, object, package);
+  } catch (const Error& error) {
+    const job::Job job = job::parse_job(object);
+    print_error(strformat("cannot store the code: {}", error.what()));
+    connection.client.remove({kJobs, connection.ns, job.name}, {.uid = job.uid});
     throw Error(job.name + " was not submitted");
   }
 }
@@ -129,12 +111,24 @@ int submit(const CommonOptions& common, const SubmitOptions& options) {
     throw ConfigError("a --dry-run leaves nothing to --follow");
   std::vector<Json> objects = objects_of(common, options);
   if (!is_sound(objects.front())) return kExitFailure;
+  const std::optional<Package> package =
+      options.workdir.empty() ? std::nullopt : std::optional(pack(options.workdir));
+  if (package) {
+    print_note(
+        options.dry_run == "none"
+            ? "shipping " + package->describe()
+            : strformat("the job will wait for push to send its code ({})", package->describe()));
+  }
   if (options.dry_run == "client") {
     announce(objects, common.output, options.dry_run);
     return kExitSuccess;
   }
   const Connection connection(common);
-  create(connection, objects, options.dry_run == "server");
+  const bool dry_run = options.dry_run == "server";
+  if (package && (options.replace || dry_run)) check_right_to_store(connection);
+  if (options.replace) make_way(connection, objects.front(), dry_run);
+  if (!options.replace || !dry_run) create(connection, objects, dry_run);
+  if (package && !dry_run) ship(common, connection, objects.front(), *package);
   announce(objects, common.output, options.dry_run);
   return options.follow ? follow_logs(connection, objects.front(), {}).exit_code() : kExitSuccess;
 }

@@ -146,6 +146,7 @@ LocalPlan plan_locally(job::Job job, const Machine& machine) {
   const protocol::AgentSettings settings = settings_of(job.spec, pod_spec);
   LocalPlan plan;
   warn_of_omissions(pod_spec, trainer, plan.warnings);
+  if (job.spec.code) plan.warnings.insert("the present folder stands in for the workspace");
   if (!job.spec.health_check.empty()) plan.warnings.insert("healthCheck.command is not run");
   if (!job.spec.setup.empty())
     plan.warnings.insert("setup.command is not run, because it would change this machine");

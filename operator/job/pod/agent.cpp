@@ -15,7 +15,6 @@ namespace {
 constexpr const char* kAgentName = "rankwise-agent";
 constexpr const char* kAgentInImage = "/usr/bin/rankwise";
 constexpr const char* kAgentFolder = "/.rankwise/bin";
-constexpr const char* kAgentInPod = "/.rankwise/bin/rankwise";
 constexpr const char* kCacheVolume = "rankwise-cache";
 constexpr const char* kMasterVolume = "rankwise-master";
 constexpr const char* kMasterFolder = "/.rankwise/master";
@@ -64,7 +63,7 @@ Json installer(const PodDraft& pod, const RenderOptions& options) {
           {"image", options.agent_image},
           {"imagePullPolicy", options.agent_pull_policy},
           {"command", Json::List{kAgentInImage}},
-          {"args", protocol::install_arguments(kAgentInPod)},
+          {"args", protocol::install_arguments(protocol::kAgentInPod)},
           {"resources", installer_resources(pod)},
           {"securityContext", security},
           {"terminationMessagePolicy", "FallbackToLogsOnError"},
@@ -132,9 +131,10 @@ void add_agent(PodDraft& pod, const Job& job, const SetRecord& set, const Render
   }
 
   protocol::AgentSettings settings = settings_for(pod, job.spec, set);
+  settings.code_parts = code_of(job, set).value_or(protocol::Code()).parts;
   if (set.nodes > 1 || job.spec.elastic) mount_annotations(pod, settings);
   std::vector<std::string> command = protocol::agent_arguments(settings);
-  command.insert(command.begin(), kAgentInPod);
+  command.insert(command.begin(), protocol::kAgentInPod);
   std::ranges::move(strings_of(member(pod.trainer, "command")), std::back_inserter(command));
   pod.trainer.set("command", command);
 }

@@ -139,6 +139,7 @@ PodBuilder::PodBuilder(const Job& job, const Status& status, const RenderOptions
   add_shared_memory(pod);
   add_to_groups(pod, job, set_);
   avoid_nodes(pod.spec, nodes_to_avoid(status));
+  if (const auto& code = code_of(job, set_)) add_workspace(pod, *code);
   if (job.spec.has_agent()) add_agent(pod, job, set_, options);
 
   metadata_ = std::move(pod.metadata);

@@ -32,6 +32,9 @@ Json::List pod_variables(const Job& job, const SetRecord& set, const Place& plac
 bool may_have_gpus(const Json& container, const Spec& spec);
 /// Gives the trainer its limit, and hides the machine's GPUs from containers that ask for none.
 void assign_gpus(PodDraft& pod, const Spec& spec);
+/// What the set's next pod is to run.
+const std::optional<protocol::Code>& code_of(const Job& job, const SetRecord& set);
+void add_workspace(PodDraft& pod, const protocol::Code& code);
 void add_agent(PodDraft& pod, const Job& job, const SetRecord& set, const RenderOptions& options);
 void add_to_groups(PodDraft& pod, const Job& job, const SetRecord& set);
 /// Moves a pod from its set's group at Kueue to that increment's.

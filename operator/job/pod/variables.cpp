@@ -112,6 +112,8 @@ Json::List pod_variables(const Job& job, const SetRecord& set, const Place& plac
   if (place.is_newcomer || spec.elastic) add(kMember, static_cast<int>(place.member));
   add(kSet, set_identity(job, set.number));
   add(kJob, strformat("{}/{}", job.ns, job.name));
+  add(kJobName, job.name);
+  if (const auto& code = code_of(job, set)) add(kCodeVersion, code->version);
   variables.push_back(
       {{"name", kMachine}, {"valueFrom", {{"fieldRef", {{"fieldPath", "spec.nodeName"}}}}}});
   for (const auto& [name, value] : history) add(name, value);

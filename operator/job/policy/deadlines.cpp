@@ -38,9 +38,7 @@ void record_last_output(Pass& pass) {
   for (const PodPointer& pod : pass.pods) {
     if (!pod) continue;
     if (pod->started && !pod->exit) return;  // the lowest node that wrote anything speaks
-    if (!pod->exit) continue;
-    const std::string& output =
-        pod->report() != nullptr ? pod->report()->last_output : pod->exit->message;
+    const std::string output = pod->last_output();
     if (output.empty()) continue;
     record_failure(pass.status, {.attempt = pass.status.attempt,
                                  .pod_name = pod->name,

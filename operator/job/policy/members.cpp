@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/strformat.h"
+#include "base/text.h"
 #include "job/names.h"
 #include "job/policy/policies.h"
 
@@ -101,6 +102,24 @@ bool has_done_coordinating(const Pass& pass, const RosterRecord& roster) {
          (live != nullptr && !live->presence->has_ranks);
 }
 
+/// From its own last report, or if its machine has died, from what others last heard.
+std::string last_output_of(const Pass& pass, MemberId member) {
+  if (const PodView* pod = pass.pod(member); pod != nullptr && !pod->last_output().empty())
+    return pod->last_output();
+  for (const SetReport& heard : pass.observed.reports) {
+    if (heard.set == pass.status.set->number && heard.member == member)
+      return heard.report.last_output;
+  }
+  for (const protocol::Report* report : pass.reports) {
+    for (std::size_t i = 0; report->presence && i < report->presence->absent.size(); ++i) {
+      const protocol::Absence& absence = report->presence->absent[i];
+      if (absence.member == member && !absence.last_output.empty()) return absence.last_output;
+    }
+  }
+  const Contact* contact = pass.contact(member);
+  return contact != nullptr && contact->report ? contact->report->last_output : "";
+}
+
 void note_resumption(Pass& pass, std::optional<double> pause_seconds) {
   const Timestamp since = *std::exchange(pass.roster()->waiting_since, std::nullopt);
   const double seconds = std::round(pause_seconds.value_or(0) * 100) / 100;
@@ -126,6 +145,9 @@ void record_loss(Pass& pass, int node_rank, const Loss& loss, const std::string&
     status.set->step_before = std::max(status.set->step_before, status.progress->step);
   status.losses.push_back({loss.failure.pod_name, loss.failure.node_name, node_rank,
                            loss.failure.reason, pass.stamp()});
+  status.losses.back().attempt = loss.failure.attempt;
+  status.losses.back().log_tail = harmless_tail(
+      last_output_of(pass, status.set->member_at(node_rank)), protocol::kMaxLastWordsBytes);
   if (status.losses.size() > kLossesKept) status.losses.erase(status.losses.begin());
   status.phase = Phase::restarting;
   pass.say("Restarting", cause);

@@ -1,5 +1,8 @@
 // Decisions are stored at once. What is only for display waits, so that neither a fast training
 // loop nor a thousand starting pods become a stream of writes.
+#include <utility>
+
+#include "base/strformat.h"
 #include "job/policy/policies.h"
 
 namespace rankwise::job {
@@ -8,10 +11,12 @@ namespace {
 constexpr std::chrono::seconds kDisplayInterval{1};
 
 Status without_progress(Status status) {
-  // That storage has failed or recovered is news, with an Event.
-  const bool has_problem = status.progress && !status.progress->storage_problem.empty();
-  status.progress.reset();
-  if (has_problem) status.progress = {.storage_problem = "any"};
+  // What comes with an Event is news, and so is its end.
+  const Progress progress = std::exchange(status.progress, std::nullopt).value_or(Progress());
+  const std::string troubles =
+      strformat("{:d}{:d}{:d}", !progress.storage_problem.empty(),
+                progress.stalled_since.has_value(), !broken_loss(progress).empty());
+  status.progress = {.storage_problem = troubles};
   status.work = {};
   status.seconds_lost = 0;
   return status;

@@ -10,9 +10,14 @@
 namespace rankwise::job {
 
 inline constexpr const char* kDeadlineExceeded = "DeadlineExceeded";
+/// From when all pods run. After it, their agents are taken to be out of the operator's reach.
+inline constexpr std::chrono::seconds kUntilRosterIsTaken{15};
 
 // reports.cpp: counts, failures and progress come from the agents.
 void absorb_reports(Pass& pass);
+std::string describe_stall(const Progress& progress);
+/// The first loss whose value is not finite, as "NAME is VALUE"; empty if there is none.
+std::string broken_loss(const Progress& progress);
 
 // failures.cpp: the record of who failed.
 /// True if its attempt had no failure yet.
@@ -112,6 +117,11 @@ bool pods_have_stopped(Pass& pass);
 
 // spec_changes.cpp: suspend, resume and resize.
 void follow_spec(Pass& pass);
+
+// code.cpp: pushes.
+void follow_code(Pass& pass);
+/// Pushed, and not yet run for long.
+bool code_is_new(const Status& status);
 
 // deadlines.cpp
 void start_clock(Pass& pass);

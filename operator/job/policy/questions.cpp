@@ -48,7 +48,10 @@ Questions plan_questions(Pass& pass) {
   // Until then a deleted pod is made again under its name, and two agents could be one member.
   if (roster == nullptr || pass.set_is(SetState::creating)) return questions;
   questions.handover = {*roster, coordinator->ip, member_port(pass.job, id),
-                        static_cast<double>(pass.job.spec.restart.silence.count())};
+                        static_cast<double>(pass.job.spec.restart.silence.count()),
+                        pass.job.spec.restart.hang_timeout_seconds.value_or(0)};
+  if (code_is_new(pass.status))
+    questions.handover->push_wait_seconds = static_cast<int>(pass.job.spec.push_wait.count());
   if (!roster->is_taken) return questions;
 
   const std::set<MemberId> doubted = members_in_doubt(pass, id);
@@ -57,7 +60,8 @@ Questions plan_questions(Pass& pass) {
     if (member != id && pod != nullptr && !pod->ip.empty() && !pod->exit)
       questions.pods.push_back(pass.members.at(member));
   }
-  questions.is_urgent = roster->waiting_since || doubted.contains(id) || questions.pods.size() > 1;
+  questions.is_urgent = roster->waiting_since || doubted.contains(id) ||
+                        questions.pods.size() > 1 || code_is_new(pass.status);
   return questions;
 }
 

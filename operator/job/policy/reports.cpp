@@ -47,6 +47,9 @@ Progress to_progress(const protocol::Progress& reported) {
   for (const auto& [name, value] : reported.metrics) {
     progress.metrics.emplace(name, strformat("{:.6g}", value));
   }
+  if (reported.stalled_since)
+    progress.stalled_since =
+        Timestamp(std::chrono::seconds(std::min(*reported.stalled_since, kLatestTime)));
   if (reported.seconds_left) {
     progress.seconds_left = std::llround(bounded(*reported.seconds_left, kMaxSeconds));
   }
@@ -97,8 +100,8 @@ void absorb_restart_times(Pass& pass, const protocol::Report& report) {
 /// Estimates drift while training stands still, and are no reason for a write.
 void absorb_progress(Pass& pass) {
   const protocol::Report* latest = nullptr;
-  const auto age = [](const protocol::Report* report) {
-    return std::pair(report->attempt, report->progress->step);
+  const auto age = [&](const protocol::Report* report) {
+    return std::tuple(report->attempt, report->progress->step, report == pass.live_report());
   };
   for (const protocol::Report* report : pass.reports) {
     if (report->progress && (latest == nullptr || age(latest) < age(report))) latest = report;
@@ -109,18 +112,42 @@ void absorb_progress(Pass& pass) {
   // A new coordinator knows nothing of storage until rank 0 has resumed.
   if (known && !progress.saved_step) progress.saved_step = known->saved_step;
   progress.safe_step = std::max(progress.safe_step, progress.saved_step);
+  if (known && known->stalled_since && progress.stalled_since)
+    progress.stalled_since = known->stalled_since;
   const auto facts = [](const Progress& of) {
     return std::tie(of.step, of.metrics, of.total_steps, of.saved_step, of.safe_step,
-                    of.storage_problem);
+                    of.storage_problem, of.stalled_since);
   };
   if (known && facts(*known) == facts(progress)) return;
   if (!progress.storage_problem.empty() && (!known || known->storage_problem.empty()))
     pass.warn("StorageProblem", "snapshots do not reach storage: " + progress.storage_problem);
+  if (progress.stalled_since && (!known || !known->stalled_since))
+    pass.warn("Stalled", describe_stall(progress));
+  if (const std::string loss = broken_loss(progress);
+      !loss.empty() && (!known || broken_loss(*known).empty()))
+    pass.warn("LossNotFinite", strformat("{} at step {}", loss, progress.step));
   pass.status.work.merge(latest->progress->work);
   pass.status.progress = std::move(progress);
 }
 
 }  // namespace
+
+std::string describe_stall(const Progress& progress) {
+  return strformat(
+      "no progress since step {} at {}, for many of its usual steps; kubectl rankwise stacks shows "
+      "where the ranks stand",
+      progress.step, format_timestamp(progress.stalled_since.value()));
+}
+
+std::string broken_loss(const Progress& progress) {
+  for (const auto& [name, value] : progress.metrics) {
+    // A best loss so far begins as infinity.
+    const bool is_broken =
+        value.ends_with("nan") || (value.ends_with("inf") && name.find("best") == name.npos);
+    if (is_broken && protocol::is_loss(name)) return strformat("{} is {}", name, value);
+  }
+  return "";
+}
 
 void absorb_reports(Pass& pass) {
   if (!pass.status.set || pass.set_is(SetState::ended)) return;

@@ -89,9 +89,13 @@ void start_set(Pass& pass) {
   Status& status = pass.status;
   if (pass.job.spec.suspend || (status.set && !pass.set_is(SetState::ended))) return;
   if (!pass.job.problems.empty()) return;
+  if (pass.job.spec.awaits_code()) {
+    return pass.say("AwaitingCode", "waiting for its code, which kubectl rankwise push sends");
+  }
   if (status.set && status.set->retry_time && !pass.has_come(*status.set->retry_time)) return;
 
   status.set = next_set(pass.job, status);
+  if (const auto& code = pass.job.spec.code) status.code = {{code->revision}, code->version};
   pass.unresponsive.clear();
   status.attempt = status.set->first_attempt;
   status.launch = name_of(pass.job.spec.launch);

@@ -51,7 +51,6 @@ void replace_outdated_set(Pass& pass) {
 
 /// An elastic job changes its size through its roster, if its agents take one.
 bool needs_new_set_to_resize(Pass& pass) {
-  constexpr std::chrono::seconds kUntilRosterIsTaken{15};
   const SetRecord& set = *pass.status.set;
   if (pass.elastic() == nullptr || set.roster->is_taken ||
       set.roster->first_aim == pass.job.spec.nodes)
@@ -66,7 +65,8 @@ void follow_spec(Pass& pass) {
   if (pass.status.phase == Phase::suspended) resume(pass);
   if (!pass.job.problems.empty()) return refuse_spec(pass);
   if (pass.set_is_active() &&
-      (pass.status.set->spec_hash != pass.job.spec.hash || needs_new_set_to_resize(pass))) {
+      (pass.status.set->spec_hash != pass.job.spec.hash_for(*pass.status.set) ||
+       needs_new_set_to_resize(pass))) {
     replace_outdated_set(pass);
   }
 }

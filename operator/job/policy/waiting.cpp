@@ -162,6 +162,11 @@ void describe_run(Pass& pass) {
       !status.failures.empty() && status.failures.back().attempt >= status.set->first_attempt;
   const std::string failure = has_failed_here ? describe(status.failures.back()) : "";
   status.phase = report.is_backing_off ? Phase::restarting : Phase::running;
+  if (report.is_backing_off && status.code && status.code->waits_until) {
+    return pass.say("AwaitingPush",
+                    strformat("the new code failed, and the job waits for a push until {}: {}",
+                              format_timestamp(*status.code->waits_until), failure));
+  }
   if (report.is_backing_off) return pass.say("Restarting", failure);
 
   const PodView* absent = pass.pod(report.lost_node.value_or(-1));
@@ -182,6 +187,9 @@ void describe_run(Pass& pass) {
                     strformat("pod {} on {} runs, but has not reached port {} of node 0",
                               absent->name, absent->node_name, pass.job.spec.agent_port));
   }
+  if (status.progress && status.progress->stalled_since &&
+      report.outcome == protocol::Outcome::running)
+    return pass.say("Running", describe_stall(*status.progress));
   const std::string lack = shortfall(pass);
   pass.say("Running", lack.empty() && has_failed_here ? "last failure: " + failure : lack);
 }

@@ -17,4 +17,8 @@ int agent_command(std::span<char*> arguments);
 /// Copies this program, in a pod's init container.
 int install_command(std::span<char*> arguments);
 
+/// What the plugin executes in a pod: hands the agent an archive; prints the ranks' stacks as JSON.
+int stage_command(std::span<char*> arguments);
+int stacks_command(std::span<char*> arguments);
+
 }  // namespace rankwise::agent

@@ -24,6 +24,8 @@ int dispatch(std::span<char*> arguments) {
   if (name == "check") return check_command(arguments);
   if (name == "agent") return agent_command(arguments);
   if (name == "install") return install_command(arguments);
+  if (name == "stage") return stage_command(arguments);
+  if (name == "stacks") return stacks_command(arguments);
   if (name == "--version" || name == "version") {
     std::puts(strformat("rankwise {}", version()).c_str());
     return 0;

@@ -1,15 +1,19 @@
 #include <cstdio>
 #include <filesystem>
+#include <fstream>
 
 #include "agent/cli/commands.h"
 #include "agent/cli/flags.h"
 #include "agent/cli/machine.h"
+#include "agent/code/exchange.h"
 #include "agent/node/node.h"
 #include "agent/output/report_file.h"
 #include "agent/process/gpu_check.h"
+#include "agent/process/stacks.h"
 #include "base/strformat.h"
 #include "base/system.h"
 #include "protocol/agent_command.h"
+#include "protocol/greeting.h"
 #include "protocol/report_json.h"
 #include "protocol/variables.h"
 #include "rankwise/error.h"
@@ -51,7 +55,15 @@ std::vector<Flag> agent_flags(LaunchOptions& options) {
               parse_integer(source, value, kMinReportBytes, protocol::kTerminationMessageBytes);
         }},
        {"mark-start", "", "",
-        [](Text, Text) { std::fprintf(stderr, "%s\n", protocol::kFirstLine); }},
+        [&](Text, Text) {
+          std::fprintf(stderr, "%s\n", protocol::kFirstLine);
+          options.marks_attempts = true;
+        }},
+       {"code-parts", "N", "",
+        [&](Text source, Text value) {
+          options.code = {get_variable(protocol::kCodeVersion).value_or(""),
+                          parse_count(source, value)};
+        }},
        {"all-started-file", "PATH", "",
         [&](Text, Text value) { options.all_started_file = value; }},
        {"master-ip-file", "PATH", "", [&](Text, Text value) { options.master_ip_file = value; }}});
@@ -140,6 +152,31 @@ int install_command(std::span<char*> arguments) {
   fs::copy_file("/proc/self/exe", partial, fs::copy_options::overwrite_existing);
   fs::permissions(partial, static_cast<fs::perms>(0755));
   fs::rename(partial, destination);
+  const fs::path site = site_folder_of(destination);
+  fs::create_directory(site);
+  fs::permissions(site, static_cast<fs::perms>(0755));
+  if (!(std::ofstream(site / "sitecustomize.py") << site_script() << std::flush))
+    throw Error("cannot write to " + site.string());
+  fs::permissions(site / "sitecustomize.py", static_cast<fs::perms>(0644));
+  return 0;
+}
+
+int stage_command(std::span<char*> arguments) {
+  if (arguments.size() != 2) throw ConfigError("usage: rankwise stage VERSION < ARCHIVE");
+  std::string archive(protocol::kMaxCodeBytes + 1, '\0');
+  archive.resize(std::fread(archive.data(), 1, archive.size(), stdin));
+  if (archive.size() > protocol::kMaxCodeBytes)
+    throw ConfigError(strformat("the code has over {} MiB", protocol::kMaxCodeBytes >> 20));
+  give_code({"127.0.0.1", parse_count(protocol::kMemberPort, pod_variable(protocol::kMemberPort)),
+             protocol::token_of_set(pod_variable(protocol::kToken), pod_variable(protocol::kSet))},
+            arguments[1], archive);
+  return 0;
+}
+
+int stacks_command(std::span<char*> /*arguments*/) {
+  Json stacks = Json::Map();
+  for (const auto& [rank, frames] : collect_stacks()) stacks.set(std::to_string(rank), frames);
+  std::puts(stacks.dump().c_str());
   return 0;
 }
 

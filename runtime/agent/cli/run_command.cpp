@@ -5,6 +5,7 @@
 #include "agent/cli/machine.h"
 #include "agent/cli/output_flags.h"
 #include "agent/cli/rendezvous_flags.h"
+#include "agent/cli/run_report.h"
 #include "base/gpus.h"
 #include "base/seconds.h"
 #include "base/strformat.h"
@@ -107,6 +108,7 @@ class RunFlags {
   }
 
   bool wants_help() const { return wants_help_; }
+  const std::string& report_path() const { return report_path_; }
 
   LaunchOptions options(std::vector<std::string> command) {
     read_launch_variables(options_);
@@ -140,6 +142,8 @@ class RunFlags {
         {"module", "", "COMMAND is a Python module", [this](Text, Text) { is_module_ = true; },
          'm'},
         {"no-python", "", "Execute a .py file itself", [this](Text, Text) { no_python_ = true; }},
+        {"report", "FILE", "Write a page of the run: its loss, restarts and failures",
+         [this](Text, Text value) { report_path_ = value; }},
         {"run-path", "", "", [](Text, Text) {}},
         {"help", "", "Show this", [this](Text, Text) { wants_help_ = true; }, 'h'},
     };
@@ -148,6 +152,7 @@ class RunFlags {
   LaunchOptions options_;
   RendezvousFlags rendezvous_{options_};
   OutputFlags output_;
+  std::string report_path_;
   bool is_module_ = false;
   bool no_python_ = false;
   bool wants_help_ = false;
@@ -163,7 +168,10 @@ int run_command(std::span<char*> arguments) {
     std::fputs((kUsage + describe_flags(flags)).c_str(), stdout);
     return 0;
   }
-  return launch(run.options(std::move(command))).exit_code;
+  const LaunchOptions options = run.options(std::move(command));
+  return (run.report_path().empty() ? launch(options)
+                                    : launch_with_report(options, run.report_path()))
+      .exit_code;
 }
 
 }  // namespace rankwise::agent

@@ -26,6 +26,7 @@ constexpr int kMaxAttempt = 900'000'000;
 Coordinator::Coordinator(CoordinatorSettings settings, Time now)
     : settings_(std::move(settings)),
       members_(settings_.nnodes, settings_.launch_name, settings_.own),
+      tracker_(settings_.wall_offset),
       next_ping_(after(now, ping_interval())),
       next_attempt_(settings_.first_attempt),
       report_{.attempt = settings_.first_attempt, .restarts = settings_.restart.already_charged} {
@@ -41,8 +42,12 @@ void Coordinator::expect_all(Seconds timeout, Time now) {
 bool Coordinator::follow(const protocol::Handover& handover, Time now) {
   if (phase_ == Phase::finished || phase_ == Phase::stopping) return has_roster();
   silence_ = Seconds(handover.silence_seconds);
+  if (const std::optional<int> timeout = handover.hang_timeout_seconds)
+    settings_.restart.hang_timeout = *timeout > 0 ? std::optional(Seconds(*timeout)) : std::nullopt;
   const protocol::Roster& roster = handover.roster;
   if (roster.term <= members_.term()) return true;
+  const bool has_new_code = code_.follow(handover);
+  settings_.shared.code = code_.version();
   bool has_lost_ranks = false;
   for (const MemberId member : members_.retired_by(roster)) {
     has_lost_ranks |= attempts_.has_ranks(member);
@@ -51,7 +56,7 @@ bool Coordinator::follow(const protocol::Handover& handover, Time now) {
   }
   merge_restarts(report_, roster.restarts, roster.operator_charges);
   next_attempt_ = std::max(next_attempt_, roster.first_attempt);
-  if (members_.follow(roster, now)) {
+  if (members_.follow(roster, now) || has_new_code) {
     if (!has_lost_ranks && phase_ == Phase::running) stop_for_new_roster();
     interrupt(now, now);
   }
@@ -110,6 +115,7 @@ Deadline Coordinator::advance(Time now) {
     } else if (phase_ == Phase::suspecting) {
       halt({.attempt = report_.attempt}, now);
     } else {
+      code_.give_up_waiting();
       await_members(now);
     }
   }
@@ -122,6 +128,8 @@ protocol::Report Coordinator::report() const {
   protocol::Report report = report_;
   report.progress = tracker_.progress();
   report.seconds_lost = tracker_.seconds_lost();
+  report.samples = tracker_.samples();
+  report.code = code_.state();
   report.is_backing_off = phase_ == Phase::backing_off;
   if (phase_ != Phase::joining) return report;
   const std::vector<int> missing = members_.missing_node_ranks();
@@ -141,6 +149,7 @@ protocol::Presence Coordinator::presence(Time now) const {
 void Coordinator::on(MemberId member, Pulse pulse, Time now) {
   if (pulse.attempt != report_.attempt || !attempts_.has_ranks(member)) return;
   attempts_.heard_from(member, now);
+  if (!pulse.last_words.empty()) members_.note_last_words(member, std::move(pulse.last_words));
   tracker_.record(attempts_.node_rank_of(member), std::move(pulse));
 }
 
@@ -215,8 +224,10 @@ void Coordinator::interrupt(Time since, Time now) {
   report_.outcome = Outcome::waiting;
 }
 
-void Coordinator::sample_progress() {
-  tracker_.sample();
+void Coordinator::sample_progress(Time now) {
+  tracker_.sample(now);
+  if (phase_ == Phase::running)
+    code_.note_progress(tracker_.milestones().stepped, tracker_.progress().has_value(), now);
   const auto times = restart_clock_.reach(report_.attempt, tracker_.milestones());
   if (!times) return;
   report_.last_restart = times;
@@ -261,7 +272,8 @@ void Coordinator::start_attempt(Time now) {
   if (tracker_.progress()) settings_.shared.work.merge(tracker_.progress()->work);
   const auto places = members_.assign(settings_.shared);
   attempts_.begin(places, now);
-  tracker_.attempt_started(now);
+  tracker_.attempt_started(attempt, now);
+  code_.attempt_started(attempt, now);
   restart_clock_.attempt_started(now);
   for (const auto& [member, place] : places) outgoing_.push_back({member, Start{attempt, place}});
 }
@@ -275,7 +287,7 @@ void Coordinator::halt(const Halt& halt, Time now) {
 
 // Only here is anything charged: every agent has answered, and none was signalled.
 void Coordinator::conclude_attempt(Time now) {
-  sample_progress();
+  sample_progress(now);
   restart_clock_.ranks_are_gone(now);
   if (phase_ == Phase::stopping) return finish_stopped();
   if (phase_ == Phase::joining) return start_if_complete(now);
@@ -294,6 +306,7 @@ void Coordinator::conclude_attempt(Time now) {
             cause, failure.divergence->unsound_from),
         code);
   }
+  if (await_push(cause, now)) return;
   const RestartPolicy& policy = settings_.restart;
   const protocol::Charge charge = protocol::charge_for(
       protocol::is_fatal(failure.reason, failure.exit_code, policy.fatal_exit_codes),
@@ -324,6 +337,19 @@ std::string Coordinator::record_failure(Time now) {
   return strformat("attempt {} failed: {} on node {} {}", failure.attempt,
                    failure.rank ? strformat("rank {}", *failure.rank) : "the command",
                    failure.node_rank, cause.description);
+}
+
+bool Coordinator::await_push(const std::string& cause, Time now) {
+  const std::optional<Time> until = code_.excuse(report_.failures.back(), now);
+  if (!until) return false;
+  report_.failures.back().is_of_new_code = true;
+  enter(Phase::backing_off, *until);
+  outgoing_.push_back(
+      {.message =
+           Charged{report(), strformat("{}; the code is new, so the job waits up to {:.0f} s "
+                                       "for another push, uncharged",
+                                       cause, std::max(seconds_between(now, *until), 0.0))}});
+  return true;
 }
 
 void Coordinator::restart(const std::string& cause, Time now) {
@@ -389,7 +415,9 @@ Seconds Coordinator::ping_interval() const {
                    settings_.restart.hang_timeout.value_or(Seconds::max()) / 4});
 }
 
-Ping Coordinator::ping_message() const { return {members_.term(), silence_.count()}; }
+Ping Coordinator::ping_message() const {
+  return {members_.term(), silence_.count(), code_.version()};
+}
 
 void Coordinator::ping(Time now) {
   next_ping_ = after(now, ping_interval());
@@ -398,7 +426,7 @@ void Coordinator::ping(Time now) {
     lose(member, strformat("was silent for {:g} s", settings_.peer_timeout.count()), now);
   }
   if (phase_ == Phase::finished) return;
-  sample_progress();
+  sample_progress(now);
   if (phase_ == Phase::running && is_hung())
     halt({.attempt = report_.attempt, .is_hang = true}, now);
   outgoing_.push_back({.message = ping_message()});

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "agent/coordinator/attempts.h"
+#include "agent/coordinator/code_trial.h"
 #include "agent/coordinator/membership.h"
 #include "agent/coordinator/progress.h"
 #include "agent/coordinator/restart_clock.h"
@@ -25,6 +26,8 @@ struct CoordinatorSettings {
   /// The agent in this process.
   MemberId own{};
   bool has_health_check = false;
+  /// What turns the steady clock into seconds since 1970.
+  Seconds wall_offset{0};
 };
 
 struct Outgoing {
@@ -64,6 +67,7 @@ class Coordinator {
   bool is_connected(MemberId member) const { return members_.is_connected(member); }
   int term() const { return members_.term(); }
   bool has_roster() const { return members_.term() > 0; }
+  std::string code_version() const { return code_.version(); }
   protocol::Report report() const;
   protocol::Presence presence(Time now) const;
 
@@ -79,7 +83,7 @@ class Coordinator {
 
   void enter(Phase phase, Deadline deadline = kNoDeadline);
   void interrupt(Time since, Time now);
-  void sample_progress();
+  void sample_progress(Time now);
   void stop_for_new_roster();
   void await_members(Time now);
   void check_if_suspect(const protocol::Failure& failure);
@@ -88,6 +92,7 @@ class Coordinator {
   void halt(const Halt& halt, Time now);
   void conclude_attempt(Time now);
   std::string record_failure(Time now);
+  bool await_push(const std::string& cause, Time now);
   void restart(const std::string& cause, Time now);
   void finish(protocol::Outcome outcome, std::string message, int exit_code);
   void finish_stopped();
@@ -104,6 +109,7 @@ class Coordinator {
   Attempts attempts_;
   ProgressTracker tracker_;
   RestartClock restart_clock_;
+  CodeTrial code_;
 
   Phase phase_ = Phase::joining;
   Deadline phase_deadline_ = kNoDeadline;

@@ -113,6 +113,10 @@ void Membership::note_vaults(MemberId member, std::vector<std::string> vaults) {
   members_.at(member).vaults = std::move(vaults);
 }
 
+void Membership::note_last_words(MemberId member, std::string words) {
+  members_.at(member).last_words = std::move(words);
+}
+
 bool Membership::awaits_former_members() const {
   return std::ranges::any_of(former_, [&](MemberId id) {
     const auto found = members_.find(id);
@@ -219,6 +223,8 @@ protocol::Presence Membership::presence(Time now) const {
     } else if (presence.absent.size() < protocol::kMaxAbsences) {
       presence.absent.push_back(
           absence_of(id, member.heard_at, member.acknowledged_at, member.join.has_value(), now));
+      if (presence.absent.size() <= protocol::kMaxQuotedAbsences)
+        presence.absent.back().last_output = member.last_words;
     } else {
       presence.misses_more = true;
     }

@@ -32,6 +32,7 @@ class Membership {
   /// Returns how many failures have been its own.
   int count_failure(MemberId member) { return ++members_.at(member).failures; }
   void note_vaults(MemberId member, std::vector<std::string> vaults);
+  void note_last_words(MemberId member, std::string words);
   /// It will never be ready again.
   void note_leaving(MemberId member);
 
@@ -69,6 +70,7 @@ class Membership {
     int checks_asked = 0;
     int failures = 0;
     std::vector<std::string> vaults;
+    std::string last_words;
   };
 
   /// The lowest that is free, else the last. Node 0 is never offered while others exist.

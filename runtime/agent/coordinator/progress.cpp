@@ -1,6 +1,7 @@
 #include "agent/coordinator/progress.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "agent/launch.h"
 
@@ -8,30 +9,28 @@ namespace rankwise::agent {
 namespace {
 
 constexpr std::size_t kRateSamples = 60;
-constexpr int kLagSamples = 20;
-constexpr double kNotableLagSteps = 0.2;
-constexpr double kNotableWaitShare = 0.05;
+constexpr double kStalledSteps = 20;
+constexpr double kShortestStallSeconds = 15;
 
-/// The rank with the highest value, if that exceeds the median by `margin`.
-std::optional<int> outlier(const std::map<int, double>& by_rank, double margin) {
-  if (by_rank.empty()) return std::nullopt;
-  std::vector<std::pair<double, int>> sorted;
-  sorted.reserve(by_rank.size());
-  for (const auto& [rank, value] : by_rank) sorted.emplace_back(value, rank);
-  std::ranges::sort(sorted);
-  const double median = sorted[(sorted.size() - 1) / 2].first;
-  return sorted.back().first >= median + margin ? std::optional(sorted.back().second)
-                                                : std::nullopt;
+/// The one named "loss", or else the first with that in its name.
+std::optional<double> loss_of(const std::map<std::string, double>& metrics) {
+  auto found = metrics.find("loss");
+  if (found == metrics.end())
+    found = std::ranges::find_if(metrics, [](auto& one) { return protocol::is_loss(one.first); });
+  return found == metrics.end() ? std::nullopt : std::optional(found->second);
 }
 
 }  // namespace
 
-void ProgressTracker::attempt_started(Time now) {
+void ProgressTracker::attempt_started(int attempt, Time now) {
+  attempt_ = attempt;
   started_at_ = now;
+  add_sample({}, now);
   pulses_.clear();
   recent_steps_.clear();
-  lags_.clear();
-  lag_samples_ = 0;
+  stragglers_ = {};
+  quiet_seconds_ = 0;
+  if (progress_) progress_->stalled_since.reset();
   awaits_first_progress_ = failed_at_.has_value();
   if (failed_at_) seconds_lost_ += std::max(0.0, seconds_between(*failed_at_, now));
   failed_at_.reset();
@@ -64,16 +63,18 @@ Milestones ProgressTracker::milestones() const {
   return reached;
 }
 
-void ProgressTracker::sample() {
+void ProgressTracker::sample(Time now) {
   count_time_lost();
   const Pulse* lead = nullptr;
-  std::map<int, double> wait_shares;
+  double wait_shares = 0, loaders = 0;
   for (const auto& [node, pulse] : pulses_) {
     if (pulse.progress && (lead == nullptr || says_more(*pulse.progress, lead->progress))) {
       lead = &pulse;
     }
     for (const RankPulse& rank : pulse.ranks) {
-      if (rank.data_wait_share) wait_shares[rank.rank] = std::clamp(*rank.data_wait_share, 0., 1.);
+      if (!rank.data_wait_share) continue;
+      wait_shares += std::clamp(*rank.data_wait_share, 0., 1.);
+      ++loaders;
     }
   }
   if (lead == nullptr) return;
@@ -87,12 +88,11 @@ void ProgressTracker::sample() {
   }
   progress_ = lead->progress;
   progress_->safety = std::move(safety);
-  progress_->seconds_left = seconds_left(*progress_, lead->last_beat.value_or(started_at_));
-  progress_->slowest_rank = slowest_rank(wait_shares);
-  if (wait_shares.empty()) return;
-  double sum = 0;
-  for (const auto& [rank, share] : wait_shares) sum += share;
-  progress_->data_wait_share = sum / static_cast<double>(wait_shares.size());
+  note_step(*progress_, lead->last_beat.value_or(started_at_));
+  progress_->seconds_left = seconds_left(*progress_);
+  progress_->slowest_rank = stragglers_.sample(pulses_);
+  progress_->stalled_since = stalled_since(now);
+  if (loaders > 0) progress_->data_wait_share = wait_shares / loaders;
 }
 
 void ProgressTracker::count_time_lost() {
@@ -106,13 +106,7 @@ void ProgressTracker::count_time_lost() {
   awaits_first_progress_ = false;
 }
 
-std::optional<double> ProgressTracker::seconds_left(const protocol::Progress& progress,
-                                                    Time reported_at) {
-  if (!recent_steps_.empty() && progress.step < recent_steps_.back().second) recent_steps_.clear();
-  if (recent_steps_.empty() || progress.step > recent_steps_.back().second) {
-    recent_steps_.emplace_back(reported_at, progress.step);
-  }
-  if (recent_steps_.size() > kRateSamples) recent_steps_.pop_front();
+std::optional<double> ProgressTracker::seconds_left(const protocol::Progress& progress) const {
   if (!progress.total_steps) return std::nullopt;
   if (progress.step >= *progress.total_steps) return 0;
   if (recent_steps_.size() < 2) return std::nullopt;
@@ -127,23 +121,39 @@ double ProgressTracker::seconds_per_step() const {
          static_cast<double>(last_step - first_step);
 }
 
-// Collectives make every rank's steps equally long. What gives a straggler away is that it is
-// often found a step behind, or that it waits longest for data.
-std::optional<int> ProgressTracker::slowest_rank(const std::map<int, double>& wait_shares) {
-  std::map<int, double> steps;
-  double leader = 0;
-  for (const auto& [node, pulse] : pulses_) {
-    for (const RankPulse& rank : pulse.ranks) {
-      if (!rank.step) continue;
-      steps[rank.rank] = static_cast<double>(*rank.step);
-      leader = std::max(leader, steps[rank.rank]);
-    }
+void ProgressTracker::add_sample(protocol::Sample sample, Time at) {
+  sample.time = std::round(1000 * (Seconds(at.time_since_epoch()) + wall_offset_).count()) / 1000;
+  sample.attempt = attempt_;
+  if (samples_.size() == protocol::kMaxReportedSamples) samples_.erase(samples_.begin());
+  samples_.push_back(sample);
+}
+
+void ProgressTracker::note_step(const protocol::Progress& progress, Time reported_at) {
+  if (!recent_steps_.empty() && progress.step == recent_steps_.back().second) return;
+  if (!recent_steps_.empty() && progress.step < recent_steps_.back().second) recent_steps_.clear();
+  protocol::Sample sample{.step = progress.step, .loss = loss_of(progress.metrics)};
+  if (!recent_steps_.empty()) {
+    const auto& [time, step] = recent_steps_.back();
+    const double pace =
+        seconds_between(time, reported_at) / static_cast<double>(progress.step - step);
+    sample.seconds_per_step = std::round(1e6 * std::max(pace, 0.0)) / 1e6;
   }
-  lag_samples_ = std::min(lag_samples_ + 1, kLagSamples);
-  for (const auto& [rank, step] : steps)
-    lags_[rank] += (leader - step - lags_[rank]) / lag_samples_;
-  const std::optional<int> behind = outlier(lags_, kNotableLagSteps);
-  return behind ? behind : outlier(wait_shares, kNotableWaitShare);
+  add_sample(sample, reported_at);
+  recent_steps_.emplace_back(reported_at, progress.step);
+  if (recent_steps_.size() > kRateSamples) recent_steps_.pop_front();
+}
+
+// A pause from which the job has recovered, such as an evaluation, is no news the next time.
+std::optional<std::int64_t> ProgressTracker::stalled_since(Time now) {
+  const Time last = last_progress();
+  const double quiet = seconds_between(last, now);
+  if (quiet < quiet_seconds_ && quiet < kShortestStallSeconds)
+    longest_pause_ = std::max(longest_pause_, quiet_seconds_);
+  quiet_seconds_ = quiet;
+  if (recent_steps_.size() < 2 || quiet < std::max({kStalledSteps * seconds_per_step(),
+                                                    kShortestStallSeconds, 2 * longest_pause_}))
+    return std::nullopt;
+  return std::llround((Seconds(last.time_since_epoch()) + wall_offset_).count());
 }
 
 }  // namespace rankwise::agent

@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 
+#include "agent/coordinator/stragglers.h"
 #include "agent/messages.h"
 
 namespace rankwise::agent {
@@ -12,14 +13,17 @@ namespace rankwise::agent {
 /// Sums up the nodes' pulses. Pure: it is told the time.
 class ProgressTracker {
  public:
-  void attempt_started(Time now);
+  /// `wall_offset` turns the steady clock into seconds since 1970.
+  explicit ProgressTracker(Seconds wall_offset = {}) : wall_offset_(wall_offset) {}
+
+  void attempt_started(int attempt, Time now);
   /// Work was lost from `since` on.
   void attempt_failed(Time since);
   /// From an earlier coordinator.
   void inherit(double seconds_lost) { seconds_lost_ = std::max(seconds_lost_, seconds_lost); }
   void record(int node_rank, Pulse pulse);
   /// Updates what follows from the latest pulses. Call it at a steady pace.
-  void sample();
+  void sample(Time now);
 
   /// The latest start or heartbeat of any rank. Until one reports or loads a batch, output too.
   Time last_progress() const;
@@ -28,20 +32,25 @@ class ProgressTracker {
   /// From the recent pace; 0 until there is one.
   double seconds_per_step() const;
   double seconds_lost() const { return seconds_lost_; }
+  const std::vector<protocol::Sample>& samples() const { return samples_; }
 
  private:
   void count_time_lost();
-  std::optional<double> seconds_left(const protocol::Progress& progress, Time reported_at);
-  std::optional<int> slowest_rank(const std::map<int, double>& wait_shares);
+  std::optional<double> seconds_left(const protocol::Progress& progress) const;
+  void add_sample(protocol::Sample sample, Time at);
+  void note_step(const protocol::Progress& progress, Time reported_at);
+  std::optional<std::int64_t> stalled_since(Time now);
 
+  Seconds wall_offset_;
+  int attempt_ = 0;
   Time started_at_;
   std::map<int, Pulse> pulses_;
   std::optional<protocol::Progress> progress_;
 
   std::deque<std::pair<Time, std::int64_t>> recent_steps_;
-  /// By rank: a moving average of how many steps it trails the leader.
-  std::map<int, double> lags_;
-  int lag_samples_ = 0;
+  std::vector<protocol::Sample> samples_;
+  Stragglers stragglers_;
+  double quiet_seconds_ = 0, longest_pause_ = 0;
 
   bool job_beats_ = false;
   std::optional<Time> failed_at_;

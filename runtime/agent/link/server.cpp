@@ -21,8 +21,13 @@ constexpr int kJoinPatience = 6;
 }  // namespace
 
 Server::Server(Reactor& reactor, Console& console, const LaunchOptions& options, Member& member,
-               CacheSharing& cache)
-    : reactor_(reactor), console_(console), options_(options), member_(member), cache_(cache) {
+               CacheSharing& cache, Workspace& workspace)
+    : reactor_(reactor),
+      console_(console),
+      options_(options),
+      member_(member),
+      cache_(cache),
+      workspace_(workspace) {
   if (member.coordinator() != nullptr && (options.nnodes > 1 || options.in_pod)) {
     listen(agent_port_of(options));
   } else if (options.member) {
@@ -99,6 +104,7 @@ void Server::answer_greeting(Channel channel, const Config& greeting) {
   const auto purpose = greeting.get<std::string>("purpose");
   if (purpose == protocol::kQueryPurpose) return channel.post(live_report());
   if (purpose == protocol::kCachePurpose) return cache_.serve(std::move(channel));
+  if (purpose == protocol::kCodePurpose) return workspace_.serve(std::move(channel));
   if (purpose == protocol::kRosterPurpose) {
     if (handovers_.size() >= kMaxHandovers) handovers_.erase(handovers_.begin());
     channel.set_max_message_bytes(protocol::kMaxHandoverBytes);
@@ -121,6 +127,9 @@ void Server::answer_greeting(Channel channel, const Config& greeting) {
 std::string Server::live_report() const {
   protocol::Report report = member_.report(Clock::now());
   report.is_flushing = is_flushing_;
+  if (report.code && member_.coordinator() != nullptr &&
+      !workspace_.has(member_.coordinator()->code_version()))
+    report.code->phase = protocol::CodePhase::missing;
   return protocol::encode_report(report, protocol::kMaxLiveReportBytes);
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "agent/cache/sharing.h"
+#include "agent/code/workspace.h"
 #include "agent/node/member.h"
 #include "agent/output/console.h"
 #include "net/connection.h"
@@ -18,7 +19,7 @@ class Server {
  public:
   /// Opens no port unless other agents or the operator need one.
   Server(Reactor& reactor, Console& console, const LaunchOptions& options, Member& member,
-         CacheSharing& cache);
+         CacheSharing& cache, Workspace& workspace);
 
   /// Joins this process's own agent, and returns its socket.
   Fd connect_own_agent(const Join& join);
@@ -46,6 +47,7 @@ class Server {
   const LaunchOptions& options_;
   Member& member_;
   CacheSharing& cache_;
+  Workspace& workspace_;
   bool is_joining_ = true;
   std::optional<TokenListener> listener_;
   bool is_flushing_ = false;

@@ -3,7 +3,7 @@
 namespace rankwise::agent {
 
 Member::Member(const LaunchOptions& options, const Assignment& shared, Machine& machine, Link& link,
-               Time now)
+               Time now, Seconds wall_offset)
     : options_(options),
       settings_{.nnodes = options.nnodes,
                 .first_attempt = options.first_attempt,
@@ -13,7 +13,8 @@ Member::Member(const LaunchOptions& options, const Assignment& shared, Machine& 
                 .launch_name = options.launch_name,
                 .shared = shared,
                 .own = options.member.value_or(MemberId{0}),
-                .has_health_check = !options.health_check.empty()},
+                .has_health_check = !options.health_check.empty(),
+                .wall_offset = wall_offset},
       node_(options, machine, link, now) {
   if (options.node_rank == 0 && !options.is_newcomer()) coordinator_.emplace(settings_, now);
 }
@@ -35,6 +36,7 @@ void Member::follow(const protocol::Handover& handover, Time now) {
 protocol::Report Member::report(Time now) const {
   protocol::Report report = coordinator_ ? coordinator_->report() : node_.report(now);
   report.member = options_.member;
+  if (report.last_output.empty()) report.last_output = node_.last_words();
   if (coordinator_ && coordinator_->has_roster()) {
     report.presence = coordinator_->presence(now);
     report.presence->has_left = node_.result().has_value();

@@ -10,9 +10,9 @@ namespace rankwise::agent {
 /// The cores of one agent: its Node, and a Coordinator if it is node 0 or a roster names it. Pure.
 class Member {
  public:
-  /// `shared` is as in CoordinatorSettings.
+  /// `shared` and `wall_offset` are as in CoordinatorSettings.
   Member(const LaunchOptions& options, const Assignment& shared, Machine& machine, Link& link,
-         Time now);
+         Time now, Seconds wall_offset = {});
 
   Node& node() { return node_; }
   /// Null while another agent coordinates.

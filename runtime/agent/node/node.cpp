@@ -166,7 +166,16 @@ void Node::on(const Refusal& refusal, Time) {
 
 void Node::on(const Ping& ping, Time) {
   uplink_.learn_from(ping);
-  uplink_.send(ranks_ ? ranks_->pulse() : Pulse{.attempt = -1});
+  if (!ping.code.empty()) machine_.expect_code(ping.code);
+  uplink_.send(ranks_ ? pulse() : Pulse{.attempt = -1});
+}
+
+Pulse Node::pulse() {
+  Pulse pulse = ranks_->pulse();
+  if (!options_.member) return pulse;
+  std::string words = harmless_tail(ranks_->last_output(), protocol::kMaxLastWordsBytes);
+  if (!words.empty() && words != last_words_) pulse.last_words = last_words_ = std::move(words);
+  return pulse;
 }
 
 void Node::on(const Start& start, Time) {
@@ -191,7 +200,11 @@ void Node::on(const Halt& halt, Time now) {
 }
 
 void Node::on(const Charged& charged, Time) {
-  if (charged.report.restarts <= report_.restarts) return;
+  const auto extent = [](const protocol::Report& report) {
+    return std::pair(report.restarts,
+                     report.failures.empty() ? -1 : report.failures.back().attempt);
+  };
+  if (extent(charged.report) <= extent(report_)) return;
   report_ = charged.report;
   machine_.save_report(report_);
   machine_.say(LogLevel::warning, with_log_tail(charged.message, report_));
@@ -203,7 +216,7 @@ void Node::on(const Stop& stop, Time now) {
   } else if (ranks_ && !stop_ && stop.attempt == attempt_) {
     machine_.say(LogLevel::warning,
                  strformat("attempt {} stops, uncharged, because {}", attempt_,
-                           stop.step_seconds ? "the job's members change"
+                           stop.step_seconds ? "the job's members or its code change"
                                              : strformat("node {} is leaving", stop.node_rank)));
     interrupted_at_ = now;
     begin_stopping(stop, options_.grace_period + Seconds(stop.step_seconds.value_or(0)), now);
@@ -273,9 +286,9 @@ Deadline Node::advance_ranks(Time now) {
   if (ranks_->is_over()) {
     if (stop_)
       note_save_cut_short("by the stop; a rank that calls should_stop() gets time to save");
-    const Pulse pulse = ranks_->pulse();
-    if (pulse.progress) work_.merge(pulse.progress->work);
-    uplink_.send(pulse);
+    const Pulse last = pulse();
+    if (last.progress) work_.merge(last.progress->work);
+    uplink_.send(last);
     tell_holdings();
     uplink_.send(ranks_->ended());
     if (is_leaving_) report_.last_output = ranks_->last_output();

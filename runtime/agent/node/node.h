@@ -22,6 +22,9 @@ class Node {
   /// nears its end are killed.
   void stop(int signal, Seconds grace_period, Time now);
   bool is_stopping() const { return is_leaving_; }
+  bool has_ranks() const { return ranks_ != nullptr; }
+  /// The end of what its ranks had written when it was last asked.
+  const std::string& last_words() const { return last_words_; }
   void follow(const protocol::Handover& handover, Time now);
   int term() const { return uplink_.term(); }
   /// With a Presence, once it has a roster.
@@ -48,6 +51,7 @@ class Node {
 
   void on_loss(const LinkLoss& loss);
   Deadline advance_check(Time now);
+  Pulse pulse();
   void tell_holdings();
   void offer_to_start();
   void leave(const Stop& stop, Seconds grace_period, Time now);
@@ -68,6 +72,7 @@ class Node {
   protocol::Report report_;
 
   std::string launch_id_;
+  std::string last_words_;
   protocol::Work work_;
   std::optional<Time> interrupted_at_;
   bool needs_check_;

@@ -63,6 +63,8 @@ class Machine {
 
   virtual std::unique_ptr<Ranks> start_ranks(const Start& start) = 0;
   virtual std::unique_ptr<HealthCheck> start_check() = 0;
+  /// As in Ping.
+  virtual void expect_code(const std::string& version) = 0;
   /// As in Holdings.
   virtual std::vector<std::string> vault_addresses() const = 0;
   /// Its modules are preloaded, or never will be.

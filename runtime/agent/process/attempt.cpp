@@ -35,7 +35,7 @@ std::string own_failures(const std::vector<protocol::Failure>& failures) {
   for (const protocol::Failure& failure : failures) {
     const bool was_killed =
         failure.reason != FailureReason::hang && failure.exit_code == 128 + SIGKILL;
-    if (!was_killed) attempts += std::to_string(failure.attempt) + " ";
+    if (!was_killed && !failure.is_of_new_code) attempts += std::to_string(failure.attempt) + " ";
   }
   return attempts;
 }
@@ -209,16 +209,19 @@ Pulse Attempt::pulse() {
     keep_earliest(pulse.first_beat, heartbeat.first_beat);
     keep_latest(pulse.last_beat, heartbeat.last_beat);
     pulse.milestones.merge(heartbeat.milestones);
-    pulse.ranks.push_back({.rank = rank, .data_wait_share = heartbeat.data_wait_share});
+    pulse.ranks.push_back({.rank = rank,
+                           .data_wait_share = heartbeat.data_wait_share,
+                           .seconds_waited_for_peers = heartbeat.seconds_waited_for_peers});
     if (!heartbeat.progress) continue;
     pulse.ranks.back().step = heartbeat.progress->step;
     if (!says_more(*heartbeat.progress, pulse.progress)) continue;
     pulse.progress = heartbeat.progress;
     if (!heartbeat.first_beat || !heartbeat.last_beat) continue;
-    pulse.progress->work = work_before_.plus(
-        heartbeat.first_step, heartbeat.progress->step,
-        std::max(0.0, seconds_between(*heartbeat.first_beat, *heartbeat.last_beat)),
-        heartbeat.time_saving.count());
+    const double elapsed =
+        std::max(0.0, seconds_between(*heartbeat.first_beat, *heartbeat.last_beat));
+    pulse.progress->work = work_before_.plus(heartbeat.first_step, heartbeat.progress->step,
+                                             elapsed, heartbeat.time_saving.count(),
+                                             elapsed * heartbeat.data_wait_share.value_or(0));
   }
   if (pulse.progress) pulse.progress->safety = heartbeats.begin()->second.safety;
   if (!has_ordered_flush_) return pulse;

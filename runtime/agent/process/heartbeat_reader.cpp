@@ -49,6 +49,8 @@ Heartbeat heartbeat_of(const Page& page) {
   // A runtime that does not say leaves the time uncounted.
   heartbeat.first_step = page.first_step >= 0 ? page.first_step : page.step;
   heartbeat.time_saving = std::chrono::nanoseconds(std::max<std::int64_t>(page.time_saving, 0));
+  if (page.waited_for_peers >= 0)
+    heartbeat.seconds_waited_for_peers = static_cast<double>(page.waited_for_peers) / 1e9;
   if (page.waited_for_data >= 0 && page.last_beat_at > page.first_beat_at) {
     heartbeat.data_wait_share = static_cast<double>(page.waited_for_data) /
                                 static_cast<double>(page.last_beat_at - page.first_beat_at);

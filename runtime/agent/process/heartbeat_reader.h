@@ -25,6 +25,7 @@ struct Heartbeat {
   std::optional<protocol::Divergence> divergence;
   std::int64_t first_step = 0;
   Seconds time_saving{0};
+  std::optional<double> seconds_waited_for_peers;
 };
 
 /// Collects the heartbeat pages of one attempt. Its socket's name is new, so no other attempt's

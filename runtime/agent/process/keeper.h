@@ -18,7 +18,8 @@
 ///     answers   "started ID PID", "failed ID ERRNO", "exited PID STATUS"
 ///
 /// A NAME such as "#2" is no variable: it replaces the command's second word from the end.
-/// preload.py also says "helper PID" of a process that is to outlive the ranks.
+/// preload.py also says "helper PID" of a process that is to outlive the ranks. It also takes
+/// kChangeRequest, with a file that lists paths, and answers "ready" or "outdated".
 namespace rankwise::agent {
 
 inline constexpr std::size_t kMaxPacketBytes = 200 << 10;
@@ -26,6 +27,7 @@ inline constexpr char kArgumentPrefix = '#';
 inline constexpr const char* kRankRequest = "rank";
 inline constexpr const char* kPreloadRequest = "preload";
 inline constexpr const char* kCheckRequest = "check";
+inline constexpr const char* kChangeRequest = "changed";
 
 /// What the keeper can start.
 struct Programs {

@@ -209,8 +209,8 @@ def on_child_exit(handle: Callable[[], None]) -> Iterator[socket.socket]:
 
 
 class Server:
-    def __init__(self, agent: socket.socket) -> None:
-        self._agent = agent
+    def __init__(self, agent: socket.socket, is_outdated: Callable[[list[str]], bool]) -> None:
+        self._agent, self._is_outdated = agent, is_outdated
         # Not those that an import starts, and waits for itself.
         self._children: set[int] = set()
         self._helpers = Helpers(agent, self._children)
@@ -228,7 +228,7 @@ class Server:
                     self._learner.catch_up()
                 if signals in ready:
                     signals.recv(MAX_PACKET_BYTES)
-                if self._agent in ready and self._fork_rank():
+                if self._agent in ready and self._answer():
                     self._helpers.enter_rank()
                     return
                 self._attend()
@@ -247,13 +247,23 @@ class Server:
                     self._children.discard(pid)
                     self._agent.send(b"exited %d %d" % reaped)
 
-    def _fork_rank(self) -> bool:
-        """True in the new rank."""
-        packet, outputs = receive(self._agent)
+    def _answer(self) -> bool:
+        """True in a new rank."""
+        packet, descriptors = receive(self._agent)
         if not packet:
             os._exit(0)
-        request, *entries = packet.split(b"\0")[1:-1]
+        kind, request, *entries = packet.split(b"\0")[:-1]
         variables = dict(os.fsdecode(entry).split("=", 1) for entry in entries)
+        if kind != b"changed":
+            return self._fork_rank(request, variables, descriptors)
+        with open(descriptors[0], "rb") as file:
+            paths = os.fsdecode(file.read()).split("\0")[:-1]
+        os.environ.update(variables)
+        importlib.invalidate_caches()
+        self._agent.send(b"outdated" if self._is_outdated(paths) else b"ready")
+        return False
+
+    def _fork_rank(self, request: bytes, variables: dict[str, str], outputs: list[int]) -> bool:
         journal = self._learner.before_fork(variables)
         sys.stdout.flush()
         sys.stderr.flush()
@@ -361,8 +371,17 @@ def main() -> None:
         for name, (module, value) in imports.reads.items():
             setting = "" if value is None else f"={value[:1000]}"
             agent.send(os.fsencode(f"read {module} {name}{setting}"))
-        Server(agent).serve()
+        settings = checks.Program(target.flag, target.name).settings()
+        Server(
+            agent,
+            lambda paths: (
+                checks.has_loaded_any(paths)
+                or checks.Program(target.flag, target.name).settings() != settings
+            ),
+        ).serve()
     target.follow_words()
+    if stacks := sys.modules.get("rankwise_stacks"):
+        stacks.offer()
     reseed()
     tell_lightning_the_rank()
     hold_until_store_listens()

@@ -130,6 +130,13 @@ class Program:
         else:
             yield from self._of_file(self._target, "")
 
+    def settings(self) -> list[tuple[str, str]]:
+        """The events, up to the last that is no import. They decide what may be loaded early."""
+        events = list(self.events())
+        while events and events[-1][0] == "import":
+            events.pop()
+        return events
+
     def _of_module(self, name: str, path: list[str]) -> Iterator[tuple[str, str]]:
         parts = name.split(".")
         for depth, part in enumerate(parts):
@@ -162,6 +169,29 @@ class Program:
             for module in modules_imported_by(node, package):
                 yield "import", module.partition(".")[0]
                 yield from self._of_module(module, sys.path[:1])
+
+
+def has_loaded_any(paths: list[str]) -> bool:
+    """Whether a new interpreter would load anything else, now that these files have changed."""
+    here = os.path.join(os.getcwd(), "")
+    files = {
+        name: os.path.realpath(file)
+        for name, module in list(sys.modules.items())
+        if isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str)
+        and (file.startswith(here) or not os.path.isabs(file))
+    }
+    loaded, folders = set(files.values()), [os.path.join(os.path.abspath(f), "") for f in sys.path]
+    for path in map(os.path.abspath, paths):
+        # The program's modules may read any other file as they load, and workers keep libraries.
+        if path in loaded or path.endswith(".so") or (loaded and not path.endswith(".py")):
+            return True
+        for folder in filter(path.startswith, folders):
+            name, _, rest = path[len(folder) :].partition("/")
+            is_module = rest == "__init__.py" or (not rest and name.endswith(".py"))
+            name = name.partition(".")[0]
+            if is_module and name in sys.modules and name not in files:
+                return True  # it takes the place of a library
+    return False
 
 
 def is_read_natively(variable: str) -> bool:

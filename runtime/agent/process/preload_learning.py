@@ -96,10 +96,15 @@ class Learner:
         self._tried: set[str] = set()
         self._unfit: set[str] = set()
         self._learned: list[str] = []
+        self._stored: tuple[str | None, int] = (None, 0)
+
+    @property
+    def _file(self) -> str | None:
+        """The agent copies it to new pods, which run the same program in the same image."""
         folder, job = os.environ.get("RANKWISE_CACHE_DIR"), os.environ.get("RANKWISE_SET", "")
+        name = job.replace("/", "-") + os.environ.get("RANKWISE_CODE_VERSION", "")
         is_shared = folder and "RANKWISE_MEMBER_PORT" in os.environ
-        # The agent copies it to new pods, which run the same program in the same image.
-        self._file = f"{folder}/imports-{job.replace('/', '-')}" if is_shared else None
+        return f"{folder}/imports-{name}" if is_shared else None
 
     def before_fork(self, variables: dict[str, str]) -> mmap.mmap | None:
         """Returns a journal if this rank is to keep one."""
@@ -117,6 +122,7 @@ class Learner:
             self._awaited_since = time.monotonic() if at_once else math.inf
             self._adopt()
             self._learn()
+            self._store()
         self._length = length
 
     def _adopt(self) -> None:
@@ -129,11 +135,13 @@ class Learner:
             return
         self._journal.seek(self._journal.find(b"\0", 0) % JOURNAL_BYTES)
         entries = list(map(json.loads, self._journal[: self._journal.tell()].split(b"\n")[:-1]))
-        known = len(self._learned)
         names = [name for kind, name, *_ in entries if kind == "import"]
         while self._has_time() and any(map(self._is_new, names)):
             self._import(self._pass_trial(entries))
-        if self._file and len(self._learned) > known:
+
+    def _store(self) -> None:
+        if self._file and self._learned and self._stored != (self._file, len(self._learned)):
+            self._stored = (self._file, len(self._learned))
             with contextlib.suppress(OSError):
                 with open(f"{self._file}.tmp", "w") as file:
                     file.write("\n".join(self._learned))

@@ -15,11 +15,12 @@ namespace rankwise::agent {
 constexpr Seconds kPreloadTimeout{600};
 
 Preloader::Preloader(Reactor& reactor, Console& console, Children& children, const Fd& keeper,
-                     std::function<void()> on_news)
+                     const Environment& variables, std::function<void()> on_news)
     : console_(console),
       child_(children, Lifetime::pod),
       output_(reactor, console, OutputPlan{}),
-      ready_by_(deadline_after(kPreloadTimeout)) {
+      ready_by_(deadline_after(kPreloadTimeout)),
+      elders_(children.all()) {
   auto [ours, theirs] = packet_socket_pair();
   set_nonblocking(socket_ = std::move(ours));
   watch_.emplace(reactor, socket_.get(), [this, on_news = std::move(on_news)] {
@@ -27,10 +28,19 @@ Preloader::Preloader(Reactor& reactor, Console& console, Children& children, con
     on_news();
   });
   auto [out, err] = output_.take_writers();
-  StartRequest request{child_.id, kPreloadRequest, {}, std::move(out), std::move(err)};
+  StartRequest request{child_.id, kPreloadRequest, variables, std::move(out), std::move(err)};
   request.more.push_back(std::move(theirs));
   request.more.push_back(memory_file("rankwise-preload", preload_script()));
   request.send(keeper);
+}
+
+void Preloader::note_changes(const std::vector<std::string>& paths, const Environment& variables) {
+  std::string list;
+  for (const std::string& path : paths) list += path + '\0';
+  const StartRequest request{0, kChangeRequest, variables, memory_file("rankwise-changes", list)};
+  is_outdated_ = !is_ready() || !request.send(socket_);
+  is_looking_ = true;
+  ready_by_ = deadline_after(kPreloadTimeout);
 }
 
 bool Preloader::can_fork(const Environment& variables) {
@@ -72,9 +82,16 @@ void Preloader::read_answers() {
 
 void Preloader::handle(const std::string& answer) {
   const std::string kind = answer.substr(0, answer.find(' '));
-  if (kind == "ready") {
+  if (kind == "outdated") {
+    is_outdated_ = true;
+  } else if (kind == "ready" && has_imported_) {
+    is_looking_ = false;
+  } else if (kind == "ready") {
+    const auto is_new = [&](pid_t pid) {
+      return is_running(pid) && std::ranges::count(elders_, pid) == 0;
+    };
     // Ranks would share it, and the end of the first attempt would kill it.
-    if (std::ranges::count_if(child_.children.all(), is_running) > 1) {
+    if (std::ranges::count_if(child_.children.all(), is_new) > 1) {
       failure_ = "a preloaded module started a process, which does not survive a restart";
     }
     has_imported_ = !failure_;

@@ -4,6 +4,7 @@
 #include "agent/frameworks/jax.h"
 #include "agent/frameworks/torch.h"
 #include "agent/process/late_values.h"
+#include "agent/process/stacks.h"
 #include "base/json_fields.h"
 #include "net/socket.h"
 #include "protocol/heartbeat_page.h"
@@ -36,7 +37,10 @@ Environment node_environment(const LaunchOptions& options, Environment inherited
   // Python holds back piped output, which would hide progress and lose a killed rank's last words.
   environment.emplace("PYTHONUNBUFFERED", "1");
   add_cache_variables(environment, options.cache_folder);
-  if (options.restart.hang_timeout) environment.emplace("PYTHONFAULTHANDLER", "1");
+  // A member may be given a hang timeout while it runs.
+  if (options.restart.hang_timeout || options.member)
+    environment.emplace("PYTHONFAULTHANDLER", "1");
+  if (options.in_pod) offer_stacks(environment);
   if (!options.token.empty()) environment[kToken] = options.token;
   if (options.restart.non_finite_steps)
     environment[kNonFiniteSteps] = to_string(*options.restart.non_finite_steps);
@@ -78,6 +82,7 @@ Environment rank_environment(const LaunchOptions& options, const AttemptIdentity
     environment[kTerm] = to_string(place.term);
     environment[kToken] = options.token + "-" + environment[kTerm];
   }
+  if (!place.code.empty()) environment[kCodeVersion] = place.code;
   if (!place.divergences.empty()) environment[kDivergences] = write_json(place.divergences).dump();
   for (const std::string& vault : place.former_vaults)
     environment[kFormerVaultsVariable] += vault + "\n";

@@ -4,6 +4,7 @@
 
 #include "agent/process/process_tree.h"
 #include "net/descriptor_passing.h"
+#include "protocol/variables.h"
 
 namespace rankwise::agent {
 
@@ -21,7 +22,23 @@ Spawner::~Spawner() {
 }
 
 void Spawner::start_preloading() {
-  preloader_.emplace(reactor_, console_, children_, keeper_.socket, [this] { follow_preloader(); });
+  preloads_ = true;
+  preloader_.emplace(reactor_, console_, children_, keeper_.socket, preloader_variables_,
+                     [this] { follow_preloader(); });
+}
+
+void Spawner::await_code(bool is_awaited) {
+  if (std::exchange(awaits_code_, is_awaited) && !is_awaited) send_waiting();
+}
+
+void Spawner::note_code(const std::string& version, const std::vector<std::string>& changed_paths) {
+  preloader_variables_[protocol::kCodeVersion] = version;
+  if (preloader_) {
+    preloader_->note_changes(changed_paths, preloader_variables_);
+    follow_preloader();
+  } else if (preloads_) {
+    start_preloading();  // the new code may have mended what kept it from that
+  }
 }
 
 std::unique_ptr<Child> Spawner::start(const Environment& variables, Fd out, Fd err,
@@ -60,7 +77,11 @@ void Spawner::read_keeper() {
 }
 
 void Spawner::follow_preloader() {
-  if (const std::optional<std::string> failure = preloader_->failure()) {
+  if (preloader_->is_outdated()) {
+    preloader_->kill();
+    console_.say(LogLevel::info, "preloading again, because the push has changed what was loaded");
+    start_preloading();
+  } else if (const std::optional<std::string> failure = preloader_->failure()) {
     preloader_->kill();
     console_.say(LogLevel::warning, "ranks start cold: " + *failure);
     preloader_.reset();
@@ -74,12 +95,12 @@ void Spawner::follow_preloader() {
 }
 
 void Spawner::send_waiting() {
-  if (preloader_ && !preloader_->is_ready()) return;
+  if (!is_warm()) return;
   for (; !waiting_.empty(); waiting_.pop_front()) {
     const StartRequest& request = waiting_.front();
-    const bool is_warm = preloader_ && std::string_view(request.kind) == kRankRequest &&
-                         preloader_->can_fork(request.variables);
-    if (!request.send(is_warm ? preloader_->socket() : keeper_.socket)) return;
+    const bool can_fork = preloader_ && std::string_view(request.kind) == kRankRequest &&
+                          preloader_->can_fork(request.variables);
+    if (!request.send(can_fork ? preloader_->socket() : keeper_.socket)) return;
   }
 }
 

@@ -28,7 +28,12 @@ class Spawner {
   /// From now on, ranks wait for the interpreter and fork from it.
   void start_preloading();
 
-  bool is_warm() const { return !preloader_ || preloader_->is_ready(); }
+  /// While this holds, no process starts.
+  void await_code(bool is_awaited);
+  /// The working folder now holds that version. What was preloaded from it is loaded anew.
+  void note_code(const std::string& version, const std::vector<std::string>& changed_paths);
+
+  bool is_warm() const { return !awaits_code_ && (!preloader_ || preloader_->is_ready()); }
 
   /// The child has the attempt's lifetime.
   std::unique_ptr<Child> start(const Environment& variables, Fd out, Fd err,
@@ -54,6 +59,9 @@ class Spawner {
   Children children_;
   std::optional<Preloader> preloader_;
   std::deque<StartRequest> waiting_;
+  bool preloads_ = false;
+  bool awaits_code_ = false;
+  Environment preloader_variables_;
 };
 
 }  // namespace rankwise::agent

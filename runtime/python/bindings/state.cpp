@@ -4,6 +4,8 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/tuple.h>
 
+#include <cmath>
+
 #include "bindings.h"
 #include "gil.h"
 #include "rankwise/process_state.h"
@@ -109,6 +111,9 @@ void bind_going_first(nb::module_& module) {
 }  // namespace
 
 void bind_state(nb::module_& module) {
+  module.def("note_peer_wait", [](double seconds) {
+    heartbeat::send_waited_for_peers(std::chrono::nanoseconds(std::llround(seconds * 1e9)));
+  });
   nb::enum_<LogLevel>(module, "LogLevel")
       .value("debug", LogLevel::debug)
       .value("info", LogLevel::info)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, ParamSpec, SupportsFloat, SupportsIndex, TypeVar, overload
 
 from rankwise import _core
+from rankwise._gradient_wait import watch_optimizers
 from rankwise._split import Split
 
 __all__ = ["ProcessState"]
@@ -128,6 +129,8 @@ class ProcessState(_core.ProcessState):
         total = None if total_steps is None else operator.index(total_steps)
         numbers = {name: _number(name, value) for name, value in metrics.items()}
         self._report(operator.index(step), total, numbers)
+        if self.world_size > 1:
+            watch_optimizers()
 
 
 _instances: dict[type, ProcessState] = {}

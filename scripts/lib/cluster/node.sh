@@ -35,7 +35,31 @@ restart_kubelet() { # unless the node is off; its pods go on
   nsenter --target "$first" --mount --pid "$self" _call kill_program kubelet
 }
 cut_node() { ip link set "$1" nomaster; }
-heal_node() { ip link set "$1" master lan; }
+node_iptables() { nsenter --target "$(cat "$dir/nodes/$1/pid")" --net iptables "${@:2}"; }
+deafen_node() {
+  node_iptables "$1" --insert INPUT --in-interface eth0 --jump DROP
+  node_iptables "$1" --insert FORWARD --in-interface eth0 --jump DROP
+}
+delay_node() { # through a wire in user space, since not every kernel has netem
+  local tap
+  if ! ip link show "$1-slow" >/dev/null 2>&1; then
+    ip link add "$1-slow" up type bridge
+    for tap in "$1-near" "$1-far"; do ip tuntap add "$tap" mode tap; done
+    ip link set "$1-near" up master "$1-slow"
+    ip link set "$1-far" up master lan
+    vde_switch --daemon --hub --tap "$1-near" --sock "/run/$1-wire"
+    # shellcheck disable=SC2016 # for the inner shell
+    setsid -f sh -c 'sleep infinity | wirefilter -v "/run/$0-wire:tap://$0-far" -d 60+40' "$1"
+  fi </dev/null >>"$dir/log/$1-wire.log" 2>&1
+  ip link set "$1" master "$1-slow"
+}
+heal_node() {
+  local chain
+  ip link set "$1" master lan
+  for chain in INPUT FORWARD; do
+    node_iptables "$1" --delete $chain --in-interface eth0 --jump DROP 2>/dev/null || true # unless it was deaf
+  done
+}
 
 enter_node() {
   join_cgroups "$1"
@@ -69,6 +93,7 @@ isolate_node() {
     mkdir -p $folder
     mount -t tmpfs tmpfs $folder
   done
+  mkdir /run/shared && mount --bind "$dir/disk" /run/shared
   # The kubelet rewrites these machine-wide settings; hand it private copies instead.
   for setting in vm/overcommit_memory=1 vm/panic_on_oom=0 kernel/panic=10 kernel/panic_on_oops=1 \
     kernel/keys/root_maxkeys=1000000 kernel/keys/root_maxbytes=25000000; do

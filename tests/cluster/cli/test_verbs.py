@@ -8,7 +8,7 @@ import re
 import subprocess
 
 import pytest
-from harness.plugin import plugin, shell_job
+from harness.plugin import plugin, rankwise, shell_job
 from harness.proxy import Proxy
 from harness.waiting import wait_until
 
@@ -17,12 +17,6 @@ IMAGE = "testbed.local/busybox:1"
 
 def command(namespace, *args):
     return namespace.cluster.command("kubectl", "rankwise", "-n", namespace.name, *args)
-
-
-def rankwise(namespace, *args, code=0):
-    result = namespace.cluster.kubectl("rankwise", "-n", namespace.name, *args, check=False)
-    assert result.returncode == code, result.stdout + result.stderr
-    return result
 
 
 @contextlib.contextmanager
@@ -56,6 +50,11 @@ def test_a_submitted_script_is_followed_through_a_restart(namespace, tmp_path):
     assert rankwise(namespace, "logs", "a", "--rank", "3").stdout.splitlines() == [
         f"[rank 3] {text}" for text in ("attempt 0 --fast", "out of luck", "attempt 1 --fast")
     ]
+    assert (
+        rankwise(namespace, "logs", "a", "--rank=3", "--attempt=1").stdout
+        == "[rank 3] attempt 1 --fast\n"
+    )
+    assert "attempts 0 to 1" in rankwise(namespace, "logs", "a", "--attempt=2", code=2).stderr
     assert len(rankwise(namespace, "logs", "a", "--tail", "1").stdout.splitlines()) == 2
     assert "ranks 0 to 3" in rankwise(namespace, "logs", "a", "--rank", "4", code=2).stderr
     assert "limit of 1" in rankwise(namespace, "logs", "a", "--max-log-requests=1", code=2).stderr
@@ -99,7 +98,9 @@ def test_logs_follow_through_cuts_and_new_pods_until_deletion(namespace, tmp_pat
 
         assert "count suspended" in rankwise(namespace, "suspend", "count").stdout
         wait_until(lambda: not namespace.pods("count"))
-        assert "no pod has a log" in rankwise(namespace, "logs", "count").stderr
+        kept = wait_until(lambda: rankwise(namespace, "logs", "count"), lambda logs: logs.stdout)
+        assert "the log of count-0-0 is gone" in kept.stderr
+        assert kept.stdout.startswith("[count-0-0] 0 ")
         assert "count resumed" in rankwise(namespace, "resume", "count").stdout
         wait_until(lambda: numbers(1))
 

@@ -107,7 +107,7 @@ def test_an_upgrade_updates_the_crd_and_an_uninstall_keeps_the_jobs(plane, rig, 
     uid = job.get()["metadata"]["uid"]
     newer = tmp_path / "rankwise"
     subprocess.run(["cp", "-r", CHART, newer], check=True)
-    [crd] = (newer / "files").iterdir()
+    crd = newer / "files/rankwise.dev_trainingjobs.yaml"
     crd.write_text(crd.read_text().replace("shortNames: [tj]", "shortNames: [tj, newer]"))
 
     plane.run("helm", "upgrade", RELEASE[0], newer, *RELEASE[2:])

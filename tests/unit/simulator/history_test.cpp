@@ -119,7 +119,7 @@ class History : public Simulation {
       scale(spec, 1 + pick(5));
     } else {
       spec.nodes = 1 + pick(3);
-      spec.hash = std::to_string(spec.nodes);
+      spec.hash = spec.hash_without_roster = std::to_string(spec.nodes);
     }
   }
 

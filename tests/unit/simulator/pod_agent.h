@@ -83,6 +83,7 @@ class PodAgent final : agent::Machine, agent::Link {
   std::unique_ptr<agent::Ranks> start_ranks(const agent::Start& start) override;
   std::unique_ptr<agent::HealthCheck> start_check() override;
   std::vector<std::string> vault_addresses() const override;
+  void expect_code(const std::string&) override {}
   bool is_warm() const override { return true; }
   void say(LogLevel, std::string) override {}
   void save_report(const protocol::Report& report) override { saved_report = report; }

@@ -82,7 +82,7 @@ class Training:
         self._checkpoints.resume()
         if self.saved:
             self._restore(copy.deepcopy(self.saved["framework"]))
-            self._generators, self._version = _seeds.rng_state_dict(), self._weights.version()
+            self._generators, self._resumed = _seeds.rng_state_dict(), self._weights.fingerprint()
             self._groups = _groups_of(optimizers)
         # Lightning has put its own handler in, since any earlier call of should_stop().
         _core.release_sigterm()
@@ -93,7 +93,7 @@ class Training:
         if saved and self._generators:
             if saved["ended_under"] is None:
                 place = saved["feed"]
-                if self._version != self._weights.version():
+                if any(self._process.all_gather(self._resumed != self._weights.fingerprint())):
                     self._checkpoints.resume()  # a hook has changed them a second time
             else:
                 feed.load_between_epochs(saved["feed"]["after"])

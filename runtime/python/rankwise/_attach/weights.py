@@ -53,6 +53,14 @@ class Weights(torch.nn.Module):
         elif extra := self.model.load_state_dict(state_dict, strict=False).unexpected_keys:
             raise ConfigError(f"the checkpoints are of another model, which had {extra[0]}")
 
-    def version(self) -> int:
-        """Grows when any of its tensors is changed in place."""
-        return sum(int(t._version) for t in (*self.model.parameters(), *self.model.buffers()))
+    def fingerprint(self) -> list[int]:
+        """Of the values, since a change through `.data` leaves no other trace."""
+        tensors = (*self.model.parameters(), *self.model.buffers())
+        local = (getattr(tensor, "_local_tensor", tensor).detach() for tensor in tensors)
+        return [_sum_of_bits(tensor) for tensor in local if tensor.layout == torch.strided]
+
+
+def _sum_of_bits(tensor: torch.Tensor) -> int:
+    whole = {1: torch.uint8, 2: torch.int16, 4: torch.int32}.get(tensor.element_size(), torch.int64)
+    # In pieces, because each is widened to 64 bits.
+    return int(sum(piece.sum() for piece in tensor.reshape(-1).view(whole).split(1 << 20)))

@@ -1,0 +1,1 @@
+../charts/rankwise/files/rankwise.dev_traininghistories.yaml
