@@ -1,6 +1,6 @@
 .DEFAULT_GOAL := help
 .PHONY: help setup configure build test test-cpp test-python test-cluster lint format bench demo \
-        test-frameworks test-images test-kueue test-losses test-packages chaos sanitize fuzz cluster-up cluster-down clean
+        test-frameworks test-images test-kueue test-losses test-packages test-upgrade chaos sanitize fuzz cluster-up cluster-down clean
 
 RUN := scripts/env
 JOBS ?= $(shell nproc)
@@ -29,7 +29,7 @@ test-cpp: build ## Run the C++ unit and process tests
 	$(RUN) ctest --test-dir build --output-on-failure --parallel $(JOBS) --progress
 
 test-python: build ## Run the Python tests
-	$(RUN) $(PYTEST) tests --ignore tests/cluster --ignore tests/packages/slow
+	$(RUN) $(PYTEST) tests --ignore tests/cluster --ignore tests/packages/slow --ignore tests/upgrade
 
 test-cluster: build ## Run the tests that need a real cluster (root)
 	$(RUN) $(PYTEST) tests/cluster
@@ -47,11 +47,14 @@ test-losses: build ## Take pods, machines and the network from both examples, on
 test-frameworks: build ## Fine-tune distilgpt2 with each framework's example, through faults (root; downloads 350 MB)
 	RANKWISE_TEST_FRAMEWORKS=1 $(RUN) pytest -rP tests/cluster/recovery/test_framework_examples.py
 
-chaos: build ## Inject 200 seeded faults into running jobs (FAULTS=N SEED=N; root)
-	CHAOS_FAULTS=$(or $(FAULTS),200) CHAOS_SEED=$(or $(SEED),1) $(RUN) pytest -s tests/cluster/recovery/test_chaos.py
+chaos: build ## Inject 1,000 seeded faults into running jobs (FAULTS=N SEED=N; root)
+	CHAOS_FAULTS=$(or $(FAULTS),1000) CHAOS_SEED=$(or $(SEED),1) $(RUN) pytest -s tests/cluster/recovery/test_chaos.py
 
 test-packages: build ## Build each package from source, install it elsewhere and train with it
 	$(RUN) pytest tests/packages
+
+test-upgrade: build ## Build the last release, and run its jobs, files and programs under this one (root)
+	$(RUN) pytest tests/upgrade
 
 SANITIZER ?= asan
 sanitize: build ## Run the unit and process tests under a sanitizer (SANITIZER=asan, ubsan or tsan)

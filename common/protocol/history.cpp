@@ -41,7 +41,7 @@ namespace {
 constexpr std::size_t kMaxSamples = 1000;
 constexpr std::size_t kMaxRemarks = 200;
 constexpr std::size_t kWholeOutputs = 20;
-constexpr std::size_t kShortestOutput = 128;
+constexpr std::size_t kShortestOutput = 48;
 
 auto key(const Sample& sample) { return std::tie(sample.attempt, sample.time); }
 auto key(const Span& span) { return span.number; }

@@ -1,34 +1,19 @@
 """Runs the manual's whole programs, and follows its links."""
 
 import re
-import subprocess
-import sys
 
 import pytest
-from harness.docs import FENCE, PAGES, blocks
-from harness.paths import BUILD, REPO
-
-
-def assert_succeeds(command, folder):
-    result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
+from harness.docs import FENCE, PAGES, blocks, run_cpp, run_python
 
 
 @pytest.mark.parametrize("program", blocks("python", r"\A(import|from) "))
 def test_a_python_program_runs(tmp_path, program):
-    (tmp_path / "example.py").write_text(program)
-    assert_succeeds([sys.executable, "example.py"], tmp_path)
+    run_python(tmp_path, program)
 
 
 @pytest.mark.parametrize("program", blocks("cpp", r"int main\("))
 def test_a_cpp_program_runs(tmp_path, program):
-    (tmp_path / "example.cpp").write_text(program)
-    layers = ["comm", "runtime", "agent", "protocol", "net", "base"]
-    archives = [next(BUILD.rglob(f"librankwise_{layer}.a")) for layer in layers]
-    libraries = [*archives, "-lgloo", "-lz"]
-    compiler = ["c++", "-std=c++20", f"-I{REPO}/common/include", f"-I{REPO}/runtime/include"]
-    assert_succeeds([*compiler, "example.cpp", *libraries, "-o", "example"], tmp_path)
-    assert_succeeds(["./example"], tmp_path)
+    run_cpp(tmp_path, program)
 
 
 def anchors(page):

@@ -26,6 +26,7 @@ ALLOWED = {
     "common/base/": ["common/include/", "common/base/"],
     "common/net/": ["common/include/", "common/base/", "common/net/"],
     "common/protocol/": ["common/include/", "common/base/", "common/protocol/"],
+    "common/page/": ["common/include/", "common/base/", "common/protocol/", "common/page/"],
     "operator/": ["common/", "operator/"],
     "operator/kube/": ["common/", "operator/kube/"],
     "operator/job/": ["common/include/", "common/base/", "common/protocol/", "operator/job/"],

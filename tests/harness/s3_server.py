@@ -17,10 +17,10 @@ RIGHTS = ["Admin", "Read", "Write", "List"]
 READER_KEYS = {"accessKey": "reader-key", "secretKey": "reader-secret"}
 
 
-def client_variables(port, keys=KEYS):
+def client_variables(port, keys=KEYS, host="127.0.0.1"):
     """With all of these, no client looks for credentials or a region anywhere else."""
     return {
-        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
+        "AWS_ENDPOINT_URL": f"http://{host}:{port}",
         "AWS_ACCESS_KEY_ID": keys["accessKey"],
         "AWS_SECRET_ACCESS_KEY": keys["secretKey"],
         "AWS_REGION": "us-east-1",
@@ -28,7 +28,7 @@ def client_variables(port, keys=KEYS):
         "AWS_EC2_METADATA_DISABLED": "true",
         "AWS_CONFIG_FILE": os.devnull,
         "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-        "no_proxy": "127.0.0.1",
+        "no_proxy": host,
     }
 
 
@@ -43,7 +43,8 @@ def free_ports(count):
 
 
 class S3Server:
-    def __init__(self, folder):
+    def __init__(self, folder, host="127.0.0.1", port=None):
+        """Any other host is for a local cluster's own network."""
         import boto3
         import botocore.config
 
@@ -60,10 +61,10 @@ class S3Server:
             for kind in ("", ".grpc")
         ]
         ports = dict(zip(names, free_ports(len(names)), strict=True))
-        self.port = ports["s3.port"]
-        self.variables = client_variables(self.port)
+        self.port = ports["s3.port"] = port or ports["s3.port"]
+        self.variables = client_variables(self.port, host=host)
         command = [
-            *("weed", "server", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"),
+            *("weed", "server", f"-dir={folder}", f"-ip={host}", f"-ip.bind={host}"),
             *("-master.telemetry=false", "-master.peers=none", "-master.volumeSizeLimitMB=256"),
             *("-volume.max=30", "-volume.preStopSeconds=0", "-volume.minFreeSpace=0"),
             *("-s3", "-s3.port.iceberg=0", f"-s3.config={folder}/s3.json"),

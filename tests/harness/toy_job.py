@@ -1,11 +1,13 @@
 """A TrainingJob that runs toy_trainer.py, and what a test asks of it."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 from harness.host_pods import host_pod_spec, training_job
+from harness.paths import BUILD
 from harness.waiting import wait_until
 
 import rankwise
@@ -14,13 +16,17 @@ TRAINER = Path(__file__).with_name("toy_trainer.py")
 
 
 class ToyJob:
-    def __init__(self, namespace, folder, steps=600, pod=None, **spec):
+    def __init__(self, namespace, folder, steps=600, pod=None, runtime=BUILD, **spec):
+        """`runtime` is the build whose Python package it imports."""
         self.namespace, self.folder, self.steps = namespace, folder, steps
         self.name = folder.name
         self.world_size = spec.get("nodes", 1) * spec.get("processesPerNode", 1)
         folder.mkdir()
         command = ["python", TRAINER, folder, steps]
-        pod_spec = host_pod_spec(command, folder, env={"RANKWISE_PEER_TIMEOUT": 8})
+        self.variables = {"PYTHONPATH": str(runtime / "python")}
+        other_source = [] if runtime == BUILD else [runtime.parent]
+        variables = {"RANKWISE_PEER_TIMEOUT": 8, **self.variables}
+        pod_spec = host_pod_spec(command, folder, *other_source, env=variables)
         pod_spec |= {"terminationGracePeriodSeconds": 10, **(pod or {})}
         namespace.apply(training_job(self.name, pod_spec, **spec))
 
@@ -53,6 +59,7 @@ class ToyJob:
         calm.mkdir()
         (calm / "finish").touch()
         launcher = ["rankwise", "run", "--nproc-per-node", str(self.world_size)]
-        subprocess.run([*launcher, sys.executable, TRAINER, calm, str(self.steps)], check=True)
+        command = [*launcher, sys.executable, TRAINER, calm, str(self.steps)]
+        subprocess.run(command, env=os.environ | self.variables, check=True)
         assert result["weights"].tobytes() == np.load(calm / "result.npz")["weights"].tobytes()
         return status

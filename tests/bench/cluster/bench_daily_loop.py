@@ -46,13 +46,17 @@ def edits(cluster, home):
     times = {name: [] for name in commands}
     for number, name in enumerate(["replace", *["push", "replace"] * ROUNDS]):
         mark = home / f"mark-{number}"
-        edit = f"        if not os.path.exists({str(mark)!r}) and state.rank == 0: {marking(mark)}\n"
+        edit = (
+            f"        if not os.path.exists({str(mark)!r}) and state.rank == 0: {marking(mark)}\n"
+        )
         (project / "train.py").write_text(source + edit)
         times[name].append(seconds_to_mark(cluster, mark, *commands[name]))
         time.sleep(15)  # as a person would, while the preloader learns its imports
     cluster.kubectl("delete", "tj", "a", "--cascade=foreground")
     push, replace = statistics.median(times["push"]), statistics.median(times["replace"][1:])
-    print(f"| Edit to first step | push: {push:.2f} s | --replace: {replace:.2f} s | {replace / push:.1f}x | 3x |")
+    print(
+        f"| Edit to first step | push: {push:.2f} s | --replace: {replace:.2f} s | {replace / push:.1f}x | 3x |"
+    )
 
 
 def submits(cluster, home):
@@ -70,7 +74,9 @@ def submits(cluster, home):
         times[way].append(seconds_to_mark(cluster, mark, "submit", f"b{number}", *flags))
         cluster.kubectl("delete", "tj", f"b{number}", "--cascade=foreground")
     script, folder = map(statistics.median, times.values())
-    print(f"| Submit to first line | 5,000 files: {folder:.2f} s | --script: {script:.2f} s | {folder - script:+.2f} s | at most 2 s more |")
+    print(
+        f"| Submit to first line | 5,000 files: {folder:.2f} s | --script: {script:.2f} s | {folder - script:+.2f} s | at most 2 s more |"
+    )
 
 
 cluster = Cluster(f"bench-{os.getpid()}")

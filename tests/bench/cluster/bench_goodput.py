@@ -86,7 +86,9 @@ def run(api, submit, steps, mode, faults_after=(), **options):
         faults = [
             (folder / "kill").touch,
             lambda: space.delete("pods", pod_of_node(space, 1)["metadata"]["name"]),
-            lambda: outage.enter_context(dead(api.cluster, pod_of_node(space, 0)["spec"]["nodeName"])),
+            lambda: outage.enter_context(
+                dead(api.cluster, pod_of_node(space, 0)["spec"]["nodeName"])
+            ),
         ]
         with sparing_node_0(api.cluster):
             submit(space, folder, steps, mode, **options)
@@ -96,7 +98,10 @@ def run(api, submit, steps, mode, faults_after=(), **options):
             reach(steps)
         status = {}
         if submit is submit_ours:
-            status = wait_until(lambda: space.get("trainingjobs", "probe")["status"], lambda s: "completionTime" in s)
+            status = wait_until(
+                lambda: space.get("trainingjobs", "probe")["status"],
+                lambda s: "completionTime" in s,
+            )
         space.kubectl("delete", "tj,jobs", "--all", "--wait=false")
         return marks(), status
 
@@ -130,11 +135,17 @@ def measure(api):
             runs[name] = run(api, submit_ours, STEPS, "snapshots", FAULTS_AFTER, spares=spares)
     if "peer" in CASES:
         every = best_save_interval(api, calm[0])
-        runs[f"torchrun, saving every {every} steps"] = run(api, submit_peer, STEPS, every, FAULTS_AFTER)
+        runs[f"torchrun, saving every {every} steps"] = run(
+            api, submit_peer, STEPS, every, FAULTS_AFTER
+        )
     calm.append(calm_step_seconds(api))
     usual = statistics.mean(calm)
     print(f"An undisturbed step takes {calm[0]:.3f} s before and {calm[1]:.3f} s after.\n")
-    print("| Job | Goodput | In status | Lost | Rank | Pod | Machine | Elsewhere | Median step |\n" + "|---" * 9 + "|")
+    print(
+        "| Job | Goodput | In status | Lost | Rank | Pod | Machine | Elsewhere | Median step |\n"
+        + "|---" * 9
+        + "|"
+    )
     for name, (marks, status) in runs.items():
         elapsed, pauses = marks[-1][0] - marks[0][0], pauses_of(marks, usual)
         lost = elapsed - (STEPS - 1) * usual

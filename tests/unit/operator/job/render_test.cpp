@@ -81,6 +81,7 @@ TEST(Render, OurVariablesPrecedeTheTemplatesAndAdoptItsPort) {
                        {"RANKWISE_ATTEMPT", "0"},
                        {"RANKWISE_SET", "1234abcd/0"},
                        {"RANKWISE_JOB", "ml/llama"},
+                       {"RANKWISE_JOB_NAME", "llama"},
                        {"RANKWISE_EPHEMERAL_MOUNTS", "/dev/shm:/.rankwise/cache"},
                        {"RANKWISE_TOKEN", ""},
                        {"X", "$(NODE_RANK)"}}));

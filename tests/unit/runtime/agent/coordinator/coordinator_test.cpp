@@ -96,7 +96,8 @@ TEST(Coordinator, WaitsForALateNodeAndFreesThePlaceOfOneThatLeft) {
     EXPECT_EQ(start->assignment.master_ip, member == MemberId{1} ? "" : "10.0.0.1");
   }
   EXPECT_THAT(first_ranks, ElementsAre(0, 2, 6));
-  EXPECT_EQ(coordinator.report(), (protocol::Report{.outcome = Outcome::running}));
+  EXPECT_EQ(coordinator.report(),
+            (protocol::Report{.outcome = Outcome::running, .samples = {{.time = 3600}}}));
 }
 
 TEST(Coordinator, ChargesOnlyWhenEveryAgentHasAnswered) {
@@ -118,7 +119,8 @@ TEST(Coordinator, ChargesNothingIfAnAgentIsLostOrSignalledMeanwhile) {
     job.send(0, Ended{0, {failed(0)}});
     if (outcome == Outcome::stopped) job.send(1, Signalled{SIGTERM});
     job.coordinator.lose(MemberId{1}, "vanished", at(0));
-    EXPECT_EQ(job.report(), (protocol::Report{.outcome = outcome, .lost_node = 1}));
+    EXPECT_EQ(job.report(),
+              (protocol::Report{.outcome = outcome, .lost_node = 1, .samples = {{}}}));
   }
 }
 
@@ -169,7 +171,8 @@ TEST(Coordinator, TakesASilentAgentForLostAndNotForAHang) {
   TwoNodes job({.limit = 3, .hang_timeout = Seconds(5)});
   job.pass(22, [](int node) { return node == 0 ? std::optional(Pulse{}) : std::nullopt; });
   EXPECT_TRUE(job.sent<Halt>().empty());
-  EXPECT_EQ(job.report(), (protocol::Report{.outcome = Outcome::peer_lost, .lost_node = 1}));
+  EXPECT_EQ(job.report(),
+            (protocol::Report{.outcome = Outcome::peer_lost, .lost_node = 1, .samples = {{}}}));
 }
 
 TEST(Coordinator, FindsAHangOnceNoRankMakesProgress) {
@@ -209,6 +212,29 @@ TEST(Coordinator, EstimatesProgressAndTimeLost) {
                                                        .slowest_rank = 0,
                                                        .data_wait_share = 0.25}));
   EXPECT_EQ(job.report().seconds_lost, 2);
+}
+
+TEST(Coordinator, SaysThatAJobHasStalledUnlessItHasPausedSoBefore) {
+  TwoNodes job;
+  std::int64_t step = 0;
+  Time beat;
+  const auto pulse = [&](int) {
+    return Pulse{
+        .first_beat = at(0), .last_beat = beat, .progress = protocol::Progress{.step = step}};
+  };
+  const auto train_and_pause = [&](double pause) {
+    job.pass(100, [&](int node) {
+      ++step, beat = at(job.now);
+      return pulse(node);
+    });
+    EXPECT_FALSE(job.report().progress->stalled_since);
+    job.pass(pause, pulse);
+    return job.report().progress->stalled_since;
+  };
+  EXPECT_EQ(train_and_pause(5), std::nullopt);
+  EXPECT_EQ(train_and_pause(30), 205);
+  EXPECT_EQ(train_and_pause(40), std::nullopt);
+  EXPECT_EQ(train_and_pause(90), 475);
 }
 
 int culprit_of_failure(const std::vector<RankEnd>& ranks) {
