@@ -57,15 +57,15 @@ std::optional<Source> find_latest_together(std::shared_ptr<const Storage> storag
       while (next && !rollback.admits(next->manifest.self.key.step, next->manifest.origin,
                                       !next->manifest.parent && next->manifest.format != 1))
         next = catalog->next();
-      return next ? to_config(*next).dump() : "";
+      // A save of the same step holds the user's files too.
+      const bool is_outranked =
+          next && snapshot &&
+          (next->manifest.self.key < snapshot->key || next->manifest.self.id == snapshot->id ||
+           next->folder != next->manifest.self.key.folder());
+      return next && !is_outranked ? to_config(*next).dump() : "";
     });
     if (text.empty()) return std::nullopt;
     found = found_from(Config::parse(text));
-    // A save of the same step holds the user's files too.
-    const Manifest& stored = found->manifest;
-    if (snapshot && (stored.self.key < snapshot->key || stored.self.id == snapshot->id ||
-                     found->folder != stored.self.key.folder()))
-      return std::nullopt;
     damage = together("Checkpoints (check)", true, [&]() -> std::string {
       try {
         check_files(*storage, *found, Depth::all, state.rank(), state.world_size());

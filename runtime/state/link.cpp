@@ -65,6 +65,12 @@ std::vector<std::string> Link::gather(const store::Call& call) {
   return client(call.timeout).gather(call);
 }
 
+std::string Link::deal(const store::Call& call, const std::vector<std::string>& values) {
+  if (is_alone()) return values.at(0);
+  const Turn turn(*this);
+  return client(call.timeout).deal(call, values);
+}
+
 void Link::fail(const store::Call& call) {
   if (is_alone()) return;
   const Turn turn(*this);

@@ -24,6 +24,7 @@ class Link {
   // As in store::Client.
   std::string pick(const store::Call& call);
   std::vector<std::string> gather(const store::Call& call);
+  std::string deal(const store::Call& call, const std::vector<std::string>& values);
   void fail(const store::Call& call);
   /// Does nothing while another call is under way.
   void say_working();

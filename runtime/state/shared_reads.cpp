@@ -94,11 +94,10 @@ void finish_shared_read(const SharedData& data) {
 
 bool has_new_shared_reads() { return has_news; }
 
-void compare_shared_reads() {
-  Core& core = Core::get();
+static std::string first_mistake(const std::vector<std::string>& notes_by_rank) try {
   std::map<SharedData, std::map<int, Read>> all;
   int rank = 0;
-  for (const std::string& bytes : core.link.gather(core.call("a check of loaders", take_notes()))) {
+  for (const std::string& bytes : notes_by_rank) {
     for (const Config notes = config_from_bytes(bytes); const Config& note : notes.list()) {
       const SharedData data{note.get<std::uint64_t>("samples"), note.get<bool>("shuffled")};
       all[data][rank] = {note.get<std::string>("order"), note.get<std::uint64_t>("selection"),
@@ -111,6 +110,19 @@ void compare_shared_reads() {
     require_one_order(data, by_rank);
     require_all_replicas(data, by_rank);
   }
+  return "";
+} catch (const ConfigError& error) {
+  return error.what();
+}
+
+void compare_shared_reads() {
+  Core& core = Core::get();
+  const std::string notes = take_notes();
+  store::Call call = core.call("a check of loaders", notes);
+  call.wants_result = core.settings.identity.rank == 0;
+  const std::string seen = first_mistake(core.link.gather(call));
+  const std::string mistake = core.link.pick(core.call("the end of a check of loaders", seen));
+  if (!mistake.empty()) throw ConfigError(mistake);
 }
 
 }  // namespace rankwise

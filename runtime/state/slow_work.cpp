@@ -55,10 +55,18 @@ std::string SlowWork::finish(std::string_view value) {
   return core.link.pick(core.call(call_, value));
 }
 
-std::vector<std::string> SlowWork::finish_and_gather(std::string_view value) {
+std::vector<std::string> SlowWork::finish_and_gather(std::string_view value, bool wants_values) {
   stop_beating();
   Core& core = Core::get();
-  return core.link.gather(core.call(call_, value));
+  store::Call call = core.call(call_, value);
+  call.wants_result = wants_values;
+  return core.link.gather(call);
+}
+
+std::string SlowWork::finish_and_deal(const std::vector<std::string>& values) {
+  stop_beating();
+  Core& core = Core::get();
+  return core.link.deal(core.call(call_), values);
 }
 
 void SlowWork::fail(std::string_view error) {
@@ -80,6 +88,11 @@ void SlowWork::stop_beating() {
 std::string await_slow_work(std::string_view call) {
   Core& core = Core::get();
   return core.link.pick(core.call(call));
+}
+
+std::string await_deal(std::string_view call) {
+  Core& core = Core::get();
+  return core.link.deal(core.call(call), {});
 }
 
 std::string current_error_message() {

@@ -21,8 +21,10 @@ class SlowWork {
 
   /// Joins that collective. The result is the value of the lowest rank that gave one.
   std::string finish(std::string_view value = {});
-  /// Joins it too, with the values of all ranks as the result.
-  std::vector<std::string> finish_and_gather(std::string_view value);
+  /// Joins it too, with the values of all ranks as the result of those that want them.
+  std::vector<std::string> finish_and_gather(std::string_view value, bool wants_values);
+  /// Joins it too. One rank gives a value for each, and every rank gets its own.
+  std::string finish_and_deal(const std::vector<std::string>& values);
   /// Makes it throw PeerError with `error` on the other ranks. Throws no Error itself, which would
   /// hide the caller's own.
   void fail(std::string_view error);
@@ -37,6 +39,8 @@ class SlowWork {
 
 /// The counterpart of SlowWork::finish on a rank that has no work.
 std::string await_slow_work(std::string_view call);
+/// The same for SlowWork::finish_and_deal.
+std::string await_deal(std::string_view call);
 
 /// The message of the exception that is being handled.
 std::string current_error_message();

@@ -79,6 +79,13 @@ std::vector<std::string> Client::gather(const Call& call) {
   return values;
 }
 
+std::string Client::deal(Call call, const std::vector<std::string>& values) {
+  std::string packed;
+  for (const std::string& value : values) pack_into(packed, value);
+  call.value = packed;
+  return run(Verb::deal, call);
+}
+
 void Client::fail(const Call& call) {
   const RoundId round = send(Verb::fail, call);
   // The answer only shows that the store has the error, so that this process may now exit.
@@ -101,8 +108,11 @@ RoundId Client::send(Verb verb, const Call& call) {
     throw ConfigError(strformat("{} takes at most {} bytes, got {}", call.name, kMaxValueBytes,
                                 call.value.size()));
   }
-  const Request request{
-      verb, {call.members, next_sequence_[call.members]++}, call.name, call.value};
+  const Request request{verb,
+                        {call.members, next_sequence_[call.members]++},
+                        call.name,
+                        call.value,
+                        call.wants_result};
   try {
     channel_.post(encode(request));
   } catch (const PeerError& error) {

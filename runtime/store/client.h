@@ -21,6 +21,8 @@ struct Call {
   std::vector<int> members;
   /// Starts again whenever a missing rank says that it is working.
   std::chrono::duration<double> timeout{};
+  /// As in Request.
+  bool wants_result = true;
 };
 
 /// A rank's connection to the store. Not thread-safe.
@@ -41,6 +43,8 @@ class Client {
   std::string pick(const Call& call);
   /// When all members have called: their values.
   std::vector<std::string> gather(const Call& call);
+  /// One member gives a value for each, and the others none. Returns this one's.
+  std::string deal(Call call, const std::vector<std::string>& values);
   /// Makes the other members' calls throw PeerError with `call.value`. Waits for none of them.
   void fail(const Call& call);
   /// Keeps those who wait for this rank from timing out. Never blocks.

@@ -20,7 +20,7 @@ Enum read_enum(Decoder& decoder, Enum last) {
 
 std::string encode(const Request& request) {
   return pack(request.verb, request.round.members, request.round.sequence, request.call,
-              request.value);
+              request.value, static_cast<std::uint8_t>(request.wants_result));
 }
 
 std::string encode(const Reply& reply) {
@@ -29,8 +29,8 @@ std::string encode(const Reply& reply) {
 
 Request decode_request(std::string_view message) {
   Decoder decoder(message);
-  return {read_enum(decoder, Verb::working), read_round(decoder), decoder.read<std::string_view>(),
-          decoder.read<std::string_view>()};
+  return {read_enum(decoder, Verb::deal), read_round(decoder), decoder.read<std::string_view>(),
+          decoder.read<std::string_view>(), decoder.read<std::uint8_t>() != 0};
 }
 
 Reply decode_reply(std::string_view message) {

@@ -34,6 +34,8 @@ enum class Verb : std::uint8_t {
   give_up,
   /// The caller is alive and slow on purpose. It concerns every round that waits for the caller.
   working,
+  /// Arrives, and asks for its own of the values that one member has packed, one for each.
+  deal,
 };
 
 struct Request {
@@ -42,6 +44,9 @@ struct Request {
   /// The call that the user made, such as "broadcast from rank 2". All members must agree on it.
   std::string_view call;
   std::string_view value;
+  /// Without it, a round that succeeds is answered with nothing. Were every rank of a large job to
+  /// get every value, the bytes would grow with the square of their number.
+  bool wants_result = true;
 };
 
 enum class Status : std::uint8_t { done, keep_waiting, peer_failed, timed_out, misused };

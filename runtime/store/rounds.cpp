@@ -79,7 +79,8 @@ Rounds::Entry Rounds::find_or_open(int rank, const Request& request) {
               .verb = request.verb,
               .first_rank = rank,
               .awaited = std::vector<bool>(world_size_, members.empty()),
-              .awaited_count = members.empty() ? world_size_ : members.size()};
+              .awaited_count = members.empty() ? world_size_ : members.size(),
+              .wants_result = std::vector<bool>(world_size_)};
   for (const int member : members) {
     if (member < 0 || member >= world_size_ || round.awaited[member]) {
       throw PeerError(strformat("a group cannot have the member {}", member));
@@ -99,6 +100,7 @@ void Rounds::arrive(int rank, const Request& request) {
   round.awaited[rank] = false;
   --round.awaited_count;
   round.waiting.push_back(rank);
+  round.wants_result[rank] = request.wants_result;
   try {
     if (!round.failure) accept_value(entry, rank, request);
     answer(entry);
@@ -170,10 +172,30 @@ void Rounds::fail(Entry entry, Status status, const std::string& message) {
 void Rounds::answer(Entry entry) {
   Round& round = entry->second;
   if (!round.failure && round.awaited_count > 0) return;
-  const Message message = round.failure ? round.failure : result_of(entry);
-  for (const int waiter : round.waiting) send_(waiter, message);
+  if (!round.failure && round.verb == Verb::deal) deal(entry);
+  if (round.failure) {
+    for (const int waiter : round.waiting) send_(waiter, round.failure);
+  } else if (round.verb != Verb::deal) {
+    const Message result = result_of(entry), nothing = share({Status::done, entry->first});
+    for (const int waiter : round.waiting)
+      send_(waiter, round.wants_result[waiter] ? result : nothing);
+  }
   round.waiting.clear();
   if (round.awaited_count == 0) rounds_.erase(entry);
+}
+
+void Rounds::deal(Entry entry) {
+  const auto& [id, round] = *entry;
+  std::vector<Message> hands;
+  try {
+    Decoder decoder(round.values.empty() ? std::string_view() : round.values.begin()->second);
+    while (hands.size() < round.waiting.size())
+      hands.push_back(share({Status::done, id, decoder.read<std::string_view>()}));
+  } catch (const PeerError&) {
+    return fail(entry, Status::misused, strformat("{} has too few values", round.call));
+  }
+  for (std::size_t i = 0; i < hands.size(); ++i)
+    send_(id.members.empty() ? static_cast<int>(i) : id.members[i], hands[i]);
 }
 
 Message Rounds::result_of(Entry entry) const {

@@ -47,6 +47,8 @@ class Rounds {
     std::vector<bool> awaited;
     std::size_t awaited_count = 0;
     std::vector<int> waiting;
+    /// By world rank.
+    std::vector<bool> wants_result;
     std::map<int, std::string> values;
     std::size_t value_bytes = 0;
     Message failure;
@@ -63,6 +65,7 @@ class Rounds {
   void strike_off(Entry entry, int rank);
   static void fail(Entry entry, Status status, const std::string& message);
   void answer(Entry entry);
+  void deal(Entry entry);
   Message result_of(Entry entry) const;
 
   int world_size_;

@@ -94,7 +94,9 @@ state = rankwise.ProcessState()
 state.should_stop()  # takes over SIGTERM
 batch_size = GLOBAL_BATCH // state.world_size
 loader = rankwise.DataLoader(Points(), batch_size, shuffle=True, num_workers=1, seed=3)
-checkpoints = rankwise.Checkpoints(sys.argv[3] if sys.argv[3:] else None, persist_seconds=3)
+# The cluster's shared disk is a tmpfs, which looks as if it would die with the pod.
+storage = sys.argv[3] if sys.argv[3:] else None
+checkpoints = rankwise.Checkpoints(storage, persist_seconds=3, ephemeral=True)
 learner = {"torch": WithTorch, "numpy": WithNumpy}[sys.argv[2]]()
 checkpoints.track(loader)
 tally = Arrays(seen=np.zeros(len(Points()), np.int32))

@@ -23,7 +23,7 @@ constexpr const char* kFailure = "failure";
 std::string CollectiveMeeting::round(const std::string& name, const Work& work,
                                      const Decide& decide) {
   const std::vector<std::string> results =
-      gather_together(strformat("{} ({})", title_, name), work);
+      gather_together(strformat("{} ({})", title_, name), ProcessState().is_main_process(), work);
   return together(strformat("{} (end of {})", title_, name), ProcessState().is_main_process(),
                   [&] { return decide(results); });
 }

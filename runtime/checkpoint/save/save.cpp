@@ -77,42 +77,53 @@ bool Save::await_end(Deadline deadline) const {
 bool Save::store_state(RankState& state, const TrackedNames& names) {
   const ProcessState process;
   RankRecord record;
-  const std::vector<std::string> texts = gather_together(title(step()) + " (write)", [&] {
-    block_.reset();
-    record = describe_state(state, names, process.rank());
-    if (process.world_size() > 1) {
-      add_digests(record, [&](const std::string& name, std::size_t index) {
-        return checksum_of(state.tracked.at(name).source(index).bytes);
+  const std::vector<std::string> texts =
+      gather_together(title(step()) + " (write)", process.is_main_process(), [&] {
+        block_.reset();
+        record = describe_state(state, names, process.rank());
+        if (process.world_size() > 1) {
+          add_digests(record, [&](const std::string& name, std::size_t index) {
+            return checksum_of(state.tracked.at(name).source(index).bytes);
+          });
+        }
+        Config::Map not_finite, with_tensors;
+        const Losses losses = reported_losses();
+        for (const auto& [name, last_finite] : losses.not_finite) {
+          not_finite[name] = last_finite <= losses_before_;
+        }
+        for (const auto& [name, object] : record.tracked)
+          with_tensors[name] = !object.tensors.empty();
+        return Config{
+            {"objects", summarise(record, names, process.rank())},
+            {"not_finite", not_finite},
+            {"sound", losses.last_sound_step ? Config(*losses.last_sound_step) : Config()},
+            {"with_tensors", with_tensors},
+            {"waits", !writes_.empty()}}
+            .dump();
       });
-    }
-    Config::Map not_finite, with_tensors;
-    const Losses losses = reported_losses();
-    for (const auto& [name, last_finite] : losses.not_finite) {
-      not_finite[name] = last_finite <= losses_before_;
-    }
-    for (const auto& [name, object] : record.tracked) with_tensors[name] = !object.tensors.empty();
-    return Config{{"objects", summarise(record, names, process.rank())},
-                  {"not_finite", not_finite},
-                  {"sound", losses.last_sound_step ? Config(*losses.last_sound_step) : Config()},
-                  {"with_tensors", with_tensors},
-                  {"waits", !writes_.empty()}}
-        .dump();
-  });
-  bool any_waits = false;
+  Verdicts verdicts;
+  const Config shared =
+      Config::parse(together(title(step()) + " (replicas)", process.is_main_process(), [&] {
+        std::vector<Config> objects;
+        bool any_waits = false;
+        for (const std::string& text : texts) {
+          const Config summary = Config::parse(text);
+          objects.push_back(summary["objects"]);
+          any_waits = any_waits || summary.get<bool>("waits");
+          learn_from(summary);
+        }
+        verdicts = compare_replicas(objects, process.topology());
+        return Config{{"objects", verdicts.shared}, {"waits", any_waits}}.dump();
+      }));
+  const std::string own =
+      deal_together(title(step()) + " (holders)", [&] { return texts_of(verdicts.by_rank); });
   together(title(step()) + " (tracked state)", true, [&] {
-    std::vector<Config> objects;
-    for (const std::string& text : texts) {
-      const Config summary = Config::parse(text);
-      objects.push_back(summary["objects"]);
-      any_waits = any_waits || summary.get<bool>("waits");
-      learn_from(summary);
-    }
-    choose_holders(record, names, objects, process.topology(), process.rank());
+    choose_holders(record, names, shared["objects"], Config::parse(own), process.rank());
     own_files_ = write_state(storage_, manifest_.self.key.folder(), process.rank(),
                              std::move(record), state);
     return "";
   });
-  return any_waits;
+  return shared.get<bool>("waits");
 }
 
 void Save::learn_from(const Config& summary) {

@@ -12,7 +12,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-std::string work_or_fail(SlowWork& slow, const Work& work) {
+auto work_or_fail(SlowWork& slow, const auto& work) {
   try {
     return work();
   } catch (...) {
@@ -29,9 +29,17 @@ std::string together(const std::string& call, bool chosen, const Work& work) {
   return slow.finish(work_or_fail(slow, work));
 }
 
-std::vector<std::string> gather_together(const std::string& call, const Work& work) {
+std::vector<std::string> gather_together(const std::string& call, bool wants_all,
+                                         const Work& work) {
   SlowWork slow(call, SlowWork::Patience::while_bytes_move);
-  return slow.finish_and_gather(work_or_fail(slow, work));
+  return slow.finish_and_gather(work_or_fail(slow, work), wants_all);
+}
+
+std::string deal_together(const std::string& call,
+                          const std::function<std::vector<std::string>()>& work) {
+  if (!ProcessState().is_main_process()) return await_deal(call);
+  SlowWork slow(call, SlowWork::Patience::while_bytes_move);
+  return slow.finish_and_deal(work_or_fail(slow, work));
 }
 
 void await_shared(const storage::Storage& storage, const std::string& folder,

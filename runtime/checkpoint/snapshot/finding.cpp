@@ -34,7 +34,16 @@ Snapshot snapshot_from(const Config& found) {
   return snapshot;
 }
 
-Config survey(const vault::Session& session, vault::Stored& stored, Rollback& rollback) {
+/// With the same topology a rank reads only its own part, and need not hear of the others.
+std::vector<std::string> parts_by_rank(const vault::Whole& whole) {
+  std::vector<std::string> texts;
+  for (const vault::Whole::Part& part : whole.parts)
+    texts.insert(texts.end(), part.pod.ranks, write_json(part).dump());
+  return texts;
+}
+
+Config survey(const vault::Session& session, vault::Stored& stored, Rollback& rollback,
+              std::vector<std::string>& own_parts) {
   const vault::Inventories inventories = ask_all(session);
   stored = vault::newest_stored(inventories);
   std::int64_t generation = stored.covers.generation;
@@ -45,16 +54,20 @@ Config survey(const vault::Session& session, vault::Stored& stored, Rollback& ro
     any_is_held = any_is_held || !inventory->snapshots.empty();
   }
   Config found{{"generation", generation + 1}};
-  const std::optional<vault::Whole> whole =
+  std::optional<vault::Whole> whole =
       vault::newest_sound(session, inventories, [&](const vault::Header& header) {
         return rollback.admits(header.save.key.step, header.origin, header.is_first);
       });
   if (any_is_held && !whole && !vault::newest_sound(session, inventories))
     log_warning("no snapshot is whole: a part of each is missing or damaged on every node");
-  if (whole) found.set("whole", write_json(*whole));
-  if (whole && whole->header.topology != ProcessState().topology().to_string())
+  if (!whole) return found;
+  if (whole->header.topology != ProcessState().topology().to_string()) {
     found.set("summaries", write_json(vault::gather_summaries(session, *whole)));
-  return found;
+  } else {
+    own_parts = parts_by_rank(*whole);
+    whole->parts.clear();
+  }
+  return found.set("whole", write_json(*whole));
 }
 
 }  // namespace
@@ -62,13 +75,18 @@ Config survey(const vault::Session& session, vault::Stored& stored, Rollback& ro
 Holdings find_holdings(VaultSession& session, Rollback& rollback) {
   const ProcessState process;
   Holdings holdings;
+  std::vector<std::string> own_parts;
   const Config found =
       Config::parse(together("Checkpoints (survey)", process.is_main_process(), [&] {
-        return survey(session.vaults(), holdings.stored, rollback).dump();
+        return survey(session.vaults(), holdings.stored, rollback, own_parts).dump();
       }));
   holdings.next_generation = found.get<std::int64_t>("generation");
   if (!found.contains("whole")) return holdings;
   Snapshot& snapshot = holdings.newest.emplace(snapshot_from(found));
+  if (snapshot.whole.parts.empty()) {
+    const std::string own = deal_together("Checkpoints (parts)", [&] { return own_parts; });
+    read_json(Config::parse(own), snapshot.whole.parts.emplace_back());
+  }
   const int rank = std::min(process.rank(), snapshot.whole.header.world_size - 1);
   snapshot.is_from_peer =
       std::ranges::count(snapshot.whole.part_of(rank).vaults, session.vaults().own) == 0;

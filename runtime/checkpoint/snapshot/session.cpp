@@ -124,31 +124,41 @@ VaultSession::VaultSession(vault::Session settings, bool peer_copy)
       session_.directory);
   retire_idle_vaults_but(name_);
 
-  const std::vector<std::string> texts = gather_together("Checkpoints (vaults)", [&] {
-    if (!process.is_local_main_process()) return std::string();
-    return write_json(meet_own_vault(name_))
-        .set("machine", machine_name())
-        .set("node", session_.own)
-        .dump();
+  const std::vector<std::string> texts =
+      gather_together("Checkpoints (vaults)", process.is_local_main_process(), [&] {
+        if (!process.is_local_main_process()) return std::string();
+        return write_json(meet_own_vault(name_))
+            .set("machine", machine_name())
+            .set("node", session_.own)
+            .dump();
+      });
+  survives_a_machine_ =
+      !together("Checkpoints (introductions)", process.is_local_main_process(), [&] {
+         const bool survives = introduce(texts, peer_copy);
+         link_->ask(session_);
+         return survives ? "yes" : "";
+       }).empty();
+  together("Checkpoints (own vault)", !process.is_local_main_process(), [&] {
+    session_ = link_.emplace(Link::local(name_)).ask(vault::GetSession());
+    return "";
   });
-  std::vector<std::string> machines(process.num_nodes());
+}
+
+bool VaultSession::introduce(const std::vector<std::string>& nodes, bool peer_copy) {
+  std::vector<std::string> machines(ProcessState().num_nodes());
   session_.vaults.resize(machines.size());
-  for (const std::string& text : texts) {
+  for (const std::string& text : nodes) {
     if (text.empty()) continue;
     const Config node = Config::parse(text);
     read_json(node, session_.vaults.at(node.get<int>("node")));
     machines.at(node.get<int>("node")) = node.get<std::string>("machine");
   }
-  if (peer_copy && has_agent() && machines.size() > 1) {
-    const std::vector<int> peers = choose_peers(machines);
-    session_.peer = peers[session_.own];
-    survives_a_machine_ = std::ranges::equal(machines, peers, std::not_equal_to(), {},
-                                             [&](int peer) { return machines[peer]; });
-  }
-  together("Checkpoints (introductions)", true, [&] {
-    process.is_local_main_process() ? void(link_->ask(session_)) : void(link_ = Link::local(name_));
-    return "";
-  });
+  if (!peer_copy || !has_agent() || machines.size() == 1) return false;
+  const std::vector<int> peers = choose_peers(machines);
+  session_.peer = peers[session_.own];
+  session_.ward = static_cast<int>(std::ranges::find(peers, session_.own) - peers.begin());
+  return std::ranges::equal(machines, peers, std::not_equal_to(), {},
+                            [&](int peer) { return machines[peer]; });
 }
 
 vault::Address VaultSession::meet_own_vault(const std::string& name) {

@@ -40,6 +40,8 @@ class VaultSession {
   void close();
 
  private:
+  /// Returns whether every pod's copy is on another machine.
+  bool introduce(const std::vector<std::string>& nodes, bool peer_copy);
   vault::Address meet_own_vault(const std::string& name);
 
   vault::Session session_;

@@ -19,7 +19,8 @@ class SnapshotState final : public SavedState, storage::Readable {
       : session_(session),
         snapshot_(std::move(snapshot)),
         header_(snapshot_.whole.header),
-        summaries_(vault::parse_summaries(snapshot_.summaries)),
+        verdicts_(snapshot_.summaries.empty() ? Verdicts()
+                                              : vault::verdicts_of(snapshot_.summaries, header_)),
         here_(session.own().ask(vault::Locate{header_.id})) {}
 
   std::string location() const override { return snapshot_.location(); }
@@ -34,7 +35,10 @@ class SnapshotState final : public SavedState, storage::Readable {
     const vault::RankPart part = holder == session_.vaults().own
                                      ? session_.own().ask(request)
                                      : Link::remote(session_.vaults(), holder).ask(request);
-    RankRecord record = vault::record_of(part, header_, rank, summaries_);
+    RankRecord record =
+        verdicts_.by_rank.empty()
+            ? vault::record_of(part, header_, rank)
+            : vault::record_of(part, header_, rank, verdicts_.shared, verdicts_.by_rank.at(rank));
     auto& pieces = pieces_[rank];
     for (const auto& [name, object] : record.tracked) {
       for (std::size_t i = 0; i < object.tensors.size(); ++i)
@@ -97,7 +101,7 @@ class SnapshotState final : public SavedState, storage::Readable {
   VaultSession& session_;
   Snapshot snapshot_;
   const vault::Header& header_;
-  std::vector<Config> summaries_;
+  Verdicts verdicts_;
   std::map<std::string, vault::Place> here_;
   /// By rank, then by object and tensor.
   std::map<int, std::map<std::pair<std::string, std::string>, vault::Piece>> pieces_;

@@ -37,16 +37,17 @@ class Comparison {
     return summaries_[rank].contains(name_) ? summaries_[rank][name_].get(group, "") : "";
   }
 
-  int first_with_the_same(int rank, const char* group) const {
-    int first = 0;
-    while (digest(first, group) != digest(rank, group)) ++first;
-    return first;
+  /// By rank, the first that has the same digest.
+  std::vector<int> first_holders(const char* group) const {
+    std::map<std::string, int> firsts;
+    std::vector<int> holders(summaries_.size());
+    for (int rank = 0; rank < std::ssize(holders); ++rank)
+      holders[rank] = firsts.try_emplace(digest(rank, group), rank).first->second;
+    return holders;
   }
 
-  std::set<std::string> held_by_rank_0() const {
-    if (!summaries_[0].contains(name_)) return {};
-    const auto digests = summaries_[0][name_].get<std::vector<std::string>>("tensors");
-    return {digests.begin(), digests.end()};
+  Config held_by_rank_0() const {
+    return summaries_[0].contains(name_) ? summaries_[0][name_]["tensors"] : Config(Config::List());
   }
 
   Agreement agreement(const Topology& topology) const {
@@ -109,21 +110,46 @@ Config summarise(const RankRecord& record, const TrackedNames& names, int rank) 
   return summary;
 }
 
-void choose_holders(RankRecord& record, const TrackedNames& names,
-                    const std::vector<Config>& summaries, const Topology& topology, int rank) {
+Verdicts compare_replicas(const std::vector<Config>& summaries, const Topology& topology) {
+  Verdicts verdicts{Config::Map(), std::vector<Config>(summaries.size(), Config::Map())};
+  for (const Config& summary : summaries) {
+    for (const auto& [name, entry] : summary.map()) {
+      if (verdicts.shared.contains(name)) continue;
+      const Comparison ranks(name, summaries);
+      verdicts.shared.set(name, {{"held", ranks.held_by_rank_0()},
+                                 {"agreement", static_cast<int>(ranks.agreement(topology))}});
+      const std::vector<int> replicated = ranks.first_holders("replicated"),
+                             shards = ranks.first_holders("shards"),
+                             states = ranks.first_holders("state");
+      for (std::size_t rank = 0; rank < summaries.size(); ++rank)
+        verdicts.by_rank[rank].set(
+            name,
+            {{"replicated", replicated[rank]}, {"shards", shards[rank]}, {"state", states[rank]}});
+    }
+  }
+  return verdicts;
+}
+
+std::vector<std::string> texts_of(std::span<const Config> verdicts) {
+  std::vector<std::string> texts(verdicts.size());
+  std::ranges::transform(verdicts, texts.begin(),
+                         [](const Config& verdict) { return verdict.dump(); });
+  return texts;
+}
+
+void choose_holders(RankRecord& record, const TrackedNames& names, const Config& shared,
+                    const Config& own, int rank) {
   for (auto& [name, object] : record.tracked) {
-    const Comparison ranks(name, summaries);
-    const std::set<std::string> held_by_rank_0 = ranks.held_by_rank_0();
-    const int holder_of_replicated = ranks.first_with_the_same(rank, "replicated");
-    const int holder_of_shards = ranks.first_with_the_same(rank, "shards");
+    const auto digests = shared[name].get<std::vector<std::string>>("held");
+    const std::set<std::string> held_by_rank_0(digests.begin(), digests.end());
     for (TensorRecord& tensor : object.tensors) {
-      if (tensor.info.sharing == Sharing::replicated) tensor.holder = holder_of_replicated;
-      if (tensor.info.sharing == Sharing::replicated_shard) tensor.holder = holder_of_shards;
+      if (const char* group = group_of(tensor.info.sharing))
+        tensor.holder = own[name].get<int>(group);
       if (held_by_rank_0.contains(tensor.digest)) tensor.holder = 0;
     }
-    object.agreement = ranks.agreement(topology);
+    object.agreement = static_cast<Agreement>(shared[name].get<int>("agreement"));
     if (names.at(name) != true) continue;
-    if (rank != 0 && ranks.digest(rank, "state") == ranks.digest(0, "state")) object.state.clear();
+    if (rank != 0 && own[name].get<int>("state") == 0) object.state.clear();
     if (rank == 0 && object.agreement == Agreement::none) {
       log_warning("\"{}\" is tracked as replicated, but its replicas differ; each is stored", name);
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "checkpoint/format/rank_record.h"
@@ -21,9 +22,18 @@ void add_digests(
 /// What the other ranks need to know of it. Only that of rank 0 grows with the number of tensors.
 Config summarise(const RankRecord& record, const TrackedNames& names, int rank);
 
+/// What follows from all ranks' summaries. It is worked out once, so that no rank needs them all.
+struct Verdicts {
+  Config shared;
+  std::vector<Config> by_rank;
+};
+Verdicts compare_replicas(const std::vector<Config>& summaries, const Topology& topology);
+
+std::vector<std::string> texts_of(std::span<const Config> verdicts);
+
 /// Leaves to a lower rank what it holds too, and notes how far the ranks agree.
-void choose_holders(RankRecord& record, const TrackedNames& names,
-                    const std::vector<Config>& summaries, const Topology& topology, int rank);
+void choose_holders(RankRecord& record, const TrackedNames& names, const Config& shared,
+                    const Config& own, int rank);
 
 /// The first data-parallel replica's rank for the part of the model that `place` works on.
 int first_replica(const Topology& topology, const Coordinates& place);

@@ -117,6 +117,8 @@ struct Session {
   int own = 0;
   /// The vault that gets a copy of this pod's part.
   std::optional<int> peer;
+  /// The one whose copy this vault gets.
+  std::optional<int> ward;
   /// Empty without storage.
   std::string directory;
   std::optional<int> keep;
@@ -134,9 +136,16 @@ struct Session {
 /// What a caller gives a former vault in place of a session's id.
 inline constexpr const char* kLaterSession = "later";
 void fields(Session& m, auto& field) {
-  field("id", m.id)("vaults", m.vaults)("own", m.own)("peer", m.peer);
+  field("id", m.id)("vaults", m.vaults)("own", m.own)("peer", m.peer)("ward", m.ward);
   field("directory", m.directory)("keep", m.keep)("claimant", m.claimant)("former", m.former);
 }
+
+/// For a pod's other ranks, which then need not each get every address from rank 0.
+struct GetSession {
+  static constexpr const char* kName = "getSession";
+  using Reply = Session;
+};
+void fields(GetSession&, auto&) {}
 
 /// Drops every snapshot but one.
 struct Keep {
@@ -343,8 +352,10 @@ struct Write {
   using Reply = Done;
   /// With it, the answer comes at once. Without, it comes when the newest whole one is in storage.
   std::optional<SnapshotId> in_background;
+  /// The caller's newest. If that is in storage, no other vault is asked anything.
+  std::optional<SnapshotId> newest;
 };
-void fields(Write& m, auto& field) { field("inBackground", m.in_background); }
+void fields(Write& m, auto& field) { field("inBackground", m.in_background)("newest", m.newest); }
 
 /// Has the vault write the files of a part's ranks.
 struct Store {
@@ -357,10 +368,13 @@ struct Store {
   SnapshotId id;
   int first_rank = 0;
   std::string folder;
-  std::vector<std::string> summaries;
+  /// As in Verdicts, with those of this part's ranks.
+  std::string shared;
+  std::vector<std::string> verdicts;
 };
 void fields(Store& m, auto& field) {
-  field("id", m.id)("firstRank", m.first_rank)("folder", m.folder)("summaries", m.summaries);
+  field("id", m.id)("firstRank", m.first_rank)("folder", m.folder);
+  field("shared", m.shared)("verdicts", m.verdicts);
 }
 void fields(Store::Reply& m, auto& field) {
   field("contents", m.contents)("withTensors", m.with_tensors);

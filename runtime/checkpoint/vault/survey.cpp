@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <set>
 
 #include "base/in_parallel.h"
 #include "base/log.h"
@@ -85,6 +86,23 @@ Inventories take_inventories(const Session& session, std::optional<SnapshotId> c
   ask_those_that_answer(session, 0, inventories.size(),
                         [&](int vault, Link link) { inventories[vault] = link.ask(List{check}); });
   return inventories;
+}
+
+bool is_held_by_those_who_stay(const Session& session, const std::vector<Holding>& holdings) {
+  std::set<std::pair<SnapshotId, int>> unshared;
+  for (const Holding& holding : holdings) {
+    for (const Span& part : holding.parts) unshared.emplace(holding.header.id, part.first_rank);
+  }
+  for (const std::optional<int>& neighbour : std::set{session.peer, session.ward}) {
+    ask_those_that_answer(session, neighbour.value_or(0), neighbour ? 1 : 0, [&](int, Link link) {
+      const Inventory theirs = link.ask(List());
+      if (theirs.is_leaving) return;
+      for (const Holding& holding : theirs.snapshots) {
+        for (const Span& part : holding.parts) unshared.erase({holding.header.id, part.first_rank});
+      }
+    });
+  }
+  return unshared.empty();
 }
 
 std::optional<Whole> newest_sound(const Session& session, Inventories inventories,

@@ -43,6 +43,9 @@ Stored newest_stored(const Inventories& inventories);
 /// Calls `ask` with the numbers below `count`, several at a time.
 void ask_each(std::size_t count, const std::function<void(int)>& ask);
 Inventories take_inventories(const Session& session, std::optional<SnapshotId> check = {});
+/// Whether a leaving vault's two neighbours, which alone share its parts, stay and hold them all.
+/// Of two that leave together, at least one sees the other's mark.
+bool is_held_by_those_who_stay(const Session& session, const std::vector<Holding>& holdings);
 /// The newest whole one that also matches its checksums.
 std::optional<Whole> newest_sound(const Session& session, Inventories inventories,
                                   const Filter& admits = {});

@@ -44,9 +44,8 @@ bool Vault::dispatch_for(const std::optional<std::string>& session, Link& link,
     throw PeerError("the ranks have started again without this node");
   return dispatch<List, Summarise, Describe, Read, Offer, Restore, Write, Store, AwaitWrite,
                   NoteStored>(link, message) ||
-         (!session &&
-          dispatch<Hello, Session, Keep, Begin, Lend, Compare, Seal, Poll, Flush, Exit, Locate>(
-              link, message));
+         (!session && dispatch<Hello, Session, GetSession, Keep, Begin, Lend, Compare, Seal, Poll,
+                               Flush, Exit, Locate>(link, message));
 }
 
 void Vault::serve(Link link, const std::optional<std::string>& session) try {
@@ -109,6 +108,8 @@ Done Vault::answer(Session request) {
   session_ = std::move(request);
   return {};
 }
+
+Session Vault::answer(const GetSession&) { return session(); }
 
 Done Vault::answer(const Keep& request) {
   shelf_.keep(request);
@@ -188,6 +189,10 @@ Done Vault::answer(const Restore& request) {
 
 Done Vault::answer(const Write& request) {
   if (!request.in_background) {
+    const std::lock_guard in_turn(flush_mutex_);
+    Lock lock(mutex_);
+    if (request.newest && request.newest <= status_.stored.covers) return {};
+    lock.unlock();
     write(std::nullopt, session());
     return {};
   }
@@ -293,25 +298,18 @@ void Vault::flush(bool is_leaving) {
   }
   if (!news().unsaved_step) return;
   const Session own = session();
-  if (is_leaving) {
-    // Of two that leave together, at least one sees the other's mark.
-    Inventories staying = take_inventories(own);
-    const std::optional<Whole> newest = newest_whole(staying);
-    for (std::optional<Inventory>& inventory : staying) {
-      if (inventory && inventory->is_leaving) inventory.reset();
-    }
-    const std::optional<Whole> left = newest_whole(staying);
-    if (left && left->header.id == newest->header.id) return;
-  }
+  const std::vector<Holding> holdings = shelf_.list();
+  if (holdings.empty() || (is_leaving && is_held_by_those_who_stay(own, holdings))) return;
+  const Write request{.newest = holdings.back().header.id};
   // The first that answers leads. It serves one caller at a time, and the later find nothing to do.
   for (int vault = 0; vault < own.own; ++vault) {
     try {
-      return void(Link::remote(own, vault).ask(Write()));
+      return void(Link::remote(own, vault).ask(request));
     } catch (const PeerError& error) {
       log_debug("{}", error.what());
     }
   }
-  write(std::nullopt, own);
+  answer(request);
 }
 
 }  // namespace rankwise::checkpoint::vault

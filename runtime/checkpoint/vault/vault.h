@@ -38,6 +38,7 @@ class Vault {
 
   Hello::Reply answer(const Hello& request);
   Done answer(Session request);
+  Session answer(const GetSession&);
   Done answer(const Keep& request);
   Begin::Reply answer(const Begin& request) { return {shelf_.begin(request)}; }
   Checksums answer(const Compare& request) { return {shelf_.compare(request)}; }
@@ -66,6 +67,7 @@ class Vault {
   const Hello::Reply greeting_;
   const Tell tell_;
   Shelf shelf_;
+  std::mutex flush_mutex_;
   std::mutex writer_mutex_;
   Writer writer_;
 

@@ -30,12 +30,13 @@ RankState state_of(Shelf& shelf, SnapshotId id, const RankPart& part, const Rank
 Store::Reply store_part(Shelf& shelf, const Session& session, const Store& request) {
   const std::unique_ptr<Storage> storage = storage::open(session.directory);
   const Shelf::Part part = shelf.part(request.id, request.first_rank);
-  const std::vector<Config> summaries = parse_summaries(request.summaries);
+  const Config shared = Config::parse(request.shared);
   Contents contents;
   std::set<std::string> with_tensors, used;
   for (int i = 0; i < std::ssize(part.ranks); ++i) {
     const int rank = request.first_rank + i;
-    RankRecord record = record_of(part.ranks[i], part.header, rank, summaries);
+    RankRecord record =
+        record_of(part.ranks[i], part.header, rank, shared, Config::parse(request.verdicts.at(i)));
     for (const auto& [name, object] : record.tracked) {
       if (!object.tensors.empty()) with_tensors.insert(name);
     }
@@ -72,12 +73,15 @@ void Writer::write(const Session& session, std::optional<SnapshotId> only,
                     .is_snapshot = true,
                     .last_sound_step = header.last_sound_step,
                     .origin = header.origin};
-  const std::vector<std::string> summaries = gather_summaries(session, *snapshot);
+  const Verdicts verdicts = verdicts_of(gather_summaries(session, *snapshot), header);
+  const std::string shared = verdicts.shared.dump();
   std::vector<Store::Reply> receipts(snapshot->parts.size());
   ask_each(receipts.size(), [&](int i) {
     const auto& [pod, vaults] = snapshot->parts[i];
-    receipts[i] = Link::remote(session, vaults.front())
-                      .ask(Store{header.id, pod.first_rank, manifest.self.key.folder(), summaries});
+    receipts[i] =
+        Link::remote(session, vaults.front())
+            .ask(Store{header.id, pod.first_rank, manifest.self.key.folder(), shared,
+                       texts_of(std::span(verdicts.by_rank).subspan(pod.first_rank, pod.ranks))});
   });
   for (const Store::Reply& receipt : receipts) {
     merge_into(manifest.contents, contents_from(Config::parse(receipt.contents)));

@@ -54,7 +54,7 @@ MappedFile::MappedFile(std::string path) : path_(std::move(path)) {
   catch_bus_errors(on_bus_error);
   const std::uint64_t inode = map();
   choose_sentinel();
-  FileRecorder::record({hash_some_pages(), inode});
+  FileRecorder::record({hash_ = hash_some_pages(), inode});
 }
 
 MappedFile::~MappedFile() {
@@ -103,6 +103,9 @@ void MappedFile::require_intact() const {
   std::atomic_thread_fence(std::memory_order_acquire);
   const char sentinel = *static_cast<const volatile char*>(data_ + sentinel_offset_);
   std::atomic_signal_fence(std::memory_order_seq_cst);
+  constexpr unsigned kReadsPerLook = 509;  // a prime, so that files read in turn are all looked at
+  thread_local unsigned reads = 0;
+  if (++reads % kReadsPerLook == 0 && hash_some_pages() != hash_) faulted_ = true;
   if (sentinel != sentinel_ || faulted_) {
     fail("was truncated or overwritten while in use, or its storage failed");
   }

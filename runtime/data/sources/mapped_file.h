@@ -14,7 +14,8 @@ namespace rankwise::sources {
 /// A whole file, mapped for reading. It holds no descriptor, and const use is thread-safe.
 ///
 /// Touching a mapping whose file has shrunk raises SIGBUS, or silently yields zeros in the new last
-/// page. `read` turns both into a DataError, and makes no system call to do so.
+/// page. `read` turns both into a DataError, and makes no system call to do so. Now and then it
+/// also looks whether the file has been written anew.
 class MappedFile {
  public:
   /// Throws a DataError that names the file.
@@ -70,6 +71,7 @@ class MappedFile {
   // The last page's last non-zero byte. A truncation that loses anything but zeros changes it.
   std::size_t sentinel_offset_ = 0;
   char sentinel_ = 0;
+  std::uint64_t hash_ = 0;
   mutable std::atomic<bool> faulted_ = false;
 };
 

@@ -111,6 +111,13 @@ void bind_going_first(nb::module_& module) {
 }  // namespace
 
 void bind_state(nb::module_& module) {
+  module.def(
+      "on_any_rank",
+      [](const std::string& call, bool holds) {
+        Core& core = Core::get();
+        return !core.link.pick(core.call(call, holds ? "yes" : "")).empty();
+      },
+      WithoutGil());
   module.def("note_peer_wait", [](double seconds) {
     heartbeat::send_waited_for_peers(std::chrono::nanoseconds(std::llround(seconds * 1e9)));
   });

@@ -2,14 +2,15 @@
 
 goodput_job.py takes 360 steps in two pods, each on a machine of its own, in a cluster of four with
 Kubernetes' default timers. A rank is killed after step 85, the second pod is deleted after step 175,
-and the first pod's machine dies after step 265. Goodput is the steps times the undisturbed step
+and a machine dies after step 265. Goodput is the steps times the undisturbed step
 time, over the time from the first step to the last. That step time is the mean of a run of the same
 job with no saves and no faults, once before and once after the others.
 
 Rankwise has default settings and tolerations, preloads torch, and keeps its snapshots in storage
 too. The peer is an Indexed Job with `tolerationSeconds: 0` and a tuned rendezvous. It saves when it is
-told to stop, and at the interval that Young's formula gives for the measured cost of a save. Its
-rendezvous is on the machine that dies, as Rankwise's coordinator is. CASES picks rows by name.
+told to stop, and at the interval that Young's formula gives for the measured cost of a save. Rankwise
+loses its coordinator's machine. The peer is spared that and loses the other one, since its surviving
+agent hangs for minutes on a rendezvous that has gone silent. CASES picks rows by name.
 """
 
 import contextlib
@@ -83,11 +84,12 @@ def run(api, submit, steps, mode, faults_after=(), **options):
                 assert time.monotonic() < deadline, f"stuck after {seen[-1:]}"
                 time.sleep(0.1)
 
+        doomed = 0 if submit is submit_ours else 1
         faults = [
             (folder / "kill").touch,
             lambda: space.delete("pods", pod_of_node(space, 1)["metadata"]["name"]),
             lambda: outage.enter_context(
-                dead(api.cluster, pod_of_node(space, 0)["spec"]["nodeName"])
+                dead(api.cluster, pod_of_node(space, doomed)["spec"]["nodeName"])
             ),
         ]
         with sparing_node_0(api.cluster):

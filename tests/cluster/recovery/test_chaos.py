@@ -56,7 +56,7 @@ def start_jobs(namespace, folder, store):
         storage = store.new_place().location if name == "bucket" else on_disk
         jobs.append(ChaosJob(namespace, folder / name, framework, storage, store.variables, **spec))
     for job in jobs:
-        job.await_training()
+        job.await_training(timeout=150)
     return jobs
 
 

@@ -18,6 +18,21 @@ def test_lines_stay_whole_and_carry_their_rank(launches):
     assert sorted(lines) == sorted(expected)
 
 
+@pytest.mark.parametrize(("length", "is_whole"), [((64 << 10) - 1, True), (1 << 20, False)])
+def test_a_line_is_kept_whole_up_to_its_limit_and_beyond_it_loses_nothing(
+    launches, length, is_whole
+):
+    script = launches.script(f"""
+        for _ in range(20):
+            sys.stdout.write("ab"[RANK] * {length} + "\\n")
+    """)
+    lines = launches.run("--nproc-per-node=2", "--prefix-output", script).finish().splitlines()
+    for rank, letter in enumerate("ab"):
+        own = [line[9:] for line in lines if line.startswith(f"[rank {rank}] ")]
+        assert "".join(own) == letter * length * 20
+        assert len(own) == 20 or not is_whole
+
+
 def test_without_prefixes_not_a_byte_changes(launches):
     data = bytes(range(256)) * 3000 + b"x" * 200_000
     (launches.folder / "data").write_bytes(data)

@@ -51,3 +51,20 @@ def test_a_save_that_is_never_entered_says_so(tmp_path, capfd):
     assert "save(1) saved nothing" in capfd.readouterr().err
     with pytest.raises(rankwise.ConfigError, match="saved nothing"):
         checkpoints.save(2)
+
+
+def test_a_state_over_its_limit_is_refused_and_the_last_checkpoint_stays(tmp_path):
+    class Wordy(Broken):
+        text = ""
+
+        def state_dict(self):
+            return {"text": self.text}
+
+    checkpoints, wordy = rankwise.Checkpoints(tmp_path), Wordy()
+    checkpoints.track(wordy, "wordy")
+    with checkpoints.save(1):
+        pass
+    wordy.text = "x" * (256 << 20)
+    with pytest.raises(rankwise.ConfigError, match="limit is 256 MiB"), checkpoints.save(2):
+        pass
+    assert rankwise.Checkpoints.find_latest(tmp_path).step == 1

@@ -128,3 +128,13 @@ def test_other_bus_errors_still_end_the_process(tmp_path, faulthandler):
     result = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert (result.stdout, result.returncode) == ("refused\n", -signal.SIGBUS)
     assert ("Bus error" in result.stderr) == (faulthandler != "never")
+
+
+def test_a_file_that_is_written_anew_in_place_is_noticed(tmp_path):
+    path = tmp_path / "rows.npy"
+    np.save(path, np.arange(10_000))
+    dataset = ArrayDataset(path)
+    np.save(path, np.concatenate([np.arange(9_999)[::-1], [9_999]]))
+    with pytest.raises(DataError, match=r"rows\.npy: was truncated or overwritten"):
+        for index in range(1000):
+            dataset[index]

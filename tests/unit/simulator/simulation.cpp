@@ -17,10 +17,8 @@ Simulation::Simulation(job::Job job, unsigned seed) : world(std::move(job)), nex
 }
 
 PodAgent* Simulation::agent_of(const PodView& pod) {
-  const auto found = std::ranges::find(
-      agents, pod.uid,
-      [](const PodAgent& agent) -> const std::string& { return agent.options.incarnation; });
-  return found == agents.end() || found->has_exited ? nullptr : &*found;
+  const auto found = agents_by_uid_.find(pod.uid);
+  return found == agents_by_uid_.end() || found->second->has_exited ? nullptr : found->second;
 }
 
 PodAgent* Simulation::find(int set, const std::string& host) {
@@ -32,6 +30,8 @@ PodAgent* Simulation::find(int set, const std::string& host) {
 }
 
 void Simulation::overhear(PodAgent& from, const std::vector<agent::Outgoing>& messages) {
+  for (const agent::Outgoing& outgoing : messages)
+    effort.messages += outgoing.member ? 1 : world.observed.pods.size();
   promises.check_coordinator(from, messages, agents);
 }
 
@@ -90,6 +90,7 @@ bool Simulation::ask_agents() {
   const job::Questions& questions = world.last.questions;
   std::vector<job::Contact> known = std::exchange(world.observed.contacts, {});
   bool has_news = questions.is_urgent;
+  effort.questions += questions.pods.size();
   for (const PodPointer& pod : questions.pods) {
     const MemberId member = pod->member();
     const auto earlier = std::ranges::find_if(known, [&](const job::Contact& one) {
@@ -132,7 +133,10 @@ void Simulation::pass(int actions) {
   const job::Status before = status();
   const int created = world.pods_created;
   const job::Questions asked = world.last.questions;
+  const Time began = Clock::now();
   world.step(actions);
+  effort.in_passes += Clock::now() - began;
+  ++effort.passes;
   promises.check_status(before);
   if (world.pods_created > created) promises.check_pods();
   const job::Questions& questions = world.last.questions;
@@ -234,6 +238,7 @@ void Simulation::start(const PodView& pod) {
             .incarnation = pod.uid,
             .health_check = world.job.spec.health_check,
             .is_elastic = is_elastic});
+    agents_by_uid_.emplace(pod.uid, &agents.back());
     agents.back().is_healthy = is_healthy(pod.member());
   }
   world.start(pod);

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <list>
+#include <unordered_map>
 
 #include "pod_agent.h"
 #include "promises.h"
@@ -31,6 +32,13 @@ class Simulation : public Surroundings {
   /// For the machine of a pod that is about to start.
   std::function<bool(MemberId)> is_healthy = [](MemberId) { return true; };
   std::list<PodAgent> agents;
+
+  /// What the real cores have done so far.
+  struct Effort {
+    std::size_t messages = 0, questions = 0, passes = 0;
+    Seconds in_passes{0};
+  };
+  Effort effort;
 
   const job::Status& status() const { return world.status(); }
   /// Null without a running one.
@@ -63,6 +71,7 @@ class Simulation : public Surroundings {
   /// Node 0's ranks read the former members' snapshots, take one of their own, and release those.
   void take_snapshots(const PodAgent& agent);
 
+  std::unordered_map<std::string, PodAgent*> agents_by_uid_;
   Deadline next_question_;
   /// By member: when a question that will get no answer was put, and what it will come to.
   std::map<MemberId, std::pair<job::Time, job::Contact::Answer>> unanswered_;

@@ -15,7 +15,9 @@ class Dice {
  public:
   explicit Dice(unsigned seed) : random_(seed) {}
   int pick(std::size_t choices) { return static_cast<int>(random_() % choices); }
-  bool one_in(int chances) { return pick(chances) == 0; }
+  bool one_in(int chances) { return has_mishaps && pick(chances) == 0; }
+
+  bool has_mishaps = true;
 
  private:
   std::minstd_rand random_;

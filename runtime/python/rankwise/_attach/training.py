@@ -93,7 +93,7 @@ class Training:
         if saved and self._generators:
             if saved["ended_under"] is None:
                 place = saved["feed"]
-                if any(self._process.all_gather(self._resumed != self._weights.fingerprint())):
+                if _core.on_any_rank("attach", self._resumed != self._weights.fingerprint()):
                     self._checkpoints.resume()  # a hook has changed them a second time
             else:
                 feed.load_between_epochs(saved["feed"]["after"])

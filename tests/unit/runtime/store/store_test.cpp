@@ -85,6 +85,25 @@ TEST(Rounds, RanksAreDescribedAsRanges) {
   EXPECT_THAT(describe_ranks(many), ::testing::MatchesRegex("ranks 2, 4, .{150,250} more"));
 }
 
+TEST(Rounds, SendsEachRankOnlyWhatItWantsOrIsDealt) {
+  Table table(3);
+  for (const int rank : {0, 1, 2})
+    table.rounds.handle(rank, {Verb::gather, {}, "collect", "v", rank == 0});
+  const std::string_view one = "one", two = "two";
+  const std::string hands = pack(one, std::string_view(), two), too_few = pack(one, two);
+  for (const int rank : {2, 0, 1}) {
+    table.rounds.handle(rank, {Verb::deal, {.sequence = 1}, "deal", rank == 0 ? hands : ""});
+    table.rounds.handle(rank, {Verb::deal, {.sequence = 2}, "deal", rank == 0 ? too_few : ""});
+  }
+  using ::testing::Pair;
+  const auto nothing = Pair(Status::done, "");
+  const auto refusal = answer(Status::misused, "too few values");
+  EXPECT_THAT(table.heard[0],
+              ElementsAre(answer(Status::done, "v"), Pair(Status::done, "one"), refusal));
+  EXPECT_THAT(table.heard[1], ElementsAre(nothing, nothing, refusal));
+  EXPECT_THAT(table.heard[2], ElementsAre(nothing, Pair(Status::done, "two"), refusal));
+}
+
 TEST(Rounds, ALateRankHearsOfTheTimeoutAndAllStayInStep) {
   Table table(4);
   table.rounds.handle(1, {Verb::pick, {}, "barrier"});
