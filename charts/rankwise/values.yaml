@@ -23,7 +23,7 @@ replicas: 1
 watchNamespaces: []
 
 crd:
-  # Turn off for a second release in one cluster, or where the CRD is installed by other means.
+  # Turn off for a second release in one cluster, or where the CRDs are installed by other means.
   install: true
 rbac:
   # Lets the built-in view role read TrainingJobs, and edit and admin write them.
