@@ -67,7 +67,7 @@ std::string headline(const Run& run) {
   }
   add("Time", duration(run.ended - run.began));
   if (const double stepping = run.work.seconds(); stepping > 0)
-    add("Goodput",
+    add("Goodput since the first step",
         strformat("{:.1f}%", 100 * run.work.seconds_trained / (stepping + run.seconds_lost)));
   if (!run.history.attempts.empty())
     add("Attempts", std::to_string(std::int64_t{run.history.attempts.back().number} + 1));
@@ -94,7 +94,7 @@ std::string time_spent(const Run& run) {
   for (const auto& use : uses) known += use.second;
   const double whole = std::max({run.ended - run.began, known, 1e-3});
   uses.emplace_back(
-      stepping > 0 ? "Starting, ending, suspended" : "Running, with no steps reported",
+      stepping > 0 ? "Starting, stalled or suspended" : "Running, with no steps reported",
       whole - known);
   std::string html = "<h2>Where the time went</h2><table id=time>";
   for (const auto& [name, seconds] : uses) {
@@ -113,7 +113,7 @@ std::string quoted_output(const std::string& summary, const std::string& output,
 
 std::string faults(const Run& run) {
   if (run.history.faults.empty()) return "";
-  std::string html = "<h2>Failures and losses</h2><div id=faults>";
+  std::string html = "<h2>Faults</h2><div id=faults>";
   for (const protocol::Fault& fault : std::views::reverse(run.history.faults)) {
     std::string who = fault.rank ? strformat("rank {}", *fault.rank) : "";
     if (!fault.pod.empty()) who += (who.empty() ? "pod " : " in pod ") + fault.pod;
@@ -164,7 +164,10 @@ std::string render(Run run) {
       chart("loss", "Loss", data["loss"], "No metric with “loss” in its name was reported."),
       chart("pace", "Seconds per step", data["pace"], "Too few steps were reported."),
       chart("timeline", "Attempts and members", data["timeline"], "Nothing has started yet."),
-      time_spent(run), faults(run), remarks(run),
+      "<p class=note>Orange attempts ended in a fault, and grey is the queue. A change of green is "
+      "a new pod. A red cross marks a loss that is not finite.</p>" +
+          time_spent(run),
+      faults(run), remarks(run),
       run.history.is_abridged
           ? "<p class=note>To fit, older outputs were shortened, or the oldest items left out.</p>"
           : "",

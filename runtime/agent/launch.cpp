@@ -143,7 +143,7 @@ class Launch final : Machine {
                                protocol::kAttemptMark, start.attempt));
       console_.out()->open_line_of = nullptr;
     }
-    workspace_.require(start.assignment.code);
+    workspace_.require(start.assignment.code, start.assignment.code_revision);
     workspace_.advance({console_, *spawner_, true, link_.remote()}, Clock::now());
     return std::make_unique<Attempt>(services(), start, node_.report(Clock::now()).failures);
   }

@@ -80,7 +80,8 @@ void fields(Assignment& m, auto& field) {
   field("nnodes", m.nnodes)("storePort", m.store_port).rare("work", m.work);
   field.rare("divergences", m.divergences)
       .rare("formerVaults", m.former_vaults)
-      .rare("code", m.code);
+      .rare("code", m.code)
+      .rare("codeRevision", m.code_revision);
   field("term", m.term)("followsALoss", m.follows_a_loss)("masterHasMoved", m.master_has_moved);
 }
 void fields(Ping& m, auto& field) {

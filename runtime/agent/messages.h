@@ -173,6 +173,7 @@ struct Assignment {
   std::vector<std::string> former_vaults;
   /// Code::version. Empty for the one that the pod began with.
   std::string code;
+  std::int64_t code_revision = 0;
 };
 
 struct Ping {

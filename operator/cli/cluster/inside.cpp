@@ -23,7 +23,8 @@ constexpr int kParallelExecs = 16;
 constexpr const char* kNoAnswer =
     "  did not answer: it is stopped, or in a call that no signal interrupts\n";
 constexpr const char* kNoOffer =
-    "  offers no stack: it is not a running Python, or its command hides PYTHONPATH from it\n";
+    "  offers no stack: it is not running, is not Python, or its command hides PYTHONPATH from "
+    "it\n";
 
 int world_size_of(const job::Job& job) {
   const std::optional<job::SetRecord>& set = job.status.set;

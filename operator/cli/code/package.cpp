@@ -41,9 +41,10 @@ std::string largest(std::vector<File> files) {
     }
   }
   std::vector<File> sums;
+  sums.reserve(folders.size());
   for (const auto& [name, sum] : folders) {
-    if (sum.second > 1)
-      sums.push_back({strformat("{} ({} files)", name, sum.second), 0, sum.first});
+    sums.push_back(
+        {strformat("{} ({} file{})", name, sum.second, sum.second > 1 ? "s" : ""), 0, sum.first});
   }
   std::string text;
   for (auto [title, list] : {std::pair("files", &files), std::pair("folders", &sums)}) {

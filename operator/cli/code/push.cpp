@@ -102,7 +102,11 @@ int await_outcome(JobWatch& watch, const job::Job& pushed) {
     if (has_begun) content_at = std::min(content_at, Clock::now() + kQuietStart);
     const bool runs = code.phase == CodePhase::stepping ||
                       (code.phase == CodePhase::settled && status.phase == job::Phase::running);
-    if (runs || now.is_over() || Clock::now() >= content_at) {
+    if (now.is_over()) {
+      print_note(strformat("the new code has run to its end, and {} has finished", now.job.name));
+      return kExitSuccess;
+    }
+    if (runs || Clock::now() >= content_at) {
       print_note(strformat("attempt {} runs the new code", status.attempt));
       return kExitSuccess;
     }
@@ -111,7 +115,8 @@ int await_outcome(JobWatch& watch, const job::Job& pushed) {
       return kExitSuccess;
     }
     const bool is_in_new_pods = code.phase == CodePhase::settled;
-    if (is_in_new_pods && std::exchange(told, now.summary()) != now.summary())
+    const bool has_stalled = status.progress && status.progress->stalled_since;
+    if ((is_in_new_pods || has_stalled) && std::exchange(told, now.summary()) != now.summary())
       print_note(now.job.name + " " + told);
   }
 }

@@ -20,7 +20,7 @@ std::string what_happened(const Failure& failure) {
       using enum protocol::FailureReason;
       case oom_killed: return "was killed for lack of memory (OOMKilled)";
       case hang: return "hung";
-      case early_exit: return "exited with code 0 while other ranks still needed it";
+      case early_exit: return "exited with code 0 while the job still needed it";
       case non_finite:
         return strformat("reported a loss that stopped being finite at step {}",
                          failure.step.value_or(0));

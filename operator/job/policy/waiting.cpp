@@ -191,7 +191,8 @@ void describe_run(Pass& pass) {
       report.outcome == protocol::Outcome::running)
     return pass.say("Running", describe_stall(*status.progress));
   const std::string lack = shortfall(pass);
-  pass.say("Running", lack.empty() && has_failed_here ? "last failure: " + failure : lack);
+  pass.say("Running",
+           lack.empty() && has_failed_here ? "an earlier attempt failed: " + failure : lack);
 }
 
 void mark_running(Pass& pass) {

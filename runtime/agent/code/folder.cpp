@@ -20,6 +20,7 @@ std::vector<std::string> CodeFolder::update(const protocol::Archive& archive) tr
     dropped.erase(*shipped_.emplace(entry.path).first);
   std::vector<std::string> changed(dropped.begin(), dropped.end());
   real_folders_.clear();
+  displaced_.clear();
   for (const std::string& path : dropped) remove(path);
   for (const protocol::ArchiveEntry& entry : archive.entries()) {
     is_reachable(fs::path(entry.path).parent_path(), true);
@@ -38,7 +39,7 @@ bool CodeFolder::is_reachable(const fs::path& folder, bool make) {
   if (!is_reachable(folder.parent_path(), make)) return false;
   if (!fs::is_directory(fs::symlink_status(root_ / folder))) {
     if (!make) return false;
-    fs::remove(root_ / folder);
+    if (fs::exists(fs::symlink_status(root_ / folder))) set_aside(folder);
     fs::create_directory(root_ / folder);
   }
   real_folders_.insert(folder);
@@ -59,15 +60,25 @@ bool CodeFolder::holds(const protocol::ArchiveEntry& entry) const {
 }
 
 // A new file, since the old one may be a link, or mapped by a process.
-void CodeFolder::write(const protocol::ArchiveEntry& entry) const {
+void CodeFolder::write(const protocol::ArchiveEntry& entry) {
   const fs::path path = root_ / entry.path;
-  // Not a folder that still holds something: the ranks have put that there.
+  if (fs::is_directory(fs::symlink_status(path)) && !fs::is_empty(path)) set_aside(entry.path);
   if (fs::remove(path)) forget_bytecode(path);
   if (S_ISLNK(entry.mode)) return fs::create_symlink(entry.content, path);
   const Fd file(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
   if (!file || !write_all(file.get(), entry.content) ||
       ::fchmod(file.get(), entry.mode & ACCESSPERMS) != 0)
     throw_errno("cannot unpack the code at " + path.string());
+}
+
+void CodeFolder::set_aside(const fs::path& path) {
+  std::string name;
+  for (int number = 1;
+       name.empty() || shipped_.contains(name) || fs::exists(fs::symlink_status(root_ / name));
+       ++number)
+    name = strformat("{}.displaced-{}", path.string(), number);
+  fs::rename(root_ / path, root_ / name);
+  displaced_.push_back(name);
 }
 
 // A folder that is left behind would still be a Python package.

@@ -1,6 +1,7 @@
 #include "agent/code/workspace.h"
 
 #include <algorithm>
+#include <cstring>
 #include <fstream>
 #include <sstream>
 #include <thread>
@@ -36,15 +37,16 @@ std::string read_mounted(const protocol::Code& code) {
   return std::move(archive).str();
 }
 
-/// The first that a word of the setup names, or none.
-std::string named_by(const std::vector<std::string>& setup, const std::vector<std::string>& paths) {
-  for (const std::string& word : setup) {
+std::set<std::string> paths_named_by(const std::vector<std::string>& setup) {
+  std::set<std::string> paths;
+  for (std::string word : setup) {
+    std::ranges::replace_if(
+        word, [](char letter) { return std::strchr("'\";&|<>()=", letter); }, ' ');
     std::istringstream parts(word);
-    for (std::string part; parts >> part;) {
-      if (std::ranges::count(paths, part) > 0) return part;
-    }
+    for (std::string part; parts >> part;)
+      paths.insert(std::filesystem::path(part).lexically_normal());
   }
-  return "";
+  return paths;
 }
 
 }  // namespace
@@ -70,13 +72,16 @@ void Workspace::serve(Channel channel) {
 
 bool Workspace::has(const std::string& version) const { return shelf_->find(version) != nullptr; }
 
-void Workspace::require(const std::string& version) {
+void Workspace::require(const std::string& version, std::int64_t revision) {
+  // Someone may have edited the files through exec, and pushes the same code to undo that.
+  if (revision_ != 0 && revision > revision_ && version == required_) is_due_ = true;
+  revision_ = revision;
   required_ = expected_ = version.empty() ? present_ : version;
 }
 
 Deadline Workspace::advance(const Surroundings& around, Time now) {
   const std::string& target = around.has_ranks ? required_ : expected_;
-  if (const auto archive = target != present_ ? shelf_->find(target) : nullptr)
+  if (const auto archive = target != present_ || is_due_ ? shelf_->find(target) : nullptr)
     switch_to(target, *archive, around);
   around.spawner.await_code(target != present_);
   const std::string& wanted = target != present_ ? target : expected_;
@@ -110,9 +115,18 @@ void Workspace::switch_to(const std::string& version, const std::string& archive
                           const Surroundings& around) {
   const std::vector<std::string> changed = folder_.update(protocol::Archive(archive));
   shelf_->pin(present_ = version);
+  is_due_ = false;
   around.console.say(LogLevel::info, strformat("switched to code {:.12}; files changed: {}",
                                                version, changed.size()));
-  if (const std::string path = named_by(options_.setup, changed); !path.empty()) {
+  for (const std::string& name : folder_.displaced()) {
+    around.console.say(
+        LogLevel::warning,
+        strformat(
+            "the code needs the place of something that this pod has written, which is now {}",
+            one_line(name)));
+  }
+  for (const std::string& path : paths_named_by(options_.setup)) {
+    if (std::ranges::count(changed, path) == 0) continue;
     around.console.say(LogLevel::warning,
                        strformat("{} has changed, and a pod runs its setup only once; for new "
                                  "pods, use submit --replace",

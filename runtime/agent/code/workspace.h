@@ -23,7 +23,7 @@ class Workspace {
   /// The next attempt will have it.
   void expect(const std::string& version) { expected_ = version; }
   /// This attempt has it.
-  void require(const std::string& version);
+  void require(const std::string& version, std::int64_t revision);
 
   struct Surroundings {
     Console& console;
@@ -44,6 +44,9 @@ class Workspace {
   /// Shared with the threads that serve it.
   std::shared_ptr<CodeShelf> shelf_ = std::make_shared<CodeShelf>();
   std::string present_, expected_, required_;
+  std::int64_t revision_ = 0;
+  /// The present version is to be unpacked again.
+  bool is_due_ = false;
   std::future<void> fetch_;
   Time next_fetch_;
   int failures_ = 0;

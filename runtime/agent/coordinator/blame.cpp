@@ -51,7 +51,10 @@ RankEnd root_cause_of_failure(const std::vector<RankEnd>& ranks) {
     cause.description = "stopped answering its peers";
   } else if (suspicion == Suspicion::left_early) {
     cause.failure.reason = FailureReason::early_exit;
-    cause.description = "exited with code 0 while other ranks still needed it";
+    cause.description =
+        std::ranges::count(ranks, Fate::succeeded, &RankEnd::fate) == std::ssize(ranks)
+            ? "exited with code 0 before its first step"
+            : "exited with code 0 while other ranks still needed it";
   }
   return cause;
 }

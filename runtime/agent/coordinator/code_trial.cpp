@@ -36,6 +36,11 @@ void CodeTrial::note_progress(std::optional<Time> first_step, bool reports_steps
     state_.phase = CodePhase::settled;
 }
 
+bool CodeTrial::has_barely_begun(Time now) const {
+  return state_.phase == CodePhase::starting && patience_ > Seconds(0) &&
+         now - started_at_ < kTrial;
+}
+
 std::optional<Time> CodeTrial::excuse(const protocol::Failure& failure, Time now) {
   const bool was_killed =
       failure.reason == FailureReason::signal && failure.exit_code == 128 + SIGKILL;

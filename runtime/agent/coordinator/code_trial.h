@@ -14,10 +14,13 @@ class CodeTrial {
   /// True if ranks that run now have other code.
   bool follow(const protocol::Handover& handover);
   std::string version() const { return code_ ? code_->version : ""; }
+  std::int64_t revision() const { return state_.revision; }
 
   void attempt_started(int attempt, Time now);
   /// `reports_steps` if the program is known to, though it may not have yet.
   void note_progress(std::optional<Time> first_step, bool reports_steps, Time now);
+  /// Whether the code is new, has only just started, and has made no step.
+  bool has_barely_begun(Time now) const;
   /// Until when the job waits for a push. Empty if the failure is to be charged.
   std::optional<Time> excuse(const protocol::Failure& failure, Time now);
   /// No push has come.

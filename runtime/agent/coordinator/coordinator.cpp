@@ -48,6 +48,7 @@ bool Coordinator::follow(const protocol::Handover& handover, Time now) {
   if (roster.term <= members_.term()) return true;
   const bool has_new_code = code_.follow(handover);
   settings_.shared.code = code_.version();
+  settings_.shared.code_revision = code_.revision();
   bool has_lost_ranks = false;
   for (const MemberId member : members_.retired_by(roster)) {
     has_lost_ranks |= attempts_.has_ranks(member);
@@ -127,6 +128,7 @@ std::vector<Outgoing> Coordinator::take_outgoing() { return std::exchange(outgoi
 protocol::Report Coordinator::report() const {
   protocol::Report report = report_;
   report.progress = tracker_.progress();
+  if (report.progress && phase_ != Phase::running) report.progress->stalled_since.reset();
   report.seconds_lost = tracker_.seconds_lost();
   report.samples = tracker_.samples();
   report.code = code_.state();
@@ -291,8 +293,13 @@ void Coordinator::conclude_attempt(Time now) {
   restart_clock_.ranks_are_gone(now);
   if (phase_ == Phase::stopping) return finish_stopped();
   if (phase_ == Phase::joining) return start_if_complete(now);
-  if (std::ranges::all_of(attempts_.ends(),
-                          [](auto& rank) { return rank.fate == Fate::succeeded; })) {
+  // Pushed code that does nothing must not end the job, and its snapshots with it.
+  const std::optional<protocol::Progress>& progress = tracker_.progress();
+  const bool has_dropped_its_work = code_.has_barely_begun(now) && progress &&
+                                    progress->step < progress->total_steps.value_or(INT64_MAX);
+  if (!has_dropped_its_work && std::ranges::all_of(attempts_.ends(), [](auto& rank) {
+        return rank.fate == Fate::succeeded;
+      })) {
     return finish(Outcome::completed, "every rank succeeded", 0);
   }
   const std::string cause = record_failure(now);

@@ -77,7 +77,10 @@ void ProgressTracker::sample(Time now) {
       ++loaders;
     }
   }
-  if (lead == nullptr) return;
+  if (lead == nullptr) {
+    if (progress_) progress_->stalled_since = stalled_since(now);
+    return;
+  }
   protocol::Safety safety = progress_ ? progress_->safety : protocol::Safety();
   // Rank 0 knows, once it has resumed or saved.
   if (const auto first = pulses_.find(0); first != pulses_.end() && first->second.progress) {
@@ -140,6 +143,9 @@ void ProgressTracker::note_step(const protocol::Progress& progress, Time reporte
   }
   add_sample(sample, reported_at);
   recent_steps_.emplace_back(reported_at, progress.step);
+  if (recent_steps_.size() == 2)
+    longest_start_ = std::max(longest_start_, seconds_between(started_at_, reported_at));
+  if (recent_steps_.size() >= 2) usual_step_ = seconds_per_step();
   if (recent_steps_.size() > kRateSamples) recent_steps_.pop_front();
 }
 
@@ -149,9 +155,11 @@ std::optional<std::int64_t> ProgressTracker::stalled_since(Time now) {
   const double quiet = seconds_between(last, now);
   if (quiet < quiet_seconds_ && quiet < kShortestStallSeconds)
     longest_pause_ = std::max(longest_pause_, quiet_seconds_);
-  quiet_seconds_ = quiet;
-  if (recent_steps_.size() < 2 || quiet < std::max({kStalledSteps * seconds_per_step(),
-                                                    kShortestStallSeconds, 2 * longest_pause_}))
+  const bool is_starting = recent_steps_.size() < 2;
+  quiet_seconds_ = is_starting ? 0 : quiet;
+  const double known_pause = std::max(longest_pause_, is_starting ? longest_start_ : 0);
+  if (!usual_step_ ||
+      quiet < std::max({kStalledSteps * *usual_step_, kShortestStallSeconds, 2 * known_pause}))
     return std::nullopt;
   return std::llround((Seconds(last.time_since_epoch()) + wall_offset_).count());
 }

@@ -50,7 +50,9 @@ class ProgressTracker {
   std::deque<std::pair<Time, std::int64_t>> recent_steps_;
   std::vector<protocol::Sample> samples_;
   Stragglers stragglers_;
-  double quiet_seconds_ = 0, longest_pause_ = 0;
+  double quiet_seconds_ = 0, longest_pause_ = 0, longest_start_ = 0;
+  /// It outlasts an attempt.
+  std::optional<double> usual_step_;
 
   bool job_beats_ = false;
   std::optional<Time> failed_at_;

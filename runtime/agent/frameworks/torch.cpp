@@ -95,12 +95,16 @@ std::optional<PythonStack> python_stack(std::string_view dump) {
   // The main thread is listed last.
   const std::size_t header = dump.rfind("(most recent call first):\n");
   if (header == dump.npos) return std::nullopt;
-  std::string frames;
+  std::vector<std::string> frames;
+  std::string all;
   for (const std::string_view line : lines_of(dump.substr(header))) {
-    if (line.starts_with("  File ")) frames.append(line) += '\n';
+    if (line.starts_with("  File ")) all += frames.emplace_back(line);
   }
-  const std::string_view innermost = std::string_view(frames).substr(0, frames.find('\n'));
-  return PythonStack{std::hash<std::string>()(frames), contains_any(innermost, kCollectiveFiles)};
+  const bool is_in_collective = !frames.empty() && contains_any(frames.front(), kCollectiveFiles);
+  constexpr std::string_view kPreload = "  File \"<rankwise preload>\"";
+  while (contains(all, kPreload) && frames.size() > 1 && frames.back().starts_with("  File \"<"))
+    frames.pop_back();
+  return PythonStack{std::hash<std::string>()(all), is_in_collective, std::move(frames)};
 }
 
 }  // namespace rankwise::agent

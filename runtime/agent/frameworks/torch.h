@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "agent/launch.h"
 #include "agent/messages.h"
@@ -28,6 +29,8 @@ std::optional<InnerFailure> inner_failure(std::string_view launcher_output);
 struct PythonStack {
   std::uint64_t hash = 0;
   bool is_in_collective = false;
+  /// Lines, innermost first, without those of the preload interpreter that started the script.
+  std::vector<std::string> frames;
 };
 std::optional<PythonStack> python_stack(std::string_view dump);
 

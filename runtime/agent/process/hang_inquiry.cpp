@@ -8,6 +8,7 @@
 
 #include "agent/process/process_tree.h"
 #include "base/strformat.h"
+#include "base/text.h"
 #include "protocol/variables.h"
 
 namespace rankwise::agent {
@@ -108,6 +109,12 @@ void HangInquiry::collect(Subject& subject) {
   const Transcript& transcript = subject.command->output().transcript();
   subject.stack = python_stack(transcript.since(subject.output_before));
   subject.log_tail = subject.command->log_tail();
+  // Status quotes the last line, and faulthandler ends with the outermost frame.
+  if (subject.stack && !subject.stack->frames.empty()) {
+    subject.log_tail =
+        harmless_tail(subject.log_tail + "\nit stood at " + subject.stack->frames.front().substr(2),
+                      protocol::kMaxLogTailBytes);
+  }
 }
 
 std::vector<RankEnd> HangInquiry::findings(const std::map<int, Heartbeat>& heartbeats) const {

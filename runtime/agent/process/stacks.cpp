@@ -7,6 +7,7 @@
 #include <sstream>
 #include <utility>
 
+#include "agent/frameworks/torch.h"
 #include "agent/process/process_tree.h"
 #include "agent/timing.h"
 #include "base/system.h"
@@ -67,10 +68,8 @@ std::map<int, Offer> find_offers() {
 
 std::string frames_in(const std::string& dump) {
   std::string frames;
-  std::istringstream lines(dump);
-  for (std::string line; std::getline(lines, line);) {
-    if (line.starts_with("  ")) frames += line + '\n';
-  }
+  for (const std::string& frame : python_stack(dump).value_or(PythonStack()).frames)
+    frames += frame + '\n';
   return frames;
 }
 

@@ -1,7 +1,9 @@
 """submit --workdir and push, in an image that has only busybox."""
 
 import os
+import subprocess
 
+from harness.paths import REPO
 from harness.plugin import rankwise
 from harness.proxy import Proxy
 from harness.waiting import wait_until
@@ -121,6 +123,33 @@ def test_a_push_switches_members_spares_and_replacements(namespace, tmp_path):
     assert status["restarts"] == 0 and "runs fourth" in status["losses"][0]["logTail"]
     logs = rankwise(namespace, "logs", "a", "--attempt=2")
     assert "the log of a-0-0 is gone" in logs.stderr and "[a-0-0] runs" in logs.stdout
+
+
+def test_the_same_code_again_undoes_edits_in_a_pod(namespace, tmp_path):
+    submit(namespace, "a", project(tmp_path), "--setup=cat ./lib/edition; true")
+    await_members(namespace, "a")
+    await_line(namespace, "a", "runs first", 1)
+    rankwise(namespace, "exec", "a", "--", "sh", "-c", "echo edited > lib/edition")
+    rankwise(namespace, "push", "a", "--workdir", tmp_path)
+    assert "lib/edition has changed" in await_line(namespace, "a", "runs first in attempt 1", 1)
+
+
+def test_pushed_code_that_does_nothing_does_not_end_the_job(namespace, tmp_path):
+    script = tmp_path / "train.py"
+    script.write_text(
+        "import time, rankwise\nrankwise.ProcessState().report(1, 2)\ntime.sleep(1000)"
+    )
+    host = subprocess.check_output([REPO / "scripts/host-image"], text=True).split()
+    rankwise(namespace, "submit", "a", *host, "--workdir", tmp_path, "--", "python", "train.py")
+    wait_until(lambda: namespace.status("a").get("progress"))
+    await_members(namespace, "a")
+    script.write_text("")
+    refused = rankwise(namespace, "push", "a", "--workdir", tmp_path, code=1)
+    assert "waits for a push" in refused.stderr and "exited with code 0" in refused.stderr
+    script.write_text("import rankwise\nrankwise.ProcessState().report(2, 2)")
+    rankwise(namespace, "push", "a", "--workdir", tmp_path)
+    status = namespace.await_end("a")
+    assert (status["phase"], status["restarts"]) == ("Succeeded", 0)
 
 
 def test_a_job_waits_for_a_push_only_so_long(namespace, tmp_path):

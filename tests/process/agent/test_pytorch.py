@@ -41,6 +41,8 @@ def test_warm_ddp_names_a_killed_a_slow_and_a_hung_rank(launches):
     output = "".join(pod.finish() for pod in pods)
     failures = [(each["rank"], each["reason"]) for each in pods[1].report()["failures"]]
     assert failures == [(2, "Signal"), (1, "Error"), (3, "Hang")], output
+    last_line = pods[1].report()["failures"][-1]["logTail"].splitlines()[-1]
+    assert last_line.startswith(f'it stood at File "{launches.folder}'), last_line
     assert "start cold" not in output
     assert len({line.split()[-1] for line in output.splitlines() if "] draw " in line}) == 16
     assert "Connection closed by peer" in output

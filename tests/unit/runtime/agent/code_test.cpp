@@ -87,6 +87,17 @@ TEST_F(Unpacking, ChangesOnlyWhatDiffersAndKeepsWhatRanksWrote) {
   EXPECT_FALSE(fs::exists(inside_ / "gone") || fs::exists(inside_ / "__pycache__"));
 }
 
+TEST_F(Unpacking, SetsAsideWhatRanksWroteWhereTheCodeNeedsThePlace) {
+  fs::create_directory(inside_ / "out");
+  for (const char* path : {"out/results", "log", "log.displaced-1"})
+    std::ofstream(inside_ / path) << path;
+  update({{"log/a", kFile, "a"}, {"out", kLink, "/scratch"}});
+  EXPECT_THAT(folder_.displaced(), ElementsAre("log.displaced-2", "out.displaced-1"));
+  EXPECT_EQ(read_small_file(inside_ / "out.displaced-1/results"), "out/results");
+  EXPECT_EQ(read_small_file(inside_ / "log.displaced-2"), "log");
+  EXPECT_EQ(fs::read_symlink(inside_ / "out"), "/scratch");
+}
+
 TEST_F(Unpacking, NeverWritesOrRemovesThroughALink) {
   fs::create_directory(root_ / "outside");
   std::ofstream(root_ / "outside/x") << "theirs";

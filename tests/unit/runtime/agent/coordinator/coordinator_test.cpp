@@ -235,6 +235,12 @@ TEST(Coordinator, SaysThatAJobHasStalledUnlessItHasPausedSoBefore) {
   EXPECT_EQ(train_and_pause(30), 205);
   EXPECT_EQ(train_and_pause(40), std::nullopt);
   EXPECT_EQ(train_and_pause(90), 475);
+
+  job.fail_rank_1();
+  job.pass(30);
+  EXPECT_EQ(job.report().progress->stalled_since, std::nullopt);
+  job.pass(200);
+  EXPECT_EQ(job.report().progress->stalled_since, 565) << "before a restart's first step";
 }
 
 int culprit_of_failure(const std::vector<RankEnd>& ranks) {
