@@ -173,6 +173,7 @@ struct Assignment {
   std::vector<std::string> former_vaults;
   /// Code::version. Empty for the one that the pod began with.
   std::string code;
+  /// Of the last push that this coordinator has seen, or 0.
   std::int64_t code_revision = 0;
 };
 

@@ -81,10 +81,18 @@ void read_log(const kube::Client& client, const std::string& ns, const PodView& 
     const bool is_start = pod.marks_start && line->text == protocol::kFirstLine;
     if (cursor.take_beginning() && !is_start) warn_of_rotation(pod);
     if (is_start || !pod.marks_start) cursor.attempt = pod.first_attempt;
-    const std::optional<int> begun = pod.marks_start ? attempt_in_mark(line->text) : std::nullopt;
-    if (begun) cursor.attempt = begun;
+    // The setup may have left its last line open.
+    const bool may_mark = pod.marks_start && !line->text.starts_with("[rank ");
+    const std::size_t mark =
+        may_mark ? line->text.rfind(protocol::kAttemptMark) : std::string::npos;
+    const std::optional<int> begun =
+        mark == std::string::npos ? std::nullopt : attempt_in_mark(line->text.substr(mark));
+    if (begun) {
+      cursor.attempt = begun;
+      line->text.resize(mark);
+    }
     line->attempt = cursor.attempt;
-    if (!is_start && !begun) each(std::move(*line));
+    if (!is_start && !(begun && line->text.empty())) each(std::move(*line));
   });
   // A log that has just been rotated is empty.
   const bool must_have_begun =

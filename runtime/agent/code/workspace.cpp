@@ -74,8 +74,8 @@ bool Workspace::has(const std::string& version) const { return shelf_->find(vers
 
 void Workspace::require(const std::string& version, std::int64_t revision) {
   // Someone may have edited the files through exec, and pushes the same code to undo that.
-  if (revision_ != 0 && revision > revision_ && version == required_) is_due_ = true;
-  revision_ = revision;
+  if (revision > revision_ && version == required_) is_due_ = true;
+  revision_ = std::max(revision_, revision);
   required_ = expected_ = version.empty() ? present_ : version;
 }
 

@@ -48,7 +48,7 @@ bool Coordinator::follow(const protocol::Handover& handover, Time now) {
   if (roster.term <= members_.term()) return true;
   const bool has_new_code = code_.follow(handover);
   settings_.shared.code = code_.version();
-  settings_.shared.code_revision = code_.revision();
+  if (has_new_code) settings_.shared.code_revision = code_.revision();
   bool has_lost_ranks = false;
   for (const MemberId member : members_.retired_by(roster)) {
     has_lost_ranks |= attempts_.has_ranks(member);

@@ -132,6 +132,7 @@ def test_the_same_code_again_undoes_edits_in_a_pod(namespace, tmp_path):
     rankwise(namespace, "exec", "a", "--", "sh", "-c", "echo edited > lib/edition")
     rankwise(namespace, "push", "a", "--workdir", tmp_path)
     assert "lib/edition has changed" in await_line(namespace, "a", "runs first in attempt 1", 1)
+    assert "[node 0] first\n" in rankwise(namespace, "logs", "a", "--attempt=0").stdout
 
 
 def test_pushed_code_that_does_nothing_does_not_end_the_job(namespace, tmp_path):
