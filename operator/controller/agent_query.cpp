@@ -11,7 +11,7 @@ AgentQuery::Answer answer_for(int error) {
   const bool is_unreachable =
       error == ETIMEDOUT || error == EHOSTUNREACH || error == ENETUNREACH || error == EHOSTDOWN;
   // What went wrong in this process, such as a lack of descriptors, says nothing about the machine.
-  if (error != ECONNREFUSED && !is_unreachable) return AgentQuery::Answer::mute;
+  if (error != ECONNREFUSED && !is_unreachable) return AgentQuery::Answer::unclear;
   return is_unreachable ? AgentQuery::Answer::silent : AgentQuery::Answer::refused;
 }
 
@@ -27,7 +27,7 @@ AgentQuery::AgentQuery(Reactor& reactor, const std::string& ip, int port,
   } catch (const SystemError& error) {
     end(answer_for(error.code()));
   } catch (const Error&) {
-    end(Answer::mute);
+    end(Answer::unclear);
   }
 }
 
@@ -40,11 +40,11 @@ void AgentQuery::proceed() try {
   watch_->set_events(channel_->flush() ? EPOLLIN : EPOLLIN | EPOLLOUT);
   if (const std::optional<std::string> text = channel_->try_receive()) {
     report_ = protocol::decode_report(*text);
-    end(report_ ? Answer::report : Answer::mute);
+    end(report_ ? Answer::report : Answer::unclear);
   }
 } catch (const Error&) {
   // Only a refused connection proves that the agent is gone.
-  end(Answer::mute);
+  end(Answer::unclear);
 }
 
 void AgentQuery::end(Answer answer) {

@@ -30,6 +30,8 @@ struct Contact {
     refused,
     /// The machine accepted the connection, and the agent said nothing.
     mute,
+    /// The question failed in another way, perhaps in this process.
+    unclear,
     /// Not even the machine's kernel answered.
     silent,
   };

@@ -1,4 +1,4 @@
-// Silence retires a member only when a peer and the operator agree, or Kubernetes and the operator.
+// A machine counts as dead only when a peer and the operator agree, or Kubernetes and the operator.
 #include <algorithm>
 
 #include "base/strformat.h"
@@ -70,10 +70,17 @@ bool at_most_half_are_silent(const Pass& pass, const std::map<MemberId, Testimon
 
 bool is_frozen(const Pass& pass, const Contact& contact, const protocol::Absence& absence) {
   // An agent that has never joined may still be in its setup, and not listen yet.
-  const bool is_deaf =
-      contact.answer == Answer::mute || (contact.answer == Answer::refused && absence.has_joined);
+  const bool is_deaf = contact.answer == Answer::mute || contact.answer == Answer::unclear ||
+                       (contact.answer == Answer::refused && absence.has_joined);
   return is_deaf && Seconds(absence.unheard_seconds) >= pass.job.spec.peer_timeout &&
          contact.asked - contact.since >= pass.job.spec.peer_timeout / 2;
+}
+
+/// With no agent left to ask, a frozen one would hold its GPUs for ever.
+bool is_frozen_without_witness(const Pass& pass, const Contact& contact) {
+  return contact.answer == Answer::mute && pass.status.set->roster->is_taken &&
+         contact.asked - contact.since >= 2 * pass.job.spec.peer_timeout &&
+         std::ranges::count(pass.observed.contacts, Answer::report, &Contact::answer) == 0;
 }
 
 /// The scheduler may give a replacement to a machine that has just died.
@@ -145,7 +152,8 @@ std::map<MemberId, Loss> unresponsive_members(Pass& pass) {
         is_silent_to_operator(pass, contact, std::min(silence, kSilenceOfLostNode))) {
       lose(Loss::Cost::free, kNodeLost, "was lost with its machine");
     } else if (peer == missed.end()) {
-      continue;
+      if (is_frozen_without_witness(pass, contact))
+        lose(Loss::Cost::unexplained, kUnreachable, "stopped answering");
     } else if (is_frozen(pass, contact, peer->second.absence)) {
       lose(Loss::Cost::unexplained, kUnreachable, "stopped answering");
     } else if (is_silent_to_operator(pass, contact, silence) && pod->started &&

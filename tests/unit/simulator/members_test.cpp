@@ -1,4 +1,5 @@
 // One fault at a time, with what it may cost.
+#include "base/strformat.h"
 #include "running.h"
 
 namespace rankwise::simulator {
@@ -109,6 +110,18 @@ TEST(Members, ALonePodWaitsForKubernetesButNotForItsTolerations) {
   job.elapse(20s);
   EXPECT_TRUE(job.trains());
   job.expect_counts(1, 0, 1);
+}
+
+TEST(Members, FrozenAgentsAreRetiredThoughNoneIsLeftToMissThem) {
+  for (const int nodes : {1, 3}) {
+    Running job(strformat(R"({{"nodes": {}}})", nodes));
+    for (int rank = 0; rank < nodes; ++rank) job.agent_at(rank).is_frozen = true;
+    job.elapse(38s);
+    job.expect_counts(0, 0, 0);
+    job.elapse(40s);
+    EXPECT_TRUE(job.trains());
+    job.expect_counts(1, 0, 1);
+  }
 }
 
 TEST(Members, AnOperatorThatLosesItsRouteRetiresNobody) {
