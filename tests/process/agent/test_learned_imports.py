@@ -1,6 +1,13 @@
 """What a preloaded package imports lazily is warm after a restart, where that is safe."""
 
+import contextlib
+import os
+import time
+from pathlib import Path
+
 import pytest
+from harness.launches import descendants_of
+from harness.waiting import wait_until
 
 LAZY = {
     "plain": "import dependency",
@@ -45,6 +52,20 @@ def test_only_what_a_fork_can_share_is_learned(launches):
     assert output.splitlines()[-2:] == ["library.plain library.last dependency"] * 2
 
 
+def await_work_done(launcher):
+    def ticks():
+        stats = (Path(f"/proc/{pid}/stat").read_text() for pid in descendants_of(launcher))
+        return sum(sum(map(int, stat.rsplit(")")[-1].split()[11:13])) for stat in stats)
+
+    def has_been_idle():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            before = ticks()
+            time.sleep(3)
+            return abs(ticks() - before) < 5
+
+    wait_until(has_been_idle, timeout=200)
+
+
 def test_torch_compile_and_transformers_import_next_to_nothing_after_a_restart(launches):
     pytest.importorskip("transformers")
     script = launches.script("""
@@ -54,8 +75,14 @@ def test_torch_compile_and_transformers_import_next_to_nothing_after_a_restart(l
         torch.compile(lambda x: x + 1)
         print("imported", len(sys.modules) - before)
         if ATTEMPT == 0:
-            os.kill(os.getpid(), 9)
+            mark("imported")
+            linger()
     """)
-    output = launches.run("--max-restarts=1", "--preload=transformers", script).finish()
+    node = launches.run("--max-restarts=1", "--preload=transformers", script)
+    wait_until((launches.folder / "imported").exists, timeout=200)
+    # A restart waits only so long for the learning, which a busy machine can outlast.
+    await_work_done(node.pid)
+    os.kill(launches.marked("imported")[0], 9)
+    output = node.finish()
     first, second = (int(line[9:]) for line in output.splitlines() if line.startswith("imported "))
     assert first > 500 and second < 30
