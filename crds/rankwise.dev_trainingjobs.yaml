@@ -2408,7 +2408,8 @@ spec:
               secondsRepeated: {type: number, description: Time spent on steps that had.}
               secondsSaving: {type: number, description: Time for which saves and snapshots held up the training.}
               secondsWaitingForData: {type: number, description: How much of the first two went into waiting for a loader.}
-              goodputPercent: {type: number, description: '`secondsTrained` as a share of itself, `secondsRepeated`, `secondsSaving` and `secondsLost`.'}
+              secondsWarmingUp: {type: number, description: Time by which the first steps after restarts were slower than the rest.}
+              goodputPercent: {type: number, description: '`secondsTrained` as a share of itself, `secondsRepeated`, `secondsSaving`, `secondsWarmingUp` and `secondsLost`.'}
               saveCutShort:
                 type: object
                 description: The last save that a stop left no time for. The job resumed from the checkpoint before it.

@@ -88,7 +88,7 @@ std::string time_spent(const Run& run) {
       {"Repeated steps", work.seconds_repeated * busy_share},
       {"Saves", work.seconds_saving},
       {"Waiting for data", stepping * (1 - busy_share)},
-      {"Restarts", run.seconds_lost - requeued},
+      {"Restarts", run.seconds_lost - requeued + work.seconds_warming_up},
       {"The queue", total(run.history.queued) + requeued}};
   double known = 0;
   for (const auto& use : uses) known += use.second;

@@ -62,6 +62,8 @@ struct HeartbeatPage {
   std::int64_t stepped_at = kUnknown;
   /// In collectives, and between the last gradient and the optimizer's step.
   std::int64_t waited_for_peers = kUnknown;
+  /// The step that was reported at `stepped_at`.
+  std::int64_t first_new_step = kUnknown;
 };
 
 }  // namespace rankwise::protocol

@@ -12,6 +12,8 @@
 namespace rankwise::protocol {
 namespace {
 
+double rounded(double seconds) { return std::round(seconds * 1000) / 1000; }
+
 // Only a change of meaning raises this.
 constexpr int kVersion = 1;
 constexpr std::size_t kMaxEncodedBytes = 65536;
@@ -105,10 +107,16 @@ Work Work::plus(std::int64_t first_step, std::int64_t step, double elapsed, doub
   const double repeated =
       stepping * static_cast<double>(std::clamp(highest_step, first_step, step) - first_step) /
       static_cast<double>(step - first_step);
-  const auto rounded = [](double seconds) { return std::round(seconds * 1000) / 1000; };
-  return {std::max(highest_step, step), rounded(seconds_trained + stepping - repeated),
-          rounded(seconds_repeated + repeated), rounded(seconds_saving + elapsed - stepping),
-          rounded(seconds_waiting + std::clamp(waiting, 0.0, stepping))};
+  return {std::max(highest_step, step),
+          rounded(seconds_trained + stepping - repeated),
+          rounded(seconds_repeated + repeated),
+          rounded(seconds_saving + elapsed - stepping),
+          rounded(seconds_waiting + std::clamp(waiting, 0.0, stepping)),
+          seconds_warming_up};
+}
+
+void Work::add_warm_up(double seconds) {
+  seconds_warming_up = rounded(seconds_warming_up + seconds);
 }
 
 void Work::merge(const Work& other) {
@@ -125,8 +133,8 @@ void check_bounds(Safety& safety) {
 
 void check_bounds(Work& work) {
   require_up_to("highestStep", work.highest_step, kMaxStep);
-  for (const double seconds :
-       {work.seconds_trained, work.seconds_repeated, work.seconds_saving, work.seconds_waiting})
+  for (const double seconds : {work.seconds_trained, work.seconds_repeated, work.seconds_saving,
+                               work.seconds_waiting, work.seconds_warming_up})
     require_up_to("work", seconds, kMaxSeconds);
 }
 

@@ -58,8 +58,13 @@ struct Work {
   double seconds_trained = 0, seconds_repeated = 0, seconds_saving = 0;
   /// How much of the first two went into waiting for a loader.
   double seconds_waiting = 0;
+  /// By which the first steps after restarts were slower than the rest.
+  double seconds_warming_up = 0;
 
-  double seconds() const { return seconds_trained + seconds_repeated + seconds_saving; }
+  double seconds() const {
+    return seconds_trained + seconds_repeated + seconds_saving + seconds_warming_up;
+  }
+  void add_warm_up(double seconds);
   /// With one more attempt, which went from after `first_step` to `step`.
   Work plus(std::int64_t first_step, std::int64_t step, double elapsed, double saving,
             double waiting = 0) const;

@@ -30,6 +30,7 @@ void fields(Work& work, auto& field) {
   field("highestStep", work.highest_step)("trained", work.seconds_trained);
   field("repeated", work.seconds_repeated)("saving", work.seconds_saving);
   field.rare("waiting", work.seconds_waiting);
+  field.rare("warmingUp", work.seconds_warming_up);
 }
 
 void fields(Progress& progress, auto& field) {

@@ -11,6 +11,7 @@ static void fields(Handover& handover, auto& field) {
   field("silenceSeconds", handover.silence_seconds);
   field("hangTimeoutSeconds", handover.hang_timeout_seconds);
   field("pushWaitSeconds", handover.push_wait_seconds);
+  field.rare("secondsLost", handover.seconds_lost);
 }
 
 MemberId Roster::member_at(int node_rank) const {

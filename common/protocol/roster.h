@@ -68,6 +68,8 @@ struct Handover {
   std::optional<int> hang_timeout_seconds;
   /// While the code is new: how long the job waits for another push if it fails at once.
   std::optional<int> push_wait_seconds;
+  /// As far as this set's coordinators have reported it, for a new one to go on from.
+  double seconds_lost = 0;
 
   bool operator==(const Handover&) const = default;
 };

@@ -625,9 +625,10 @@ spec:
               secondsRepeated: {type: number, description: Time spent on steps that had.}
               secondsSaving: {type: number, description: Time for which saves and snapshots held up the training.}
               secondsWaitingForData: {type: number, description: How much of the first two went into waiting for a loader.}
+              secondsWarmingUp: {type: number, description: Time by which the first steps after restarts were slower than the rest.}
               goodputPercent:
                 type: number
-                description: '`secondsTrained` as a share of itself, `secondsRepeated`, `secondsSaving` and `secondsLost`.'
+                description: '`secondsTrained` as a share of itself, `secondsRepeated`, `secondsSaving`, `secondsWarmingUp` and `secondsLost`.'
               saveCutShort:
                 type: object
                 description: >-

@@ -163,6 +163,7 @@ static void fields(Status& status, auto& field) {
   field.rare("secondsTrained", status.work.seconds_trained);
   field.rare("secondsRepeated", status.work.seconds_repeated);
   field.rare("secondsSaving", status.work.seconds_saving);
+  field.rare("secondsWarmingUp", status.work.seconds_warming_up);
   field.rare("secondsWaitingForData", status.work.seconds_waiting);
   field("saveCutShort", status.save_cut_short);
   field("nodeFailures", status.node_failures);

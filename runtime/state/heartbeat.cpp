@@ -137,8 +137,10 @@ void send_progress(std::int64_t step, std::optional<std::int64_t> total_steps,
     page.step = step;
     if (page.first_step == HeartbeatPage::kUnknown)
       page.first_step = std::max<std::int64_t>(step - 1, 0);
-    if (page.stepped_at == HeartbeatPage::kUnknown && step > page.first_step)
+    if (page.stepped_at == HeartbeatPage::kUnknown && step > page.first_step) {
       page.stepped_at = page.last_beat_at;
+      page.first_new_step = step;
+    }
     if (total_steps) page.total_steps = *total_steps;
     for (const auto& [name, value] : metrics) record_metric(page, name, value);
   });

@@ -50,6 +50,8 @@ Questions plan_questions(Pass& pass) {
   questions.handover = {*roster, coordinator->ip, member_port(pass.job, id),
                         static_cast<double>(pass.job.spec.restart.silence.count()),
                         pass.job.spec.restart.hang_timeout_seconds.value_or(0)};
+  questions.handover->seconds_lost =
+      pass.status.seconds_lost - pass.status.set->seconds_lost_before;
   if (code_is_new(pass.status))
     questions.handover->push_wait_seconds = static_cast<int>(pass.job.spec.push_wait.count());
   if (!roster->is_taken) return questions;

@@ -56,6 +56,7 @@ bool Coordinator::follow(const protocol::Handover& handover, Time now) {
     attempts_.end_ranks_of(member, {});
   }
   merge_restarts(report_, roster.restarts, roster.operator_charges);
+  tracker_.inherit(handover.seconds_lost);
   next_attempt_ = std::max(next_attempt_, roster.first_attempt);
   if (members_.follow(roster, now) || has_new_code) {
     if (!has_lost_ranks && phase_ == Phase::running) stop_for_new_roster();

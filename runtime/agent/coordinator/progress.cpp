@@ -34,6 +34,7 @@ void ProgressTracker::attempt_started(int attempt, Time now) {
   awaits_first_progress_ = failed_at_.has_value();
   if (failed_at_) seconds_lost_ += std::max(0.0, seconds_between(*failed_at_, now));
   failed_at_.reset();
+  lost_until_.reset();
 }
 
 void ProgressTracker::attempt_failed(Time since) {
@@ -91,6 +92,9 @@ void ProgressTracker::sample(Time now) {
   }
   progress_ = lead->progress;
   progress_->safety = std::move(safety);
+  // The lead counts from its own first batch, which in a new pod comes later than the others'.
+  if (lost_until_ && lead->first_beat)
+    progress_->work.add_warm_up(std::max(0.0, seconds_between(*lost_until_, *lead->first_beat)));
   note_step(*progress_, lead->last_beat.value_or(started_at_));
   progress_->seconds_left = seconds_left(*progress_);
   progress_->slowest_rank = stragglers_.sample(pulses_);
@@ -107,6 +111,7 @@ void ProgressTracker::count_time_lost() {
   if (!first) return;
   seconds_lost_ += std::max(0.0, seconds_between(started_at_, *first));
   awaits_first_progress_ = false;
+  lost_until_ = first;
 }
 
 std::optional<double> ProgressTracker::seconds_left(const protocol::Progress& progress) const {

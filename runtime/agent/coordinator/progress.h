@@ -57,6 +57,8 @@ class ProgressTracker {
   bool job_beats_ = false;
   std::optional<Time> failed_at_;
   bool awaits_first_progress_ = false;
+  /// Up to when this attempt's start counts as lost, if it is a restart.
+  std::optional<Time> lost_until_;
   double seconds_lost_ = 0;
 };
 

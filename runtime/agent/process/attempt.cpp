@@ -219,9 +219,13 @@ Pulse Attempt::pulse() {
     if (!heartbeat.first_beat || !heartbeat.last_beat) continue;
     const double elapsed =
         std::max(0.0, seconds_between(*heartbeat.first_beat, *heartbeat.last_beat));
+    // The job's first warm-up is not lost to a fault.
+    const double warming =
+        work_before_.highest_step > 0 ? std::min(heartbeat.seconds_warming_up, elapsed) : 0;
     pulse.progress->work = work_before_.plus(heartbeat.first_step, heartbeat.progress->step,
-                                             elapsed, heartbeat.time_saving.count(),
+                                             elapsed - warming, heartbeat.time_saving.count(),
                                              elapsed * heartbeat.data_wait_share.value_or(0));
+    pulse.progress->work.add_warm_up(warming);
   }
   if (pulse.progress) pulse.progress->safety = heartbeats.begin()->second.safety;
   if (!has_ordered_flush_) return pulse;

@@ -30,6 +30,20 @@ protocol::Progress progress_of(const Page& page) {
   return progress;
 }
 
+double seconds_warming_up(const Page& page) {
+  if (page.first_beat_at < 0 || page.first_step < 0 || page.first_new_step <= page.first_step ||
+      page.step <= page.first_new_step)
+    return 0;
+  const auto seconds = [](std::int64_t nanoseconds) {
+    return static_cast<double>(nanoseconds) / 1e9;
+  };
+  const double later =
+      seconds(page.last_beat_at) - seconds(page.stepped_at) - seconds(page.time_saving);
+  const double pace = std::max(later, 0.0) / static_cast<double>(page.step - page.first_new_step);
+  return std::max(0.0, seconds(page.stepped_at) - seconds(page.first_beat_at) -
+                           pace * static_cast<double>(page.first_new_step - page.first_step));
+}
+
 Heartbeat heartbeat_of(const Page& page) {
   Heartbeat heartbeat{.first_beat = time_of(page.first_beat_at),
                       .last_beat = time_of(page.last_beat_at),
@@ -49,6 +63,7 @@ Heartbeat heartbeat_of(const Page& page) {
   // A runtime that does not say leaves the time uncounted.
   heartbeat.first_step = page.first_step >= 0 ? page.first_step : page.step;
   heartbeat.time_saving = std::chrono::nanoseconds(std::max<std::int64_t>(page.time_saving, 0));
+  heartbeat.seconds_warming_up = seconds_warming_up(page);
   if (page.waited_for_peers >= 0)
     heartbeat.seconds_waited_for_peers = static_cast<double>(page.waited_for_peers) / 1e9;
   if (page.waited_for_data >= 0 && page.last_beat_at > page.first_beat_at) {

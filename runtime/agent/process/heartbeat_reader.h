@@ -25,6 +25,8 @@ struct Heartbeat {
   std::optional<protocol::Divergence> divergence;
   std::int64_t first_step = 0;
   Seconds time_saving{0};
+  /// How much longer the first steps took than they would at the later pace.
+  double seconds_warming_up = 0;
   std::optional<double> seconds_waited_for_peers;
 };
 

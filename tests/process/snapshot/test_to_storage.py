@@ -222,3 +222,22 @@ def test_steps_that_are_done_twice_are_counted(launches):
     work = pod.report()["progress"]["work"]
     assert work["highestStep"] == 40
     assert 0 < work["repeated"] < work["trained"] and work["saving"] > 0
+
+
+@pytest.mark.parametrize("every", [1, 10])
+def test_a_slow_first_step_after_a_restart_is_not_training(launches, every):
+    script = launches.script(f"""
+        import rankwise
+        state = rankwise.ProcessState()
+        for step, _ in enumerate(rankwise.DataLoader(range(30), 1), 30 * ATTEMPT + 1):
+            if step == 31:
+                time.sleep(4)
+            time.sleep(0.02)
+            if step % {every} == 0:
+                state.report(step)
+        sys.exit(1 - ATTEMPT)
+    """)
+    pod = launches.pod(0, 1, "--max-restarts=1", script)
+    pod.finish()
+    work = pod.report()["progress"]["work"]
+    assert work["warmingUp"] > work["trained"] > 0

@@ -118,9 +118,10 @@ TEST(Members, FrozenAgentsAreRetiredThoughNoneIsLeftToMissThem) {
     for (int rank = 0; rank < nodes; ++rank) job.agent_at(rank).is_frozen = true;
     job.elapse(38s);
     job.expect_counts(0, 0, 0);
-    job.elapse(40s);
-    EXPECT_TRUE(job.trains());
-    job.expect_counts(1, 0, 1);
+    // Of three, the last is missed only once a replacement has waited for it.
+    job.elapse(nodes == 1 ? 20s : 60s);
+    EXPECT_TRUE(job.trains()) << job.status().message;
+    EXPECT_EQ(job.status().restarts, 0);
   }
 }
 
@@ -204,6 +205,17 @@ TEST(Members, ALonePodsLossIsCountedFromItsSilence) {
   }
   EXPECT_GE(alone.status().seconds_lost, 50);
   EXPECT_GE(spared.status().losses.at(0).seconds, 5);
+}
+
+TEST(Members, TheTimeLostOutlivesTheCoordinatorThatCountedIt) {
+  Running job(R"({"nodes": 4, "spares": 1})");
+  job.agent_at(2).down_since = job.now;
+  job.elapse(30s);
+  const double first = job.status().seconds_lost;
+  EXPECT_GE(first, 5);
+  job.agent_at(0).down_since = job.now;
+  job.elapse(30s);
+  EXPECT_NEAR(job.status().seconds_lost, 2 * first, 2);
 }
 
 TEST(Members, TimeWithoutAnOperatorDoesNotCountAgainstAReplacement) {
