@@ -4,7 +4,7 @@ goodput_job.py takes 360 steps in two pods, each on a machine of its own, in a c
 Kubernetes' default timers. A rank is killed after step 85, the second pod is deleted after step 175,
 and a machine dies after step 265. Goodput is the steps times the undisturbed step
 time, over the time from the first step to the last. That step time is the mean of a run of the same
-job with no saves and no faults, once before and once after the others.
+job with no saves and no faults, just before and just after each row's run.
 
 Rankwise has default settings and tolerations, preloads torch, and keeps its snapshots in storage
 too. The peer is an Indexed Job with `tolerationSeconds: 0` and a tuned rendezvous. It saves when it is
@@ -129,32 +129,33 @@ def calm_step_seconds(api):
     return statistics.mean(gaps_of(run(api, submit_ours, CALM_STEPS, 0)[0])[10:])
 
 
-def measure(api):
-    calm = [calm_step_seconds(api)]
-    runs = {}
-    for case, name, spares in (("spare", "Rankwise, with a spare", 1), ("plain", "Rankwise", 0)):
-        if case in CASES:
-            runs[name] = run(api, submit_ours, STEPS, "snapshots", FAULTS_AFTER, spares=spares)
-    if "peer" in CASES:
-        every = best_save_interval(api, calm[0])
-        runs[f"torchrun, saving every {every} steps"] = run(
-            api, submit_peer, STEPS, every, FAULTS_AFTER
-        )
-    calm.append(calm_step_seconds(api))
+def print_row(name, marks, status, calm):
     usual = statistics.mean(calm)
-    print(f"An undisturbed step takes {calm[0]:.3f} s before and {calm[1]:.3f} s after.\n")
-    print(
-        "| Job | Goodput | In status | Lost | Rank | Pod | Machine | Elsewhere | Median step |\n"
-        + "|---" * 9
-        + "|"
-    )
-    for name, (marks, status) in runs.items():
-        elapsed, pauses = marks[-1][0] - marks[0][0], pauses_of(marks, usual)
-        lost = elapsed - (STEPS - 1) * usual
-        seconds = " | ".join(f"{value:.1f} s" for value in (lost, *pauses, lost - sum(pauses)))
-        shares = f"{100 * (1 - lost / elapsed):.1f}% | {status.get('goodputPercent', '')}"
-        print(f"| {name} | {shares} | {seconds} | {statistics.median(gaps_of(marks)):.3f} s |")
-    for name, (_, status) in runs.items():
+    elapsed, pauses = marks[-1][0] - marks[0][0], pauses_of(marks, usual)
+    lost = elapsed - (STEPS - 1) * usual
+    seconds = " | ".join(f"{value:.1f} s" for value in (lost, *pauses, lost - sum(pauses)))
+    shares = f"{100 * (1 - lost / elapsed):.1f}% | {status.get('goodputPercent', '')}"
+    print(f"| {name} | {shares} | {seconds} | {calm[0]:.3f}, {calm[1]:.3f} s |", flush=True)
+
+
+def measure(api):
+    print("| Job | Goodput | In status | Lost | Rank | Pod | Machine | Elsewhere | Calm step |")
+    print("|---" * 9 + "|")
+    after, statuses = calm_step_seconds(api), {}
+    for case in CASES:
+        before = after
+        if case == "peer":
+            every = best_save_interval(api, before)
+            name = f"torchrun, saving every {every} steps"
+            marks, statuses[name] = run(api, submit_peer, STEPS, every, FAULTS_AFTER)
+        else:
+            name, spares = {"spare": ("Rankwise, with a spare", 1), "plain": ("Rankwise", 0)}[case]
+            marks, statuses[name] = run(
+                api, submit_ours, STEPS, "snapshots", FAULTS_AFTER, spares=spares
+            )
+        after = calm_step_seconds(api)
+        print_row(name, marks, statuses[name], (before, after))
+    for name, status in statuses.items():
         for phases in status.get("restartSeconds", []):
             print(name, phases)
         print(name, {key: value for key, value in status.items() if key.startswith("seconds")})
