@@ -26,6 +26,7 @@ import contextlib
 import gc
 import importlib
 import importlib.machinery
+import json
 import marshal
 import pkgutil
 import runpy
@@ -150,9 +151,10 @@ def receive(connection: socket.socket) -> tuple[bytes, list[int]]:
 class Helpers:
     """Processes that serve the ranks of every attempt. The agent spares them, but no child of one.
 
-    `sys.rankwise_helpers` is an address and a secret. A rank sends there the secret and a helper's
-    name, with a file that holds its command and environment, and a socket for the answer. That is
-    a socket to the helper's standard input, which all ranks share.
+    `sys.rankwise_helpers` is an address, a secret and a path. A rank sends there the secret and a
+    helper's name, with a file that holds its command and environment, and a socket for the answer.
+    That is a socket to the helper's standard input, which all ranks share. At the path, if there is
+    one, a rank may describe a helper for spares to start ahead of their ranks.
     """
 
     def __init__(self, agent: socket.socket, children: set[int]) -> None:
@@ -166,12 +168,24 @@ class Helpers:
         packet, descriptors = receive(self.requests)
         if packet.startswith(self._secret):
             with contextlib.suppress(OSError):  # the rank sees that there is no answer
-                self._hand_over(packet, *descriptors)
+                self._hand_over(packet[len(self._secret) :], *descriptors)
         for descriptor in descriptors:
             os.close(descriptor)
 
+    def start_ahead(self) -> None:
+        path = learning.shared_file("-helper")
+        if self._running or not path or not os.path.exists(path):
+            return
+        with open(path) as file:
+            name, command, variables, modules = json.load(file)
+        # Only these are known not to depend on a rank's variables, or on the script's.
+        variables["RANKWISE_HELPER_IMPORTS"] = " ".join(filter(sys.modules.get, modules))
+        with contextlib.suppress(OSError):  # a rank that asks for it reports that
+            self._running[os.fsencode(name)] = self._start(command, {**os.environ, **variables})
+
     def enter_rank(self) -> None:
-        vars(sys)["rankwise_helpers"] = (self.requests.getsockname(), self._secret)
+        address, path = self.requests.getsockname(), learning.shared_file("-helper")
+        vars(sys)["rankwise_helpers"] = (address, self._secret, path)
         for connection in (self.requests, *self._running.values()):
             connection.close()
 
@@ -222,6 +236,7 @@ class Server:
         self._agent.send(b"ready")
         with on_child_exit(self._report_exits) as signals:
             while True:
+                self._helpers.start_ahead()
                 sockets = [self._agent, signals, self._helpers.requests]
                 ready = select.select(sockets, [], [], LEARNING_INTERVAL_SECONDS)[0]
                 if not ready:

@@ -79,6 +79,14 @@ def importing_package() -> str:
     return str(frame.f_globals.get("__name__")).partition(".")[0]
 
 
+def shared_file(suffix: str = "") -> str | None:
+    """The agent copies it to new pods, which run the same program in the same image."""
+    folder, job = os.environ.get("RANKWISE_CACHE_DIR"), os.environ.get("RANKWISE_SET", "")
+    name = job.replace("/", "-") + os.environ.get("RANKWISE_CODE_VERSION", "")
+    is_shared = folder and "RANKWISE_MEMBER_PORT" in os.environ
+    return f"{folder}/imports-{name}{suffix}" if is_shared else None
+
+
 class Unfit(BaseException):
     """Not an Exception, which the module that is being imported might catch."""
 
@@ -97,14 +105,6 @@ class Learner:
         self._unfit: set[str] = set()
         self._learned: list[str] = []
         self._stored: tuple[str | None, int] = (None, 0)
-
-    @property
-    def _file(self) -> str | None:
-        """The agent copies it to new pods, which run the same program in the same image."""
-        folder, job = os.environ.get("RANKWISE_CACHE_DIR"), os.environ.get("RANKWISE_SET", "")
-        name = job.replace("/", "-") + os.environ.get("RANKWISE_CODE_VERSION", "")
-        is_shared = folder and "RANKWISE_MEMBER_PORT" in os.environ
-        return f"{folder}/imports-{name}" if is_shared else None
 
     def before_fork(self, variables: dict[str, str]) -> mmap.mmap | None:
         """Returns a journal if this rank is to keep one."""
@@ -126,8 +126,8 @@ class Learner:
         self._length = length
 
     def _adopt(self) -> None:
-        if self._file and os.path.exists(self._file):
-            with open(self._file) as file:
+        if (path := shared_file()) and os.path.exists(path):
+            with open(path) as file:
                 self._import([name for name in file.read().split() if name not in self._tried])
 
     def _learn(self) -> None:
@@ -140,12 +140,13 @@ class Learner:
             self._import(self._pass_trial(entries))
 
     def _store(self) -> None:
-        if self._file and self._learned and self._stored != (self._file, len(self._learned)):
-            self._stored = (self._file, len(self._learned))
+        path = shared_file()
+        if path and self._learned and self._stored != (path, len(self._learned)):
+            self._stored = (path, len(self._learned))
             with contextlib.suppress(OSError):
-                with open(f"{self._file}.tmp", "w") as file:
+                with open(f"{path}.tmp", "w") as file:
                     file.write("\n".join(self._learned))
-                os.replace(file.name, self._file)
+                os.replace(file.name, path)
 
     def _has_time(self) -> bool:
         if self._attend():

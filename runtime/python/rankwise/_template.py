@@ -30,6 +30,7 @@ def serve() -> NoReturn:
     with open(os.devnull, "r+b") as nothing:
         for stream in range(3):
             os.dup2(nothing.fileno(), stream)
+    _import(os.environ.pop("RANKWISE_HELPER_IMPORTS", "").split())
     poller = select.poll()
     poller.register(requests, select.POLLIN)
     while True:
@@ -62,6 +63,10 @@ def _prepare(request: int) -> None:
     adopt_environment(environment)
     with contextlib.suppress(OSError):
         os.chdir(folder)
+    _import(modules)
+
+
+def _import(modules: list[str]) -> None:
     if missing := [name for name in modules if name not in sys.modules]:
         importlib.invalidate_caches()
         for name in missing:

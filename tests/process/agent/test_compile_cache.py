@@ -1,5 +1,7 @@
 """Compile caches outlive an attempt, and reach a spare from the coordinator."""
 
+import os
+
 import pytest
 from harness.members import Members
 from harness.waiting import wait_until
@@ -45,6 +47,44 @@ def test_a_spare_gets_the_caches_and_the_learned_imports(launches):
     members.hand_over([0, spare], 2, replaced={1: spare})
     launches.marked("1-0", "1-1")
     assert "took 4 files from the coordinator's compile cache" in members.agents[spare].output()
+
+
+def test_a_spare_has_the_loaders_libraries_imported_before_it_is_needed(launches):
+    site = launches.folder / "site-packages"
+    site.mkdir()
+    (site / "library.py").write_text(
+        "import os\n"
+        "GPUS = os.environ.get('CUDA_VISIBLE_DEVICES')\n"
+        "open(f\"{os.environ['RANKWISE_CACHE_DIR']}.imported-with-[{GPUS}]\", 'w').close()\n"
+        "IMPORTED_BY = os.getpid()\n"
+    )
+    (site / "of_the_rank.py").write_text("import os; RANK = int(os.environ['RANK'])")
+    script = launches.script("""
+        import library, of_the_rank, rankwise
+
+        class Samples:
+            def __len__(self):
+                return 2
+            def __getitem__(self, index):
+                return library.IMPORTED_BY == os.getppid(), of_the_rank.RANK
+
+        [(is_shared, rank)] = rankwise.DataLoader(Samples(), None, num_workers=1)
+        assert is_shared and rank == RANK
+        mark(f"{ATTEMPT}-{RANK}")
+        linger()
+    """)
+
+    def variables(member):
+        (folder := launches.folder / f"cache-{member}").mkdir()
+        return {"RANKWISE_CACHE_DIR": folder, "PYTHONPATH": f"{site}:{os.environ['PYTHONPATH']}"}
+
+    members = Members(launches, 2, "--preload=library", script, variables=variables)
+    launches.marked("0-0", "0-1")
+    members.await_spare(spare := members.add())
+    wait_until((launches.folder / f"cache-{spare}.imported-with-[]").exists)
+    members.agents[1].process.kill()
+    members.hand_over([0, spare], 2, replaced={1: spare})
+    launches.marked("1-0", "1-1")
 
 
 def test_a_library_that_a_kill_may_have_cut_short_is_discarded(launches):

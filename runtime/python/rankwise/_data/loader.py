@@ -223,7 +223,8 @@ class DataLoader:
             return ForkedPool(count) if count else None
         pool: WorkerPool = shared or WorkerPool(count)
         if not lines.is_native(self._work):
-            homes = (type(part).__module__ for part in (self.dataset, self._batches))
+            kinds = (*type(self.dataset).__mro__, type(self._batches))
+            homes = (kind.__module__ for kind in kinds)
             pool._expect(["rankwise._data.worker", "numpy.random", *libraries_behind(homes)])
         return pool
 

@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import json
 import marshal
 import os
 import socket
@@ -47,6 +48,8 @@ def fork_worker(modules: Iterable[str], ends: Sequence[int]) -> tuple[int, int]:
                 socket.send_fds(link.requests, [FORK], [request, theirs.fileno(), 0, 1, 2, *ends])
             ours.setblocking(True)  # whatever socket.setdefaulttimeout says
             if answer := ours.recv(NUMBER.size):
+                with contextlib.suppress(OSError):  # a spare then imports when it is needed
+                    link.describe_to_spares(modules)
                 return NUMBER.unpack(answer)[0], ours.detach()
         _links.pop(sys.executable, None)
         ending = link.end()
@@ -80,9 +83,17 @@ class _Link:
         command = [sys.executable, *options, "-c", _PROGRAM, *map(str, sys.path)]
         self._process: subprocess.Popen[bytes] | None = None
         self._owner = os.getpid()
-        helpers = getattr(sys, "rankwise_helpers", None)
-        self.requests = self._ask_for(command, *helpers) if helpers else self._start(command)
+        self._name, self._command = f"loader template of {sys.executable}", command
+        address, secret, self._for_spares = getattr(sys, "rankwise_helpers", (None, None, None))
+        self.requests = self._ask_for(command, address, secret) if address else self._start(command)
         self.requests.setblocking(True)
+
+    def describe_to_spares(self, modules: Iterable[str]) -> None:
+        if self._for_spares:
+            variables = _core.loader_worker_variables()
+            with open(f"{self._for_spares}.{os.getpid()}.tmp", "w") as file:
+                json.dump([self._name, self._command, variables, list(modules)], file)
+            os.replace(file.name, self._for_spares)
 
     def end(self) -> str:
         self.requests.close()
@@ -111,7 +122,7 @@ class _Link:
         with ours, socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as helpers:
             helpers.connect(address)
             with theirs, _file_of((command, worker_environment())) as description:
-                name = b"loader template of " + os.fsencode(command[0])
+                name = os.fsencode(self._name)
                 socket.send_fds(helpers, [secret + name], [description, theirs.fileno()])
             ours.setblocking(True)
             descriptors = socket.recv_fds(ours, 16, 1)[1]
