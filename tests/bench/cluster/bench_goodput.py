@@ -34,7 +34,7 @@ from harness.waiting import wait_until
 
 JOB = Path(__file__).with_name("goodput_job.py")
 STEPS, FAULTS_AFTER, CALM_STEPS = 360, (85, 175, 265), 70
-CASES = os.environ.get("CASES", "spare plain peer").split()
+CASES = os.environ.get("CASES", "spare spare spare plain peer").split()
 THREADS = {"name": "OMP_NUM_THREADS", "value": "1"}
 
 
@@ -141,21 +141,22 @@ def print_row(name, marks, status, calm):
 def measure(api):
     print("| Job | Goodput | In status | Lost | Rank | Pod | Machine | Elsewhere | Calm step |")
     print("|---" * 9 + "|")
-    after, statuses = calm_step_seconds(api), {}
+    after, statuses = calm_step_seconds(api), []
     for case in CASES:
         before = after
         if case == "peer":
             every = best_save_interval(api, before)
             name = f"torchrun, saving every {every} steps"
-            marks, statuses[name] = run(api, submit_peer, STEPS, every, FAULTS_AFTER)
+            marks, status = run(api, submit_peer, STEPS, every, FAULTS_AFTER)
         else:
             name, spares = {"spare": ("Rankwise, with a spare", 1), "plain": ("Rankwise", 0)}[case]
-            marks, statuses[name] = run(
+            marks, status = run(
                 api, submit_ours, STEPS, "snapshots", FAULTS_AFTER, spares=spares
             )
         after = calm_step_seconds(api)
-        print_row(name, marks, statuses[name], (before, after))
-    for name, status in statuses.items():
+        print_row(name, marks, status, (before, after))
+        statuses.append((name, status))
+    for name, status in statuses:
         for phases in status.get("restartSeconds", []):
             print(name, phases)
         print(name, {key: value for key, value in status.items() if key.startswith("seconds")})
