@@ -30,7 +30,8 @@ void Child::count_as_killed() {
 bool StartRequest::send(const Fd& socket) const {
   std::string packet = strformat("{}{}{}{}", kind, '\0', child_id, '\0');
   for (const auto& [name, value] : variables) packet += strformat("{}={}{}", name, value, '\0');
-  std::vector<int> descriptors{out.get()};
+  std::vector<int> descriptors;
+  if (out) descriptors.push_back(out.get());
   if (err) descriptors.push_back(err.get());
   for (const Fd& descriptor : more) descriptors.push_back(descriptor.get());
   try {

@@ -19,7 +19,9 @@
 ///
 /// A NAME such as "#2" is no variable: it replaces the command's second word from the end.
 /// preload.py also says "helper PID" of a process that is to outlive the ranks. It also takes
-/// kChangeRequest, with a file that lists paths, and answers "ready" or "outdated".
+/// kChangeRequest, with a file that lists paths, and answers "ready" or "outdated". It
+/// starts no process before kAcceptedNotice, since the agent looks for those that an import
+/// started.
 namespace rankwise::agent {
 
 inline constexpr std::size_t kMaxPacketBytes = 200 << 10;
@@ -28,6 +30,7 @@ inline constexpr const char* kRankRequest = "rank";
 inline constexpr const char* kPreloadRequest = "preload";
 inline constexpr const char* kCheckRequest = "check";
 inline constexpr const char* kChangeRequest = "changed";
+inline constexpr const char* kAcceptedNotice = "accepted";
 
 /// What the keeper can start.
 struct Programs {

@@ -229,6 +229,7 @@ class Server:
         self._children: set[int] = set()
         self._helpers = Helpers(agent, self._children)
         self._learner = learning.Learner(self._attend)
+        self._is_accepted = False
 
     def serve(self) -> None:
         """Forks ranks for ever. It returns only in a rank."""
@@ -236,7 +237,8 @@ class Server:
         self._agent.send(b"ready")
         with on_child_exit(self._report_exits) as signals:
             while True:
-                self._helpers.start_ahead()
+                if self._is_accepted:
+                    self._helpers.start_ahead()
                 sockets = [self._agent, signals, self._helpers.requests]
                 ready = select.select(sockets, [], [], LEARNING_INTERVAL_SECONDS)[0]
                 if not ready:
@@ -269,6 +271,9 @@ class Server:
             os._exit(0)
         kind, request, *entries = packet.split(b"\0")[:-1]
         variables = dict(os.fsdecode(entry).split("=", 1) for entry in entries)
+        if kind == b"accepted":
+            self._is_accepted = True
+            return False
         if kind != b"changed":
             return self._fork_rank(request, variables, descriptors)
         with open(descriptors[0], "rb") as file:

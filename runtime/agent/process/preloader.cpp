@@ -95,6 +95,7 @@ void Preloader::handle(const std::string& answer) {
       failure_ = "a preloaded module started a process, which does not survive a restart";
     }
     has_imported_ = !failure_;
+    if (has_imported_) StartRequest{0, kAcceptedNotice}.send(socket_);
   } else if (kind == "read") {  // read MODULE NAME[=VALUE]
     const std::size_t name = answer.find(' ', kind.size() + 1) + 1;
     const std::size_t equals = answer.find('=', name);

@@ -150,9 +150,7 @@ def measure(api):
             marks, status = run(api, submit_peer, STEPS, every, FAULTS_AFTER)
         else:
             name, spares = {"spare": ("Rankwise, with a spare", 1), "plain": ("Rankwise", 0)}[case]
-            marks, status = run(
-                api, submit_ours, STEPS, "snapshots", FAULTS_AFTER, spares=spares
-            )
+            marks, status = run(api, submit_ours, STEPS, "snapshots", FAULTS_AFTER, spares=spares)
         after = calm_step_seconds(api)
         print_row(name, marks, status, (before, after))
         statuses.append((name, status))

@@ -53,7 +53,8 @@ def test_a_spare_has_the_loaders_libraries_imported_before_it_is_needed(launches
     site = launches.folder / "site-packages"
     site.mkdir()
     (site / "library.py").write_text(
-        "import os\n"
+        "import os, time\n"
+        "time.sleep(1)  # so that a spare has the coordinator's files before it is ready\n"
         "GPUS = os.environ.get('CUDA_VISIBLE_DEVICES')\n"
         "open(f\"{os.environ['RANKWISE_CACHE_DIR']}.imported-with-[{GPUS}]\", 'w').close()\n"
         "IMPORTED_BY = os.getpid()\n"
@@ -85,6 +86,7 @@ def test_a_spare_has_the_loaders_libraries_imported_before_it_is_needed(launches
     members.agents[1].process.kill()
     members.hand_over([0, spare], 2, replaced={1: spare})
     launches.marked("1-0", "1-1")
+    assert "start cold" not in members.agents[spare].output()
 
 
 def test_a_library_that_a_kill_may_have_cut_short_is_discarded(launches):
