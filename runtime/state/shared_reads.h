@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <cstdint>
 
 /// Replicas that each read a slice of one order are right only if all of them do, and in the same
