@@ -18,8 +18,10 @@ for (const canvas of document.querySelectorAll("canvas"))
   charts[canvas.id] = Chart.getChart(canvas).data.datasets[0].data.length;
 const tags = [...new Set([...document.querySelectorAll("*")].map((element) => element.localName))];
 const text = [...document.body.children]
-  .filter((element) => element.localName != "script").map((element) => element.textContent).join("\\n");
-const shown = { charts, errors, tags, text, title: document.title, milliseconds: performance.now() };
+  .filter((element) => element.localName != "script")
+  .map((element) => element.textContent).join("\\n");
+const shown = { charts, errors, tags, text, title: document.title,
+  milliseconds: performance.now() };
 document.body.appendChild(document.createElement("output")).textContent = JSON.stringify(shown);
 </script>"""
 

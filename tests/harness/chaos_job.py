@@ -52,7 +52,8 @@ class ChaosJob:
             raise
 
     def describe(self):
-        return f"{self.name}: {self.namespace.status(self.name)}\n{self.namespace.logs(self.name)[-6000:]}"
+        status, logs = self.namespace.status(self.name), self.namespace.logs(self.name)
+        return f"{self.name}: {status}\n{logs[-6000:]}"
 
     def assert_ends_unharmed(self):
         (self.folder / "finish").touch()

@@ -1,8 +1,9 @@
 """From an edit to the new code's first step, and what a large folder adds to a submit.
 
-examples/project runs in two pods with torch preloaded. A push is timed from the command's start, and
-so is `submit --replace`, which deletes the job and submits it again. The submits are of a script that
-only writes the time, alone and among 5,000 files of Python's libraries. Medians of ROUNDS runs.
+examples/project runs in two pods with torch preloaded. A push is timed from the command's start,
+and so is `submit --replace`, which deletes the job and submits it again. The submits are of a
+script that only writes the time, alone and among 5,000 files of Python's libraries. Medians of
+ROUNDS runs.
 """
 
 import os
@@ -55,7 +56,8 @@ def edits(cluster, home):
     cluster.kubectl("delete", "tj", "a", "--cascade=foreground")
     push, replace = statistics.median(times["push"]), statistics.median(times["replace"][1:])
     print(
-        f"| Edit to first step | push: {push:.2f} s | --replace: {replace:.2f} s | {replace / push:.1f}x | 3x |"
+        f"| Edit to first step | push: {push:.2f} s | --replace: {replace:.2f} s | "
+        f"{replace / push:.1f}x | 3x |"
     )
 
 
@@ -75,7 +77,8 @@ def submits(cluster, home):
         cluster.kubectl("delete", "tj", f"b{number}", "--cascade=foreground")
     script, folder = map(statistics.median, times.values())
     print(
-        f"| Submit to first line | 5,000 files: {folder:.2f} s | --script: {script:.2f} s | {folder - script:+.2f} s | at most 2 s more |"
+        f"| Submit to first line | 5,000 files: {folder:.2f} s | --script: {script:.2f} s | "
+        f"{folder - script:+.2f} s | at most 2 s more |"
     )
 
 

@@ -1,16 +1,16 @@
 """The share of a job's time that trains, through three faults, beside tuned elastic torchrun.
 
 goodput_job.py takes 360 steps in two pods, each on a machine of its own, in a cluster of four with
-Kubernetes' default timers. A rank is killed after step 85, the second pod is deleted after step 175,
-and a machine dies after step 265. Goodput is the steps times the undisturbed step
-time, over the time from the first step to the last. That step time is the mean of a run of the same
-job with no saves and no faults, just before and just after each row's run.
+Kubernetes' default timers. A rank is killed after step 85, the second pod is deleted after step
+175, and a machine dies after step 265. Goodput is the steps times the undisturbed step time, over
+the time from the first step to the last. That step time is the mean of a run of the same job with
+no saves and no faults, just before and just after each row's run.
 
 Rankwise has default settings and tolerations, preloads torch, and keeps its snapshots in storage
-too. The peer is an Indexed Job with `tolerationSeconds: 0` and a tuned rendezvous. It saves when it is
-told to stop, and at the interval that Young's formula gives for the measured cost of a save. Rankwise
-loses its coordinator's machine. The peer is spared that and loses the other one, since its surviving
-agent hangs for minutes on a rendezvous that has gone silent. CASES picks rows by name.
+too. The peer is an Indexed Job with `tolerationSeconds: 0` and a tuned rendezvous. It saves when it
+is told to stop, and at the interval that Young's formula gives for the measured cost of a save.
+Rankwise loses its coordinator's machine. The peer is spared that and loses the other one, since its
+surviving agent hangs for minutes on a rendezvous that has gone silent. CASES picks rows by name.
 """
 
 import contextlib

@@ -1,4 +1,4 @@
-"""The report of a real run of a million steps and 1,000 failures: its size, and when Chromium has drawn it."""
+"""The size of a real report of a million steps and 1,000 failures, and the time to draw it."""
 
 import statistics
 import sys

@@ -63,4 +63,4 @@ class Weights(torch.nn.Module):
 def _sum_of_bits(tensor: torch.Tensor) -> int:
     whole = {1: torch.uint8, 2: torch.int16, 4: torch.int32}.get(tensor.element_size(), torch.int64)
     # In pieces, because each is widened to 64 bits.
-    return int(sum(piece.sum() for piece in tensor.reshape(-1).view(whole).split(1 << 20)))
+    return int(sum(piece.sum() for piece in torch.split(tensor.reshape(-1).view(whole), 1 << 20)))

@@ -84,7 +84,10 @@ class _Link:
         self._process: subprocess.Popen[bytes] | None = None
         self._owner = os.getpid()
         self._name, self._command = f"loader template of {sys.executable}", command
-        address, secret, self._for_spares = getattr(sys, "rankwise_helpers", (None, None, None))
+        helpers: tuple[bytes, bytes, str | None] = getattr(
+            sys, "rankwise_helpers", (b"", b"", None)
+        )
+        address, secret, self._for_spares = helpers
         self.requests = self._ask_for(command, address, secret) if address else self._start(command)
         self.requests.setblocking(True)
 
