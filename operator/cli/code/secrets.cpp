@@ -64,7 +64,7 @@ class Indexes {
                      {"kind", job::kKind},
                      {"name", job_.name},
                      {"uid", job_.uid}};
-    if (const Json index = client_.find({kube::kSecrets, ns_, name}); !index.is_null()) {
+    if (Json index = client_.find({kube::kSecrets, ns_, name}); !index.is_null()) {
       Json::List owners = other_owners(index, job_);
       if (owners.size() < items_at(index, "metadata", "ownerReferences").size()) return index;
       owners.push_back(owner);
