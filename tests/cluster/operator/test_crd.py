@@ -78,7 +78,7 @@ def test_most_fields_change_only_while_suspended(rig):
         "replaceTimeoutSeconds": 600,
     }
     job.edit(spares=1, restart={"silenceSeconds": 9, "replaceTimeoutSeconds": 9})
-    job.edit(spares=0)
+    job.edit(spares=0, restart={"hangTimeoutSeconds": 3})
     job.edit(nodes=4, restart={"limit": 9}, activeDeadlineSeconds=9, ttlSecondsAfterFinished=9)
     with pytest.raises(ApiError, match="must divide"):
         rig.space.patch("trainingjobs", "llama/scale", {"spec": {"replicas": 3}})
@@ -101,7 +101,6 @@ def test_most_fields_change_only_while_suspended(rig):
         ("parallelism", {"parallelism": {"pipeline": 2}}),
         ("restart.mode", {"restart": {"mode": "Recreate"}}),
         ("restart.fatalExitCodes", {"restart": {"fatalExitCodes": [3]}}),
-        ("restart.hangTimeoutSeconds", {"restart": {"hangTimeoutSeconds": 3}}),
         ("restart.preload", {"restart": {"preload": ["torch"]}}),
         ("setup", {"setup": {"command": ["true"]}}),
         ("scheduling", {"scheduling": {"gang": "Volcano"}}),
