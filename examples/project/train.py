@@ -32,7 +32,7 @@ for _ in range(loader.epoch, EPOCHS):
         scores = model(points.to(state.device))
         loss = torch.nn.functional.cross_entropy(scores, arms.to(state.device))
         optimizer.zero_grad()
-        loss.backward()
+        loss.backward()  # type: ignore[no-untyped-call]
         optimizer.step()
         step += 1
         state.report(step, EPOCHS * len(loader), loss=loss)
