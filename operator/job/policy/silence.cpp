@@ -151,13 +151,11 @@ std::map<MemberId, Loss> unresponsive_members(Pass& pass) {
     if (pod->node_is_lost && !is_vouched_for &&
         is_silent_to_operator(pass, contact, std::min(silence, kSilenceOfLostNode))) {
       lose(Loss::Cost::free, kNodeLost, "was lost with its machine");
-    } else if (peer == missed.end()) {
-      if (is_frozen_without_witness(pass, contact))
-        lose(Loss::Cost::unexplained, kUnreachable, "stopped answering");
-    } else if (is_frozen(pass, contact, peer->second.absence)) {
+    } else if (peer == missed.end() ? is_frozen_without_witness(pass, contact)
+                                    : is_frozen(pass, contact, peer->second.absence)) {
       lose(Loss::Cost::unexplained, kUnreachable, "stopped answering");
-    } else if (is_silent_to_operator(pass, contact, silence) && pod->started &&
-               Seconds(peer->second.absence.silent_seconds) >= silence &&
+    } else if (peer != missed.end() && is_silent_to_operator(pass, contact, silence) &&
+               pod->started && Seconds(peer->second.absence.silent_seconds) >= silence &&
                contact.asked >= peer->second.reachable_since + kHealing) {
       if (!is_minority) is_minority = at_most_half_are_silent(pass, missed);
       if (*is_minority) lose(Loss::Cost::free, kSilent, "was lost: its machine fell silent");
