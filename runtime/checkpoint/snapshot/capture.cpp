@@ -88,15 +88,12 @@ void Capture::hold_gpu_tensors() {
 void Capture::share_out(const RankRecord& record) {
   const std::vector<int> replicas = local_replicas();
   std::vector<std::uint64_t> loads(replicas.size());
-  // Whether a tensor differs is then learnt when only the steady ones are still as they were.
-  const bool ends_late = std::ranges::any_of(items_, &Item::is_steady);
   std::uint64_t for_peer = 0;
   for (Item& item : items_) {
     const bool is_replicated =
         record.tracked.at(item.object).tensors[item.index].info.sharing == Sharing::replicated;
     if (!is_replicated) for_peer += item.piece->size;
-    item.is_shared = is_replicated && replicas.size() > 1 &&
-                     item.piece->size >= kWorthSharingBytes && item.is_steady == ends_late;
+    item.is_shared = is_replicated && replicas.size() > 1 && item.piece->size >= kWorthSharingBytes;
     const auto sharer = std::ranges::min_element(loads);
     if (item.is_shared) *sharer += item.piece->size;
     if (!item.is_shared || replicas[sharer - loads.begin()] == begin_.rank ||
@@ -123,23 +120,29 @@ void Capture::reserve() {
 }
 
 void Capture::copy() {
+  copy_all(false);
   for (Item& item : items_) {
-    if (!item.is_steady) copy(item);
+    // It may be a contiguous copy, which takes room on the GPU.
+    if (!item.is_steady) item.held.reset();
   }
-  if (gpu_) gpu_->await_copies();
   if (std::ranges::none_of(items_, &Item::is_steady)) {
     finish();
     return await();
   }
   std::packaged_task<void()> rest([this] {
     gpu_->bind();
-    for (Item& item : items_) {
-      if (item.is_steady) copy(item);
-    }
     finish();
   });
   result_ = rest.get_future();
   thread_ = store::start_quiet_thread(std::move(rest));
+}
+
+void Capture::copy_all(bool steady) {
+  for (Item& item : items_) {
+    if (item.is_steady == steady) copy(item);
+  }
+  if (begin_.pod.ranks > 1) copy_those_that_differ(steady);
+  if (gpu_) gpu_->await_copies();
 }
 
 void Capture::copy(Item& item) {
@@ -166,22 +169,21 @@ void Capture::copy(Item& item) {
 }
 
 void Capture::finish() {
-  if (begin_.pod.ranks > 1) copy_those_that_differ();
-  if (gpu_) gpu_->await_copies();
+  copy_all(true);
   session_.own().ask(vault::Seal{begin_.header.id, begin_.rank, std::move(part_)});
 }
 
-void Capture::copy_those_that_differ() {
+void Capture::copy_those_that_differ(bool steady) {
   vault::Compare request{begin_.header.id};
   for (const Item& item : items_) {
-    if (item.is_shared)
+    if (item.is_shared && item.is_steady == steady)
       (item.piece->offset ? request.copied : request.wanted).push_back(item.piece->checksum);
   }
   const std::vector<std::string> answer = session_.own().ask(request).all;
   const std::set<std::string> missing(answer.begin(), answer.end());
   std::vector<Item*> differing;
   for (Item& item : items_) {
-    if (!item.piece->offset && missing.contains(item.piece->checksum))
+    if (item.is_steady == steady && !item.piece->offset && missing.contains(item.piece->checksum))
       give_room(*differing.emplace_back(&item));
   }
   if (differing.empty()) return;

@@ -49,9 +49,10 @@ class Capture {
   void share_out(const RankRecord& record);
   void give_room(Item& item);
   void reserve();
+  void copy_all(bool steady);
   void copy(Item& item);
   void finish();
-  void copy_those_that_differ();
+  void copy_those_that_differ(bool steady);
 
   VaultSession& session_;
   std::optional<cuda::Downloader> gpu_;

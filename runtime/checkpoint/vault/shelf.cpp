@@ -49,10 +49,10 @@ int Shelf::begin(const Begin& request) {
 std::vector<std::string> Shelf::compare(const Compare& request) {
   Lock lock(mutex_);
   own_part(request.id).copied.insert(request.copied.begin(), request.copied.end());
-  ++own_part(request.id).compared;
+  const int ranks = own_part(request.id).pod.ranks;
+  const int round = own_part(request.id).compared++ / ranks;
   changed_.notify_all();
-  changed_.wait(lock,
-                [&] { return own_part(request.id).compared == own_part(request.id).pod.ranks; });
+  changed_.wait(lock, [&] { return own_part(request.id).compared / ranks > round; });
   std::vector<std::string> missing = request.wanted;
   std::erase_if(missing, [&](const std::string& checksum) {
     return own_part(request.id).copied.contains(checksum);

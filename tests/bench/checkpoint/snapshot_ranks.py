@@ -1,4 +1,4 @@
-"""What bench_snapshots.py runs under the agent. Each prints its figures as a line of JSON."""
+"""What the benchmarks of snapshots run under the agent. Each prints its figures as a line of JSON."""
 
 import json
 import socket
@@ -79,6 +79,73 @@ def blocking():
             ),
             "dlrover": dlrover_ms(whole, folder),
         }
+
+
+def gpu_parts():
+    torch.manual_seed(0)
+    with torch.device("cuda"):
+        return build(10, trained=True)
+
+
+def gpu_snapshot_ms(parts):
+    checkpoints = tracking(*parts)
+    return median_ms(lambda step: checkpoints.snapshot(step, force=True), lambda _: time.sleep(1))
+
+
+def gpu_step_ms(model, optimizer, checkpoints=None):
+    """The mean over 20 s, and the time between snapshots."""
+    tokens = torch.randint(16384, (64, 512), device="cuda")
+    ends, taken = [], []
+    while len(ends) < 20 or ends[-1] - ends[10] < 20:
+        with torch.autocast("cuda", torch.bfloat16):
+            for network in model:
+                network(tokens).mean().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        taken.append(checkpoints is not None and checkpoints.snapshot(100 + len(ends)))
+        torch.cuda.synchronize()
+        ends.append(time.perf_counter())
+    elapsed = 1000 * (ends[-1] - ends[10])
+    return elapsed / len(ends[11:]), elapsed / max(sum(taken[11:]), 1)
+
+
+def on_a_gpu():
+    model, optimizer = parts = gpu_parts()
+    tensors = tensors_of(*parts)
+    pinned = [torch.empty_like(tensor, device="cpu", pin_memory=True) for tensor in tensors]
+    stager = DefaultStager(StagingOptions(True, True, False, True))
+    whole = {"model": model.state_dict(), "optimizer": optimizer.state_dict()}
+
+    def copy_ms(targets, sources):
+        def copy(_):
+            for target, source in zip(targets, sources, strict=True):
+                target.copy_(source, non_blocking=True)
+            torch.cuda.synchronize()
+
+        return median_ms(copy)
+
+    def resume(_):
+        assert tracking(*parts).resume().source == "memory"
+        torch.cuda.synchronize()
+
+    figures = {"download": copy_ms(pinned, tensors), "upload": copy_ms(tensors, pinned)}
+    figures |= {"snapshot": gpu_snapshot_ms(parts), "resume": median_ms(resume)}
+    figures["step"], _ = gpu_step_ms(*parts)
+    checkpoints = tracking(*parts)
+    for step in (98, 99):  # which get their memory
+        checkpoints.snapshot(step, force=True)
+    figures["paced"], figures["interval"] = gpu_step_ms(*parts, checkpoints)
+    warnings.simplefilter("ignore")
+    with tempfile.TemporaryDirectory() as folder:
+        figures["dcp"] = median_ms(
+            lambda _: dcp.async_save(whole, checkpoint_id=folder, async_stager=stager),
+            lambda future: future.result(),
+        )
+    return figures
+
+
+def replicas_on_a_gpu():
+    return {"replicas": gpu_snapshot_ms(gpu_parts())}
 
 
 def plain_transfer_ms(tensors):

@@ -49,6 +49,37 @@ def test_a_spare_gets_the_caches_and_the_learned_imports(launches):
     assert "took 4 files from the coordinator's compile cache" in members.agents[spare].output()
 
 
+@pytest.mark.gpu
+def test_a_spare_compiles_no_kernel_again(launches):
+    script = launches.script("""
+        import torch
+        from torch._dynamo.utils import counters
+        def work(x):
+            return (x.sin() * 2).sum()
+        x = torch.arange(1000.0, device="cuda")
+        torch.testing.assert_close(torch.compile(work)(x), work(x), atol=1e-3, rtol=0)
+        assert counters["inductor"]["fxgraph_cache_hit"] == ATTEMPT
+        mark(f"{ATTEMPT}-{RANK}")
+        linger()
+    """)
+
+    def variables(member):
+        (folder := launches.folder / f"cache-{member}").mkdir()
+        return {"RANKWISE_CACHE_DIR": folder}
+
+    def kernels(member):
+        return list(launches.folder.glob(f"cache-{member}/**/*.cubin"))
+
+    members = Members(launches, 2, "--preload=torch", script, variables=variables)
+    launches.marked("0-0", "0-1")
+    members.await_spare(spare := members.add())
+    wait_until(lambda: len(kernels(spare)) == len(kernels(0)) > 0)
+    members.agents[1].process.kill()
+    members.hand_over([0, spare], 2, replaced={1: spare})
+    launches.marked("1-0", "1-1")
+    assert "start cold" not in members.agents[spare].output()
+
+
 def test_a_spare_has_the_loaders_libraries_imported_before_it_is_needed(launches):
     site = launches.folder / "site-packages"
     site.mkdir()

@@ -40,7 +40,7 @@ TRAINS = """
     state = checkpoints.track(begin.eval_shape() if ATTEMPT == 2 else begin(), "state")
     saved = checkpoints.resume()
     for number, batch in enumerate(loader, saved.step + 1 if saved else 1):
-        if (number, RANK) == (ATTEMPT + 2, 1) and sys.argv[2:]:
+        if (number, RANK) == (ATTEMPT + 2, process.world_size - 1) and sys.argv[2:]:
             exec(sys.argv[2:][ATTEMPT])
         state.value = step(state.value, jax.make_array_from_process_local_data(rows, batch))
         process.report(number)
@@ -51,25 +51,31 @@ TRAINS = """
 FAULTS = ["os.kill(os.getpid(), 9)", "raise KeyError('a bad batch')", "sys.exit(3)", "", ""]
 
 
-def test_a_job_restarts_in_place_names_its_first_failure_and_ends_the_same(launches):
+@pytest.mark.parametrize(
+    ("platform", "ranks"), [("cpu", 2), pytest.param("cuda", 1, marks=pytest.mark.gpu)]
+)
+def test_a_job_restarts_in_place_names_its_first_failure_and_ends_the_same(
+    launches, platform, ranks
+):
+    if platform == "cuda":
+        pytest.importorskip("jax_plugins", reason="needs JAX for CUDA")
     print("jax", jax.__version__)
     script = launches.script(TRAINS)
 
-    def run(ranks, *arguments):
+    def run(*arguments):
         flags = [f"--nproc-per-node={ranks}", "--max-restarts=3", "--preload=jax,optax"]
-        output = launches.run(
-            *flags, script, *arguments, env={"XDG_CACHE_HOME": launches.folder}
-        ).finish()
+        variables = {"XDG_CACHE_HOME": launches.folder, "JAX_PLATFORMS": platform}
+        variables["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+        output = launches.run(*flags, script, *arguments, env=variables).finish()
         return output, re.findall(r"weights (\w+)", output)
 
-    output, weights = run(2, "faults", *FAULTS)
+    output, weights = run("faults", *FAULTS)
     assert re.findall(r"attempt \d failed: (.*?);", output) == [
-        "rank 1 on node 0 was killed by SIGKILL",
-        "rank 1 on node 0 exited with code 1",
-        "rank 1 on node 0 exited with code 3",
+        f"rank {ranks - 1} on node 0 {end}"
+        for end in ("was killed by SIGKILL", "exited with code 1", "exited with code 3")
     ]
     assert output.count("resuming from the snapshot") == 3 and "start cold" not in output
-    assert weights == run(2, "whole")[1] != []
+    assert weights == run("whole")[1] != []
 
 
 def test_shards_are_restored_at_another_size(launches):

@@ -1,10 +1,8 @@
-"""`rankwise run --report`, in a real browser; and the slowest rank under DDP."""
+"""`rankwise run --report`, in a real browser."""
 
 import sys
 
 from harness.browser import opened
-from harness.launches import ask_coordinator
-from harness.waiting import wait_until
 
 MARKUP = "</pre></script><img src=x onerror=document.title=1><!-- &lt;"
 
@@ -35,29 +33,3 @@ if state.attempt == 0:
 def test_a_page_that_cannot_be_written_is_refused_before_the_run(launches):
     node = launches.run("--report", launches.folder / "no/page.html", "touch", "ran")
     assert "cannot write" in node.finish(1) and not (launches.folder / "ran").exists()
-
-
-def test_a_rank_that_computes_slowly_is_named_though_ddp_makes_all_steps_equal(launches):
-    script = launches.folder / "train.py"
-    script.write_text("""
-import itertools, time, torch, rankwise
-state = rankwise.ProcessState()
-torch.distributed.init_process_group("gloo")
-model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 8))
-optimizer = torch.optim.SGD(model.parameters(), lr=0.0)
-for step in itertools.count(1):
-    loss = model(torch.ones(8)).sum()
-    time.sleep(0.15 if state.rank == 1 else 0.05)
-    loss.backward()
-    optimizer.step()
-    state.report(step)
-""")
-    launches.pod(0, 1, "--", sys.executable, script, processes=2)
-
-    def progress():
-        try:
-            return ask_coordinator(launches.agent_port).get("progress", {})
-        except ConnectionRefusedError:
-            return {}
-
-    assert wait_until(progress, lambda now: now.get("step", 0) > 40)["slowestRank"] == 1

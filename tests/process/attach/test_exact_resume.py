@@ -1,10 +1,14 @@
 """An attached trainer that resumes from every one of its steps ends as an undisturbed one does."""
 
+import contextlib
+import functools
 import json
+import subprocess
 from importlib.metadata import version
 from pathlib import Path
 
 import pytest
+from harness.gpu import own_nccl_host
 from harness.launches import Launches
 
 SCENARIOS = Path(__file__).with_name("scenarios")
@@ -26,38 +30,59 @@ LAUNCHES = {
     ],
     ("lightning", 2): ["evaluation_and_saves", "our_loader", "fsdp", "flat_fsdp"],
 }
+# Each rank is a node, so that they can share a GPU.
+ON_A_GPU = {
+    ("hugging_face", 1): ["unchanged", "evaluation_and_saves", "scaled_gradients"],
+    ("hugging_face", 2): ["our_loader", "accelerates_fsdp"],
+    ("lightning", 1): ["unchanged", "averaged_weights", "scaled_gradients"],
+    ("lightning", 2): ["our_loader", "fsdp"],
+}
 PACKAGES = {"hugging_face": ["transformers", "peft", "trl"], "lightning": ["lightning"]}
+
+
+def launch(launches, framework, ranks, on_a_gpu):
+    packages = PACKAGES[framework][: 1 if on_a_gpu else None]
+    for package in packages:
+        pytest.importorskip(package)
+        print(package, version(package))
+    command = ["--max-restarts=200", "--fatal-exit-codes=1"]
+    command += [f"--preload=torch,rankwise,{','.join(packages)}"]
+    command += [SCENARIOS / f"with_{framework}.py"]
+    if on_a_gpu:
+        command += ON_A_GPU[framework, ranks]
+        return [launches.node(n, ranks, *command, env=own_nccl_host(n)) for n in range(ranks)]
+    command += LAUNCHES[framework, ranks]
+    return [launches.run(f"--nproc-per-node={ranks}", *command, env={"RANKWISE_BACKEND": "gloo"})]
 
 
 @pytest.fixture(scope="module")
 def launched(tmp_path_factory):
-    folders = {}
+    @functools.cache
+    def folder_of(framework, ranks, on_a_gpu):
+        with Launches(tmp_path_factory.mktemp(framework)) as launches:
+            for node in launch(launches, framework, ranks, on_a_gpu):
+                with contextlib.suppress(subprocess.TimeoutExpired):  # its results are then missing
+                    node.process.wait(400)
+        return launches.folder
 
-    def launch(framework, ranks):
-        for package in PACKAGES[framework]:
-            pytest.importorskip(package)
-            print(package, version(package))
-        if (framework, ranks) not in folders:
-            folder = folders[framework, ranks] = tmp_path_factory.mktemp(framework)
-            flags = [f"--nproc-per-node={ranks}", "--max-restarts=200"]
-            flags.append(f"--preload=torch,rankwise,{','.join(PACKAGES[framework])}")
-            with Launches(folder) as launches:
-                script = SCENARIOS / f"with_{framework}.py"
-                launches.run(
-                    *flags, "--fatal-exit-codes=1", script, *LAUNCHES[framework, ranks]
-                ).process.wait(400)
-        return folders[framework, ranks]
+    return folder_of
 
-    return launch
+
+def cases(table, **options):
+    return [
+        pytest.param(*key, table is ON_A_GPU, name, **options)
+        for key, names in table.items()
+        for name in names
+    ]
 
 
 @pytest.mark.timeout(420)
 @pytest.mark.parametrize(
-    ("framework", "ranks", "name"),
-    [(*key, name) for key, names in LAUNCHES.items() for name in names],
+    ("framework", "ranks", "on_a_gpu", "name"),
+    cases(LAUNCHES) + cases(ON_A_GPU, marks=pytest.mark.gpu),
 )
-def test_the_training_is_the_same(launched, framework, ranks, name):
-    folder = launched(framework, ranks)
+def test_the_training_is_the_same(launched, framework, ranks, on_a_gpu, name):
+    folder = launched(framework, ranks, on_a_gpu)
     log = (folder / "node-0.log").read_text()
     other = "plain" if name == "unchanged" else "killed"
     assert (folder / name / other / "result.json").exists(), log[-3000:]

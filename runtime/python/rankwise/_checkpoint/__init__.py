@@ -182,6 +182,7 @@ class Checkpoints:
             self._run.fail_snapshot(step, describe_error(error))
             raise
         self._run.finish_snapshot(step, *state, steady)
+        self._overlap.guard()
         return True
 
     def _state(self, step: int) -> tuple[Any, dict[str, FlatState]]:

@@ -20,6 +20,7 @@ import torch
 import rankwise
 
 STATE = rankwise.ProcessState()
+ON_A_GPU = STATE.backend == "nccl"
 warnings.simplefilter("ignore")
 
 
@@ -51,7 +52,7 @@ def layers(dropout=0.2):
 
 def digest(model):
     whole = (getattr(p, "full_tensor", p.detach)().detach() for p in model.parameters())
-    return hashlib.sha256(b"".join(part.numpy().tobytes() for part in whole)).hexdigest()
+    return hashlib.sha256(b"".join(part.cpu().numpy().tobytes() for part in whole)).hexdigest()
 
 
 class Run:

@@ -1,7 +1,7 @@
 import common
 import torch
 import transformers
-from common import STATE, Noisy, Stream
+from common import ON_A_GPU, STATE, Noisy, Stream
 from transformers.trainer_callback import ExportableState
 
 import rankwise
@@ -38,9 +38,9 @@ class Counts(transformers.TrainerCallback, ExportableState):
 def arguments(run, kind=transformers.TrainingArguments, **options):
     transformers.set_seed(1)
     usual = {"per_device_train_batch_size": 2, "gradient_accumulation_steps": 4}
-    usual |= {"num_train_epochs": 2, "learning_rate": 0.05, "logging_steps": 2, "use_cpu": True}
+    usual |= {"num_train_epochs": 2, "learning_rate": 0.05, "logging_steps": 2}
     usual |= {"save_strategy": "no", "disable_tqdm": True, "remove_unused_columns": False}
-    return kind(str(run.folder), **usual | options)
+    return kind(str(run.folder), use_cpu=not ON_A_GPU, **usual | options)
 
 
 def outcome(run, trainer):
@@ -101,6 +101,14 @@ def our_loader_with_a_sampler(run):
 
 def stream(run):
     return train(run, Stream(), max_steps=7, gradient_accumulation_steps=2)
+
+
+def scaled_gradients(run):
+    return train(run, Noisy(), fp16=True)
+
+
+def accelerates_fsdp(run):
+    return train(run, Noisy(), fsdp=True, fsdp_config={"version": 2})
 
 
 def fsdp(run):

@@ -4,7 +4,7 @@ import common
 import lightning
 import torch
 import torchmetrics
-from common import STATE, Noisy, Stream
+from common import ON_A_GPU, STATE, Noisy, Stream
 from lightning.pytorch import callbacks, strategies
 from torch.utils.data import DataLoader
 
@@ -59,7 +59,9 @@ class Model(lightning.LightningModule):
 def train(run, loader, kind=Model, dropout=0.2, validates=False, **options):
     lightning.seed_everything(1, verbose=False)
     usual = {"max_epochs": 2, "accumulate_grad_batches": 4, "enable_checkpointing": False}
-    usual |= {"accelerator": "cpu", "devices": STATE.world_size, "logger": False}
+    usual |= {"accelerator": "cuda" if ON_A_GPU else "cpu", "logger": False}
+    usual |= {"devices": STATE.local_world_size}
+    usual |= {"num_nodes": STATE.world_size // STATE.local_world_size}
     quiet = {"enable_progress_bar": False, "enable_model_summary": False}
     trainer = lightning.Trainer(default_root_dir=run.folder, **quiet, **usual | options)
     model = kind(run, dropout)
@@ -117,6 +119,10 @@ def stream(run):
 
 def our_stream(run):
     return train(run, lambda: rankwise.torch.DataLoader(Stream(), 2))
+
+
+def scaled_gradients(run):
+    return train(run, shuffled(), precision="16-mixed")
 
 
 class Manual(Model):

@@ -1,42 +1,4 @@
-"""A model with BatchNorm, dropout and a schedule, through a killed rank."""
-
-import os
-import signal
-import sys
-
-import pytest
-from harness.launches import descendants_of
-from harness.paths import REPO
-from harness.snapshots import vault_of
-from harness.waiting import wait_until
-
-TRAINER = REPO / "tests/harness/torch_trainer.py"
-
-
-@pytest.mark.gpu
-def test_copies_beside_the_next_step_on_a_gpu_change_no_bit(launches):
-    def run(name):
-        (folder := launches.folder / name).mkdir()
-        command = ["--max-restarts=1", sys.executable, TRAINER, folder, "ddp"]
-        return folder, launches.run(*command, env={"RANKWISE_BACKEND": "nccl"})
-
-    calm, node = run("calm")
-    (calm / "finish").touch()
-    node.finish()
-
-    killed, node = run("killed")
-    wait_until(
-        lambda: (killed / "at").exists() and int((killed / "at").read_text().split()[1]) > 20
-    )
-    _keeper, rank = descendants_of(node.pid)[:2]
-    assert rank != vault_of(node)
-    os.kill(rank, signal.SIGKILL)
-    (killed / "finish").touch()
-    node.finish()
-
-    assert int((killed / "resumes").read_text().split()[1]) > 0
-    assert (killed / "result").read_text() == (calm / "result").read_text()
-
+"""Sharded tensors in snapshots."""
 
 RESHARDS = """
 import torch, rankwise, rankwise.torch
