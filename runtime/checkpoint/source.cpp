@@ -10,7 +10,8 @@ namespace rankwise::checkpoint {
 
 Checkpoint Source::describe(Fetch which) const {
   Checkpoint checkpoint = describe_in_place();
-  checkpoint.path = local_folder(*storage, found, which);
+  if (!storage->folder())
+    checkpoint.path = local_folder(*storage, with_contents(*storage, found), which);
   return checkpoint;
 }
 
@@ -62,12 +63,13 @@ std::optional<Source> find_latest_together(std::shared_ptr<const Storage> storag
           next && snapshot &&
           (next->manifest.self.key < snapshot->key || next->manifest.self.id == snapshot->id ||
            next->folder != next->manifest.self.key.folder());
-      return next && !is_outranked ? to_config(*next).dump() : "";
+      return next && !is_outranked ? outline_of(std::move(*next)) : "";
     });
     if (text.empty()) return std::nullopt;
     found = found_from(Config::parse(text));
     damage = together("Checkpoints (check)", true, [&]() -> std::string {
       try {
+        found = with_contents(*storage, *found);
         check_files(*storage, *found, Depth::all, state.rank(), state.world_size());
         return "";
       } catch (const Damaged& error) {

@@ -37,7 +37,6 @@ void download(const Storage& storage, const Found& found, const std::string& nam
 }  // namespace
 
 Path local_folder(const Storage& storage, const Found& found, Fetch which) {
-  if (storage.folder()) return storage.locate(found.folder);
   const Contents& contents = found.manifest.contents;
   std::vector<std::string> names;
   for (const auto& [name, file] : contents.files) {

@@ -148,6 +148,20 @@ std::optional<Manifest> read_manifest(const Storage& storage, const std::string&
                               storage.locate(name), format, kFormat));
 }
 
+std::string outline_of(Found found) {
+  found.manifest.contents = {};
+  return to_config(found).dump();
+}
+
+Found with_contents(const Storage& storage, Found found) {
+  if (!found.manifest.contents.files.empty()) return found;
+  std::optional<Manifest> stored = read_manifest(storage, found.folder);
+  if (!stored || stored->self.id != found.manifest.self.id)
+    throw Damaged(strformat("{} is missing, or is of another save", kManifestFile));
+  found.manifest.contents = std::move(stored->contents);
+  return found;
+}
+
 void write_manifest(Storage& storage, const Manifest& manifest) {
   Config json = to_config(manifest);
   const std::string checksum = checksum_of(json.dump());

@@ -119,6 +119,10 @@ Found found_from(const Config& json);
 
 /// Empty if there is none. Throws Damaged, and ConfigError for a format of a later release.
 std::optional<Manifest> read_manifest(const Storage& storage, const std::string& folder);
+/// For the other ranks. The contents grow with the job, so they are left to `with_contents`.
+std::string outline_of(Found found);
+/// Reads them from storage if it lacks them. Throws Damaged.
+Found with_contents(const Storage& storage, Found found);
 /// Throws ConfigError if it could not be read back.
 void write_manifest(Storage& storage, const Manifest& manifest);
 

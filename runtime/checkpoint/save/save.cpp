@@ -153,9 +153,10 @@ void Save::commit(Meeting& meeting) {
     // The node whose share a file was may have listed the folder before NFS showed that file.
     complete_checksums(storage_, folder, manifest_.contents);
     directory_->commit(manifest_, sudden_losses_);
-    return to_config(Found{folder, manifest_}).dump();
+    return outline_of({folder, manifest_});
   };
   Found found = found_from(Config::parse(meeting.round("commit", seal, decide)));
+  found.manifest.contents = manifest_.contents;  // which only rank 0 has
   heartbeat::send_saving(std::nullopt);
   heartbeat::send_saved(step());
   is_committed_ = true;

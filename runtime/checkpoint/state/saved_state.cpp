@@ -10,7 +10,7 @@ namespace {
 class StoredState final : public SavedState {
  public:
   StoredState(std::shared_ptr<const Storage> storage, Found found)
-      : storage_(std::move(storage)), found_(std::move(found)) {}
+      : storage_(std::move(storage)), found_(with_contents(*storage_, std::move(found))) {}
 
   std::string location() const override { return storage_->locate(found_.folder); }
   Topology topology() const override {

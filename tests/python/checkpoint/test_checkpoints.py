@@ -61,6 +61,19 @@ def test_a_resized_job_sees_each_sample_once_with_fresh_generators(tmp_path):
     assert len(set(draws)) == len(draws)
 
 
+def test_every_rank_sees_all_files_of_a_save_to_a_bucket(tmp_path, bucket):
+    location = bucket.location
+
+    def rank(state, _):
+        checkpoints = rankwise.Checkpoints(location)
+        with checkpoints.save(1) as path:
+            (path / f"of-{state.rank}").touch()
+        saved, found = checkpoints.latest, rankwise.Checkpoints(location).resume()
+        return [sorted(file.name for file in one.path.glob("of-*")) for one in (saved, found)]
+
+    assert run_ranks(rank, tmp_path, 2) == [[["of-0", "of-1"]] * 2] * 2
+
+
 def test_one_ranks_error_fails_the_save_everywhere_and_the_next_one_works(tmp_path):
     def rank(state, folder):
         checkpoints = rankwise.Checkpoints(folder / "checkpoints")
