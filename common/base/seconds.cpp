@@ -1,6 +1,7 @@
 #include "base/seconds.h"
 
 #include <charconv>
+#include <cmath>
 
 #include "base/strformat.h"
 #include "rankwise/error.h"
@@ -15,5 +16,7 @@ std::chrono::duration<double> parse_seconds(std::string_view what, std::string_v
   }
   return std::chrono::duration<double>(seconds);
 }
+
+double to_the_millisecond(double seconds) { return std::round(seconds * 1000) / 1000; }
 
 }  // namespace rankwise

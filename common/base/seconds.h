@@ -9,4 +9,7 @@ namespace rankwise {
 /// `what`.
 std::chrono::duration<double> parse_seconds(std::string_view what, std::string_view text);
 
+/// Rounds seconds, so that JSON shows them with few digits.
+double to_the_millisecond(double seconds);
+
 }  // namespace rankwise

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "base/seconds.h"
 #include "base/strformat.h"
 #include "base/text.h"
 #include "protocol/heartbeat_page.h"
@@ -11,8 +12,6 @@
 
 namespace rankwise::protocol {
 namespace {
-
-double rounded(double seconds) { return std::round(seconds * 1000) / 1000; }
 
 // Only a change of meaning raises this.
 constexpr int kVersion = 1;
@@ -108,15 +107,15 @@ Work Work::plus(std::int64_t first_step, std::int64_t step, double elapsed, doub
       stepping * static_cast<double>(std::clamp(highest_step, first_step, step) - first_step) /
       static_cast<double>(step - first_step);
   return {std::max(highest_step, step),
-          rounded(seconds_trained + stepping - repeated),
-          rounded(seconds_repeated + repeated),
-          rounded(seconds_saving + elapsed - stepping),
-          rounded(seconds_waiting + std::clamp(waiting, 0.0, stepping)),
+          to_the_millisecond(seconds_trained + stepping - repeated),
+          to_the_millisecond(seconds_repeated + repeated),
+          to_the_millisecond(seconds_saving + elapsed - stepping),
+          to_the_millisecond(seconds_waiting + std::clamp(waiting, 0.0, stepping)),
           seconds_warming_up};
 }
 
 void Work::add_warm_up(double seconds) {
-  seconds_warming_up = rounded(seconds_warming_up + seconds);
+  seconds_warming_up = to_the_millisecond(seconds_warming_up + seconds);
 }
 
 void Work::merge(const Work& other) {

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/seconds.h"
 #include "base/strformat.h"
 #include "job/names.h"
 #include "job/policy/policies.h"
@@ -68,7 +69,7 @@ void absorb_counts(Status& status, const protocol::Report& report) {
   status.restarts = static_cast<int>(std::max<std::int64_t>(
       status.restarts, std::min<std::int64_t>(restarts, status.set->restart_limit)));
   const double lost = status.set->seconds_lost_before + bounded(report.seconds_lost, kMaxSeconds);
-  status.seconds_lost = std::max(status.seconds_lost, std::round(lost * 1000) / 1000);
+  status.seconds_lost = std::max(status.seconds_lost, to_the_millisecond(lost));
 }
 
 void absorb_save_cut_short(Pass& pass, const protocol::Report& report) {

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/seconds.h"
 #include "base/strformat.h"
 #include "job/policy/bad_nodes.h"
 #include "job/policy/policies.h"
@@ -202,7 +203,7 @@ void mark_running(Pass& pass) {
   set.running_since = pass.stamp();
   if (set.lost_since) {
     const auto lost = static_cast<double>(std::max(pass.stamp() - *set.lost_since, {}).count());
-    status.seconds_lost = std::round((status.seconds_lost + lost) * 1000) / 1000;
+    status.seconds_lost = to_the_millisecond(status.seconds_lost + lost);
     set.seconds_lost_before += lost;
     set.lost_since.reset();
   }

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "agent/launch.h"
+#include "base/seconds.h"
 
 namespace rankwise::agent {
 namespace {
@@ -130,7 +131,7 @@ double ProgressTracker::seconds_per_step() const {
 }
 
 void ProgressTracker::add_sample(protocol::Sample sample, Time at) {
-  sample.time = std::round(1000 * (Seconds(at.time_since_epoch()) + wall_offset_).count()) / 1000;
+  sample.time = to_the_millisecond((Seconds(at.time_since_epoch()) + wall_offset_).count());
   sample.attempt = attempt_;
   if (samples_.size() == protocol::kMaxReportedSamples) samples_.erase(samples_.begin());
   samples_.push_back(sample);

@@ -12,7 +12,6 @@ until the first step that had not been done. torchrun runs both ranks on one nod
 """
 
 import json
-import os
 import re
 import statistics
 import sys
@@ -21,7 +20,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[2]))
-from harness.launches import Launches, status_kib
+from harness.launches import Launches, cpu_seconds, status_kib
 from harness.members import Members
 from harness.snapshots import bytes_held, vault_of
 from harness.waiting import wait_until
@@ -71,12 +70,6 @@ def start_probe(launches, steps, mode):
         steps,
         mode,
         env={"OMP_NUM_THREADS": 1},
-    )
-
-
-def cpu_seconds(pid):
-    return sum(map(int, Path(f"/proc/{pid}/stat").read_text().split()[13:15])) / os.sysconf(
-        "SC_CLK_TCK"
     )
 
 

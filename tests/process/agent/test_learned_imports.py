@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness.launches import descendants_of
+from harness.launches import cpu_seconds, descendants_of
 from harness.waiting import wait_until
 
 LAZY = {
@@ -53,15 +53,14 @@ def test_only_what_a_fork_can_share_is_learned(launches):
 
 
 def await_work_done(launcher):
-    def ticks():
-        stats = (Path(f"/proc/{pid}/stat").read_text() for pid in descendants_of(launcher))
-        return sum(sum(map(int, stat.rsplit(")")[-1].split()[11:13])) for stat in stats)
+    def worked():
+        return sum(map(cpu_seconds, descendants_of(launcher)))
 
     def has_been_idle():
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            before = ticks()
+            before = worked()
             time.sleep(3)
-            return abs(ticks() - before) < 5
+            return abs(worked() - before) < 0.05
 
     wait_until(has_been_idle, timeout=200)
 

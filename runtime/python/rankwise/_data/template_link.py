@@ -83,6 +83,7 @@ class _Link:
         command = [sys.executable, *options, "-c", _PROGRAM, *map(str, sys.path)]
         self._process: subprocess.Popen[bytes] | None = None
         self._owner = os.getpid()
+        self._described: object = None
         self._name, self._command = f"loader template of {sys.executable}", command
         helpers: tuple[bytes, bytes, str | None] = getattr(
             sys, "rankwise_helpers", (b"", b"", None)
@@ -92,11 +93,12 @@ class _Link:
         self.requests.setblocking(True)
 
     def describe_to_spares(self, modules: Iterable[str]) -> None:
-        if self._for_spares:
-            variables = _core.loader_worker_variables()
+        description = [self._name, self._command, _core.loader_worker_variables(), list(modules)]
+        if self._for_spares and description != self._described:
             with open(f"{self._for_spares}.{os.getpid()}.tmp", "w") as file:
-                json.dump([self._name, self._command, variables, list(modules)], file)
+                json.dump(description, file)
             os.replace(file.name, self._for_spares)
+            self._described = description
 
     def end(self) -> str:
         self.requests.close()
