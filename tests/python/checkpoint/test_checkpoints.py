@@ -62,9 +62,10 @@ def test_a_resized_job_sees_each_sample_once_with_fresh_generators(tmp_path):
 
 
 def test_every_rank_sees_all_files_of_a_save_to_a_bucket(tmp_path, bucket):
-    location = bucket.location
+    (tmp_path / "location").write_text(bucket.location)
 
-    def rank(state, _):
+    def rank(state, folder):
+        location = (folder / "location").read_text()
         checkpoints = rankwise.Checkpoints(location)
         with checkpoints.save(1) as path:
             (path / f"of-{state.rank}").touch()

@@ -10,6 +10,9 @@ from rankwise._checkpoint.leaves import Target
 from rankwise._checkpoint.tensors import info_of, is_dtensor, local_part, memory_of
 from rankwise._core import ConfigError
 
+# torch reuses pinned memory, which spares the page faults of fresh memory, but never frees it.
+_MOST_PINNED_BYTES = 128 << 20
+
 
 class Placer:
     """Each tensor is placed like the one that the object has under that name now."""
@@ -51,7 +54,8 @@ class Placer:
         info, local = info_of(saved["name"], tensor), local_part(tensor)
         if local.device.type == "cpu" and local.is_contiguous():
             return Target(tensor, info, memory_of(local))
-        staged = torch.empty(local.shape, dtype=local.dtype, device="cpu")
+        pins = local.is_cuda and local.numel() * local.element_size() <= _MOST_PINNED_BYTES
+        staged = torch.empty(local.shape, dtype=local.dtype, device="cpu", pin_memory=pins)
         return Target(tensor, info, memory_of(staged), lambda: local.copy_(staged))
 
     def _memory_in_place(self, saved: dict[str, Any]) -> Any:
