@@ -690,6 +690,7 @@ spec:
                   exitingSince: {type: string, format: date-time}
                   lostSince: {type: string, format: date-time}
                   retryTime: {type: string, format: date-time}
+                  hasAnswered: {type: boolean}
                   queuedSpares: {type: integer}
                   abandoned: {type: array, x-kubernetes-list-type: atomic, items: {type: string}}
                   roster:

@@ -135,6 +135,7 @@ static void fields(SetRecord& set, auto& field) {
   field("lostSince", set.lost_since);
   field("retryTime", set.retry_time);
   field("roster", set.roster).rare("queuedSpares", set.queued_spares)("abandoned", set.abandoned);
+  field.rare("hasAnswered", set.has_answered);
 }
 
 static void fields(Status& status, auto& field) {

@@ -222,6 +222,8 @@ struct SetRecord {
 
   /// Unset where any loss ends the set: without the agent, with Recreate, and from release 0.1.0.
   std::optional<RosterRecord> roster;
+  /// With no roster: its node 0 has answered the operator, so the way there works.
+  bool has_answered = false;
   /// The spares that Kueue was asked for. A group that it has admitted cannot grow.
   int queued_spares = 0;
   /// Pods whose machine or agent does not answer, which are removed without waiting for either.

@@ -31,6 +31,8 @@ bool is_abandoned(const Pass& pass, const PodView& pod);
 
 // silence.cpp: from what the agents and the operator have not heard.
 std::map<MemberId, Loss> unresponsive_members(Pass& pass);
+/// For a set with no roster, whose node 0 may have no peer left to miss it.
+std::optional<Loss> frozen_first_node(Pass& pass);
 /// Has its pod removed without waiting for it, and keeps new pods off a machine that is silent.
 void abandon(Pass& pass, const Loss& loss);
 /// Silent machines are remembered until Kubernetes keeps pods off them itself.

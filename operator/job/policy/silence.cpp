@@ -127,6 +127,20 @@ std::vector<std::string> lost_machines(Pass& pass) {
   return names;
 }
 
+std::optional<Loss> frozen_first_node(Pass& pass) {
+  const Contact* contact = pass.contact(MemberId{0});
+  const PodView* pod = pass.pod(0);
+  if (pass.roster() != nullptr || contact == nullptr || pod == nullptr) return std::nullopt;
+  if (contact->answer == Answer::report) pass.status.set->has_answered = true;
+  const std::chrono::seconds patience = pass.job.spec.peer_timeout;
+  // A proxy that cannot reach the pod is mute too, but would have been so from the start.
+  if (!pass.status.set->has_answered || contact->answer != Answer::mute ||
+      !pass.has_come(contact->since + 2 * patience) || contact->asked - contact->since < patience)
+    return std::nullopt;
+  return loss_of(pass, pod, Loss::Cost::unexplained, kUnreachable,
+                 strformat("pod {} on {} stopped answering", pod->name, pod->node_name));
+}
+
 std::map<MemberId, Loss> unresponsive_members(Pass& pass) {
   std::map<MemberId, Loss> losses = newcomers_on_dead_machines(pass);
   const std::chrono::seconds silence = pass.job.spec.restart.silence;

@@ -141,7 +141,9 @@ void judge_set(Pass& pass) {
     return complete(pass);  // the ranks finished just before they were stopped
   }
   if (!pass.set_is_active() || follow_coordinator(pass) || replace_lost_members(pass)) return;
-  if (!judge_disruption(pass)) judge_exits(pass);
+  if (judge_disruption(pass)) return;
+  if (const std::optional<Loss> frozen = frozen_first_node(pass)) return lose_set(pass, *frozen);
+  judge_exits(pass);
 }
 
 }  // namespace rankwise::job

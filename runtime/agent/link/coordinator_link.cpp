@@ -78,7 +78,8 @@ Deadline CoordinatorLink::advance(Time now) {
     if (connection_ && now - heard_at_ < options_.peer_timeout) {
       return after(heard_at_, options_.peer_timeout);
     }
-    if (connection_) drop(strformat("it was silent for {:g} s", options_.peer_timeout.count()));
+    if (connection_)
+      drop(strformat("it was silent for {:g} s", options_.peer_timeout.count()), true);
     return now;
   }
   return dialer_ ? advance_dialling(now) : kNoDeadline;
@@ -125,10 +126,10 @@ void CoordinatorLink::read() {
   }
 }
 
-void CoordinatorLink::drop(const std::string& reason) {
+void CoordinatorLink::drop(const std::string& reason, bool is_silence) {
   connection_.reset();
   last_error_ = reason;
-  loss_ = {reason};
+  loss_ = {.reason = reason, .is_silence = is_silence};
 }
 
 }  // namespace rankwise::agent

@@ -35,7 +35,7 @@ class CoordinatorLink final : public Link {
  private:
   void connect(Fd socket);
   void read();
-  void drop(const std::string& reason);
+  void drop(const std::string& reason, bool is_silence = false);
   Deadline advance_dialling(Time now);
 
   Reactor& reactor_;

@@ -101,7 +101,9 @@ void Node::on_loss(const LinkLoss& loss) {
   // Ranks that are saving keep their grace period, whatever became of the coordinator.
   if (is_leaving_ || finish_) return;
   if (loss.is_final) return finish_alone(Outcome::peer_lost, 0, loss.reason, 1);
-  if (term() == 0 && attempt_ >= 0) {
+  // A pod has no time limit for joining, and node 0 may freeze before the operator has heard it.
+  const bool is_frozen = loss.is_silence && options_.in_pod && !options_.is_newcomer();
+  if (term() == 0 && (attempt_ >= 0 || is_frozen)) {
     return finish_alone(Outcome::peer_lost, 0, "node 0 was lost: " + loss.reason, 1);
   }
   if (ranks_) keep_earliest(interrupted_at_, uplink_.last_heard());

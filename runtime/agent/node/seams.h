@@ -86,6 +86,8 @@ struct LinkLoss {
   std::string reason;
   /// The time to join has passed.
   bool is_final = false;
+  /// The connection stood, and nothing came for the peer timeout.
+  bool is_silence = false;
 };
 
 /// One connection to a coordinator at a time.

@@ -125,6 +125,19 @@ TEST(Members, FrozenAgentsAreRetiredThoughNoneIsLeftToMissThem) {
   }
 }
 
+TEST(Members, FrozenAgentsEndASetThatHasNoRoster) {
+  for (const int nodes : {1, 3}) {
+    Running job(strformat(R"({{"nodes": {}, "restart": {{"mode": "Recreate"}}}})", nodes));
+    for (int rank = 0; rank < nodes; ++rank) job.agent_at(rank).is_frozen = true;
+    job.elapse(38s);
+    EXPECT_EQ(job.status().disruptions, 0);
+    job.elapse(80s);
+    EXPECT_TRUE(job.trains()) << job.status().message;
+    EXPECT_EQ(job.status().disruptions, 1);
+    EXPECT_EQ(job.status().restarts, 0);
+  }
+}
+
 TEST(Members, AnOperatorThatLosesItsRouteRetiresNobody) {
   Running job;
   job.has_route = false;
