@@ -73,3 +73,10 @@ def test_a_wheel_built_from_the_sdist(repository, pip, environment, tmp_path):
 def test_pip_install_from_git(repository, pip, environment, tmp_path):
     pip("install", f"git+file://{repository}")
     assert_trains(environment, tmp_path)
+
+
+def test_pip_stops_at_once_with_the_command_for_what_is_missing(repository, pip):
+    hidden = "-Ccmake.define.CMAKE_DISABLE_FIND_PACKAGE_nlohmann_json=ON"
+    with pytest.raises(AssertionError, match="apt-get install -y nlohmann-json3-dev\n") as failure:
+        pip("install", f"git+file://{repository}", hidden)
+    assert "Building CXX" not in str(failure.value)
