@@ -120,7 +120,13 @@ void Capture::reserve() {
 }
 
 void Capture::copy() {
-  copy_all(false);
+  try {
+    copy_all(false);
+  } catch (const ConfigError&) {
+    // There is no room for tensors that differ. The pod's other ranks wait for a second comparison.
+    if (begin_.pod.ranks > 1) session_.own().ask(vault::Compare{begin_.header.id});
+    throw;
+  }
   for (Item& item : items_) {
     // It may be a contiguous copy, which takes room on the GPU.
     if (!item.is_steady) item.held.reset();

@@ -110,11 +110,9 @@ def gpu_step_ms(model, optimizer, checkpoints=None):
 
 
 def on_a_gpu():
-    model, optimizer = parts = gpu_parts()
+    parts = gpu_parts()
     tensors = tensors_of(*parts)
     pinned = [torch.empty_like(tensor, device="cpu", pin_memory=True) for tensor in tensors]
-    stager = DefaultStager(StagingOptions(True, True, False, True))
-    whole = {"model": model.state_dict(), "optimizer": optimizer.state_dict()}
 
     def copy_ms(targets, sources):
         def copy(_):
@@ -130,18 +128,37 @@ def on_a_gpu():
 
     figures = {"download": copy_ms(pinned, tensors), "upload": copy_ms(tensors, pinned)}
     figures |= {"snapshot": gpu_snapshot_ms(parts), "resume": median_ms(resume)}
-    figures["step"], _ = gpu_step_ms(*parts)
+    return figures
+
+
+def pace_on_a_gpu():
+    parts = gpu_parts()
+    plain, _ = gpu_step_ms(*parts)
     checkpoints = tracking(*parts)
     for step in (98, 99):  # which get their memory
         checkpoints.snapshot(step, force=True)
-    figures["paced"], figures["interval"] = gpu_step_ms(*parts, checkpoints)
+    paced, interval = gpu_step_ms(*parts, checkpoints)
+    return {"step": plain, "paced": paced, "interval": interval}
+
+
+def dcp_on_a_gpu():
+    """Its writer drops the data, since only the time that it blocks counts."""
+
+    class Dropping(dcp.FileSystemWriter):
+        def write_data(self, *_):
+            (done := torch.futures.Future()).set_result([])
+            return done
+
+    model, optimizer = gpu_parts()
+    whole = {"model": model.state_dict(), "optimizer": optimizer.state_dict()}
+    stager = DefaultStager(StagingOptions(True, False, False, True))
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as folder:
-        figures["dcp"] = median_ms(
-            lambda _: dcp.async_save(whole, checkpoint_id=folder, async_stager=stager),
-            lambda future: future.result(),
-        )
-    return figures
+
+        def save(_):
+            return dcp.async_save(whole, storage_writer=Dropping(folder), async_stager=stager)
+
+        return {"dcp": median_ms(save, lambda future: future.result())}
 
 
 def replicas_on_a_gpu():

@@ -21,13 +21,16 @@ RANKS = Path(__file__).parents[1] / "checkpoint/snapshot_ranks.py"
 def figures(work, replicas=1):
     with tempfile.TemporaryDirectory() as folder, Launches(Path(folder)) as launches:
         node = launches.run(f"--nproc-per-node={replicas}", RANKS, work)
-        return json.loads(re.search(r"figures (.*)", node.finish())[1])
+        found = re.search(r"figures (.*)", node.finish())[1]
+    print(found, file=sys.stderr)
+    return json.loads(found)
 
 
 if not gpu_count():
     print("skipped: needs an NVIDIA GPU")
     sys.exit()
 ms = figures("on_a_gpu") | figures("replicas_on_a_gpu", 2)
+ms |= figures("pace_on_a_gpu") | figures("dcp_on_a_gpu")
 print("| Work | Rankwise | Beside | Ratio |\n|---|---|---|---|")
 for work, ours, name, peer in [
     ("A snapshot blocks", "snapshot", "A plain copy", "download"),

@@ -68,7 +68,8 @@ def test_a_spare_compiles_no_kernel_again(launches):
         return {"RANKWISE_CACHE_DIR": folder}
 
     def kernels(member):
-        return list(launches.folder.glob(f"cache-{member}/**/*.cubin"))
+        files = (launches.folder / f"cache-{member}").rglob("*")
+        return [file for file in files if file.suffix == ".cubin" or "fxgraph" in file.parts]
 
     members = Members(launches, 2, "--preload=torch", script, variables=variables)
     launches.marked("0-0", "0-1")

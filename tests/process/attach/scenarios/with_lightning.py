@@ -23,6 +23,7 @@ class Model(lightning.LightningModule):
         return torch.nn.functional.cross_entropy(self.layers(batch["x"]), batch["labels"])
 
     def training_step(self, batch):
+        len(self.trainer.optimizers[0].state)  # waits for the last snapshot's copy off a GPU
         self.run.in_step(self.global_step)
         loss = self.loss(batch)
         self.log("train_loss", loss, on_step=False, on_epoch=True, sync_dist=True)
