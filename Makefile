@@ -6,6 +6,7 @@ RUN := scripts/env
 JOBS ?= $(shell nproc)
 # Each of the two starts clusters of its own.
 PYTEST := pytest --numprocesses 2 --dist loadfile
+PYTHON := -DPython_EXECUTABLE="$$($(RUN) sh -c 'command -v python')"
 AWS := -DRANKWISE_S3=ON -DRANKWISE_AWS_PREFIX="$$($(RUN) printenv RANKWISE_AWS_PREFIX)"
 # Lets ccache share results between checkouts.
 export CCACHE_BASEDIR := $(CURDIR)
@@ -18,7 +19,7 @@ setup: ## Install what is missing
 
 configure: setup
 	@test -e build/build.ninja && grep -q ^RANKWISE_AWS_PREFIX build/CMakeCache.txt || \
-	  cmake --preset default -DPython_EXECUTABLE="$$($(RUN) sh -c 'command -v python')" $(AWS) $(CMAKE_FLAGS)
+	  cmake --preset default $(PYTHON) $(AWS) $(CMAKE_FLAGS)
 
 build: configure ## Build into build/ (TARGETS='a b' builds only those)
 	@cmake --build build --parallel $(JOBS) $(if $(TARGETS),--target $(TARGETS))
@@ -58,12 +59,12 @@ test-upgrade: build ## Build the last release, and run its jobs, files and progr
 
 SANITIZER ?= asan
 sanitize: build ## Run the unit and process tests under a sanitizer (SANITIZER=asan, ubsan or tsan)
-	cmake --preset $(SANITIZER) $(AWS)
+	cmake --preset $(SANITIZER) $(PYTHON) $(AWS)
 	cmake --build build-$(SANITIZER) --parallel $(JOBS)
 	RANKWISE_BUILD_DIR=$(CURDIR)/build-$(SANITIZER) $(RUN) scripts/sanitize
 
 fuzz: setup ## Fuzz every parser (DURATION=seconds for each)
-	cmake --preset asan
+	cmake --preset asan $(PYTHON)
 	cmake --build build-asan --parallel $(JOBS) --target fuzzers
 	scripts/fuzz $(or $(DURATION),60)
 
