@@ -3,7 +3,6 @@
 import contextlib
 import os
 import time
-from pathlib import Path
 
 import pytest
 from harness.launches import cpu_seconds, descendants_of

@@ -2,7 +2,9 @@
 
 import os
 import signal
+import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from harness.gpu import own_nccl_host
@@ -11,10 +13,10 @@ from harness.paths import REPO
 from harness.snapshots import vault_of
 from harness.waiting import wait_until
 
-pytestmark = pytest.mark.gpu
 TRAINER = REPO / "tests/harness/torch_trainer.py"
 
 
+@pytest.mark.gpu
 @pytest.mark.parametrize(("layout", "count"), [("ddp", 1), ("ddp", 2), ("fsdp", 2)])
 def test_a_killed_rank_changes_no_bit(launches, layout, count):
     def run(name):
@@ -45,15 +47,16 @@ def test_a_killed_rank_changes_no_bit(launches, layout, count):
     assert int((killed / "resumes").read_text().split()[1]) > 0
 
 
-# The copy of its 0.8 GB takes far longer than any of the changes that follow the snapshot.
+# On a GPU, the copy of its 0.8 GB takes far longer than any of the changes that follow the snapshot.
 CHANGES_AT_ONCE = """
 import torch, rankwise
-state, change = rankwise.ProcessState(), sys.argv[1]
+state, change, device = rankwise.ProcessState(), *sys.argv[1:]
+size = 1 << 24 if device == "cuda" else 1 << 12
 torch.manual_seed(0)
-with torch.device("cuda"):
+with torch.device(device):
     odd = torch.randn(64, 64, 3, 3).bfloat16().to(memory_format=torch.channels_last)
-    differs = torch.randn(1 << 20) + RANK
-    model = torch.nn.ParameterList([odd, differs, *(torch.randn(1 << 24) for _ in range(4))])
+    differs = torch.randn(size) + RANK
+    model = torch.nn.ParameterList([odd, differs, *(torch.randn(size) for _ in range(4))])
 for parameter in model:
     parameter.grad = parameter.detach().clone()
 is_graph = change == "graph"
@@ -75,6 +78,14 @@ checkpoints.track(optimizer, "optimizer")
 if saved := checkpoints.resume():
     assert saved.step == 3 and str(sums()) == open(f"sums-{RANK}").read(), "the state is torn"
     sys.exit(print("whole"))
+if device == "cpu":
+    import ctypes
+    from unittest import mock
+    ctypes.CDLL("libcuda.so.1")
+    as_if_on_a_gpu = mock.patch.object(torch.Tensor, "is_cuda", True, create=True)
+    as_if_started = mock.patch("torch.cuda.is_initialized", lambda: True)
+    checkpoints.snapshot = as_if_on_a_gpu(checkpoints.snapshot)
+    checkpoints._overlap.steady_addresses = as_if_started(checkpoints._overlap.steady_addresses)
 for number in (1, 2, 3):
     with open(f"sums-{RANK}", "w") as file:
         file.write(str(sums()))
@@ -85,16 +96,30 @@ for number in (1, 2, 3):
         if change == "moments":
             optimizer.state[parameter]["exp_avg"].mul_(0.5)
     step()
-torch.cuda.synchronize()
 state.wait_for_everyone()
 os.kill(os.getpid(), signal.SIGKILL)
 """
 
 
+def resumes_whole(launches, change, replicas, device, **variables):
+    flags = [f"--nproc-per-node={replicas}", "--max-restarts=1"]
+    script = launches.script(CHANGES_AT_ONCE)
+    node = launches.run(
+        *flags, script, change, device, env={"RANKWISE_BACKEND": "gloo"} | variables
+    )
+    return node.finish().count("whole\n") == replicas
+
+
+@pytest.mark.gpu
 @pytest.mark.parametrize("replicas", [1, 2])
 @pytest.mark.parametrize("change", ["step", "compiled step", "graph", "parameters", "moments"])
 def test_no_change_after_the_call_gets_into_a_snapshot(launches, change, replicas):
-    flags = [f"--nproc-per-node={replicas}", "--max-restarts=1"]
-    script = launches.script(CHANGES_AT_ONCE)
-    node = launches.run(*flags, script, change, env={"RANKWISE_BACKEND": "gloo"})
-    assert node.finish().count("whole\n") == replicas
+    assert resumes_whole(launches, change, replicas, "cuda")
+
+
+@pytest.mark.parametrize(("change", "replicas"), [("parameters", 2), ("moments", 1)])
+def test_nor_with_a_stand_in_for_the_driver(launches, change, replicas):
+    source = Path(__file__).with_name("late_copy_driver.c")
+    driver = launches.folder / "libcuda.so.1"
+    subprocess.run(["cc", "-shared", "-fPIC", source, "-o", driver], check=True)
+    assert resumes_whole(launches, change, replicas, "cpu", LD_LIBRARY_PATH=launches.folder)
