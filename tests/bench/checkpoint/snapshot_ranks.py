@@ -1,4 +1,4 @@
-"""What the benchmarks of snapshots run under the agent. Each prints its figures as a line of JSON."""
+"""What the benchmarks of snapshots run under the agent. Each prints its figures as JSON."""
 
 import json
 import socket

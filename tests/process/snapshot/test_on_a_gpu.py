@@ -47,7 +47,7 @@ def test_a_killed_rank_changes_no_bit(launches, layout, count):
     assert int((killed / "resumes").read_text().split()[1]) > 0
 
 
-# On a GPU, the copy of its 0.8 GB takes far longer than any of the changes that follow the snapshot.
+# On a GPU, the copy of its 0.8 GB takes far longer than the changes that follow the snapshot.
 CHANGES_AT_ONCE = """
 import torch, rankwise
 state, change, device = rankwise.ProcessState(), *sys.argv[1:]
