@@ -12,5 +12,7 @@ int main(int argc, char** argv) { return Py_BytesMain(argc, argv); }
 ]])
 add_executable(sanitized_python ${venv}/main.cpp)
 target_link_libraries(sanitized_python PRIVATE Python::Python)
+# As in the ordinary interpreter, its path to libraries then holds for those that packages load.
+target_link_options(sanitized_python PRIVATE LINKER:--disable-new-dtags)
 set_target_properties(sanitized_python PROPERTIES
                       OUTPUT_NAME python RUNTIME_OUTPUT_DIRECTORY ${venv}/bin ENABLE_EXPORTS ON)
