@@ -1,11 +1,17 @@
 # What the runtime and the agent are built from. All are looked for before anything is compiled, so
 # that one message names one command.
+#
+# Not beside the programs on PATH: one header from a conda environment would bring all of its others,
+# such as an fmt that does not fit the system's spdlog.
+set(use_path ${CMAKE_FIND_USE_SYSTEM_ENVIRONMENT_PATH})
+set(CMAKE_FIND_USE_SYSTEM_ENVIRONMENT_PATH OFF)
 find_package(nlohmann_json 3.11 QUIET)
 find_package(ZLIB QUIET)
 find_path(SPDLOG_INCLUDE_DIR spdlog/spdlog.h)
 find_path(UTFCPP_INCLUDE_DIR utf8.h PATH_SUFFIXES utf8cpp)
 find_path(RANDOM123_INCLUDE_DIR Random123/philox.h)
 find_path(XXHASH_INCLUDE_DIR xxhash.h)
+set(CMAKE_FIND_USE_SYSTEM_ENVIRONMENT_PATH ${use_path})
 
 set(debian_packages
   nlohmann_json_FOUND=nlohmann-json3-dev ZLIB_FOUND=zlib1g-dev SPDLOG_INCLUDE_DIR=libspdlog-dev
