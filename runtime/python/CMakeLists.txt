@@ -8,8 +8,11 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
+if(RANKWISE_SANITIZE)
+  set(symbols NOSTRIP)
+endif()
 rankwise_sources(binding_sources bindings)
-nanobind_add_module(rankwise_python NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE ${binding_sources})
+nanobind_add_module(rankwise_python NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE ${symbols} ${binding_sources})
 target_link_libraries(rankwise_python PRIVATE rankwise::runtime)
 target_link_options(rankwise_python PRIVATE LINKER:--exclude-libs,ALL)
 
