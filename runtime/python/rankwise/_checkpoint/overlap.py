@@ -54,7 +54,7 @@ class _GuardedState(collections.UserDict[Any, Any]):
             self._optimizer.state = self._state
         return self._state
 
-    data = property(lift)  # type: ignore[assignment]
+    data = property(lift)
 
     def __missing__(self, parameter: Any) -> Any:
         return self.lift()[parameter]
