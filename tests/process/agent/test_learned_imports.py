@@ -59,7 +59,7 @@ def await_work_done(launcher):
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
             before = worked()
             time.sleep(3)
-            return abs(worked() - before) < 0.05
+            return round(abs(worked() - before), 2) < 0.05
 
     wait_until(has_been_idle, timeout=200)
 

@@ -1,9 +1,6 @@
 """An attached trainer that resumes from every one of its steps ends as an undisturbed one does."""
 
-import contextlib
-import functools
 import json
-import subprocess
 from importlib.metadata import version
 from pathlib import Path
 
@@ -57,13 +54,17 @@ def launch(launches, framework, ranks, on_a_gpu):
 
 @pytest.fixture(scope="module")
 def launched(tmp_path_factory):
-    @functools.cache
+    folders = {}
+
     def folder_of(framework, ranks, on_a_gpu):
-        with Launches(tmp_path_factory.mktemp(framework)) as launches:
-            for node in launch(launches, framework, ranks, on_a_gpu):
-                with contextlib.suppress(subprocess.TimeoutExpired):  # its results are then missing
+        key = framework, ranks, on_a_gpu
+        if key not in folders:
+            with Launches(tmp_path_factory.mktemp(framework)) as launches:
+                nodes = launch(launches, *key)
+                folders[key] = launches.folder  # so that one that hangs is not started again
+                for node in nodes:
                     node.process.wait(400)
-        return launches.folder
+        return folders[key]
 
     return folder_of
 
