@@ -80,6 +80,10 @@ class Proxy:
         """Passes the request on late."""
         return self._add(method, path, times, lambda h: (self._closed.wait(seconds), h.relay()))
 
+    def delay_answer(self, method, path, seconds, times=1):
+        """Passes the request on at once, and answers late."""
+        return self._add(method, path, times, lambda h: h.relay(lag=seconds))
+
     def delay_watches(self, seconds, path=""):
         """Every event of a watch that starts from now on arrives late."""
         return self._add("WATCH", path, None, lambda h: h.relay(lag=seconds))
@@ -220,6 +224,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         answer = self.forward()
         if answer.status != 200 or not (self.record.method == "WATCH" or "follow=" in self.path):
             body, headers = answer.read(), answer.headers
+            self.proxy._closed.wait(lag)
             return self._reply(answer.status, body, headers["Retry-After"], headers["Content-Type"])
         self.send_response(200)
         self.send_header("Content-Type", answer.headers["Content-Type"])

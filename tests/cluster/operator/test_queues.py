@@ -103,6 +103,8 @@ def test_kueues_quota_is_freed_on_every_way_out(peers, rig):
         spec = {"podSets": [{"name": "main", "count": 1, "template": template}]}
         workload = {"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "Workload", "spec": spec}
         rig.space.create(WORKLOADS, {**workload, "metadata": {"name": group}})
+        # Until then, a pod that is deleted is simply made again, for the same Workload.
+        job.await_status(set=lambda record: record["state"] == "Created")
         return pod
 
     def await_release():
@@ -111,6 +113,8 @@ def test_kueues_quota_is_freed_on_every_way_out(peers, rig):
     gate = {"schedulingGates": [{"name": "kueue.x-k8s.io/admission"}]}
     manifest = shell_job("queued", "true", pod=gate, launch="Direct", restart={"limit": 1})
     manifest["metadata"]["labels"] = {"kueue.x-k8s.io/queue-name": "team"}
+    # The test then sees each pod before the operator does.
+    rig.proxy.delay_answer("POST", "/pods$", 0.3, times=None)
     with rig.operator():
         job = rig.space.submit(manifest)
         admit("queued-0-0")
