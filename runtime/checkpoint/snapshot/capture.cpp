@@ -120,35 +120,36 @@ void Capture::reserve() {
 }
 
 void Capture::copy() {
-  try {
-    copy_all(false);
-  } catch (const ConfigError&) {
-    // There is no room for tensors that differ. The pod's other ranks wait for a second comparison.
-    if (begin_.pod.ranks > 1) session_.own().ask(vault::Compare{begin_.header.id});
-    throw;
-  }
+  copy_all(false);
   for (Item& item : items_) {
     // It may be a contiguous copy, which takes room on the GPU.
     if (!item.is_steady) item.held.reset();
   }
-  if (std::ranges::none_of(items_, &Item::is_steady)) {
-    finish();
+  if (!has_steady_items()) {
+    seal();
     return await();
   }
   std::packaged_task<void()> rest([this] {
     gpu_->bind();
-    finish();
+    copy_all(true);
+    seal();
   });
   result_ = rest.get_future();
   thread_ = store::start_quiet_thread(std::move(rest));
 }
 
-void Capture::copy_all(bool steady) {
+bool Capture::has_steady_items() const { return std::ranges::any_of(items_, &Item::is_steady); }
+
+void Capture::copy_all(bool steady) try {
   for (Item& item : items_) {
     if (item.is_steady == steady) copy(item);
   }
   if (begin_.pod.ranks > 1) copy_those_that_differ(steady);
   if (gpu_) gpu_->await_copies();
+} catch (...) {
+  // The pod's other ranks would wait for its comparison.
+  session_.own().ask(vault::Compare{begin_.header.id, begin_.rank});
+  throw;
 }
 
 void Capture::copy(Item& item) {
@@ -174,13 +175,12 @@ void Capture::copy(Item& item) {
   }
 }
 
-void Capture::finish() {
-  copy_all(true);
+void Capture::seal() {
   session_.own().ask(vault::Seal{begin_.header.id, begin_.rank, std::move(part_)});
 }
 
 void Capture::copy_those_that_differ(bool steady) {
-  vault::Compare request{begin_.header.id};
+  vault::Compare request{begin_.header.id, begin_.rank, steady || !has_steady_items()};
   for (const Item& item : items_) {
     if (item.is_shared && item.is_steady == steady)
       (item.piece->offset ? request.copied : request.wanted).push_back(item.piece->checksum);

@@ -49,9 +49,10 @@ class Capture {
   void share_out(const RankRecord& record);
   void give_room(Item& item);
   void reserve();
+  bool has_steady_items() const;
   void copy_all(bool steady);
   void copy(Item& item);
-  void finish();
+  void seal();
   void copy_those_that_differ(bool steady);
 
   VaultSession& session_;

@@ -190,14 +190,19 @@ struct Checksums {
 };
 void fields(Checksums& m, auto& field) { field("all", m.all); }
 
-/// Waits for the pod's other ranks, and tells which of `wanted` none of them has copied.
+/// Tells which of `wanted` no rank of the pod has copied. If there are any to look for, it first
+/// waits until each rank has compared as often as this one, or for the last time.
 struct Compare {
   static constexpr const char* kName = "compare";
   using Reply = Checksums;
   SnapshotId id;
+  int rank = 0;
+  bool is_last = true;
   std::vector<std::string> copied, wanted;
 };
-void fields(Compare& m, auto& field) { field("id", m.id)("copied", m.copied)("wanted", m.wanted); }
+void fields(Compare& m, auto& field) {
+  field("id", m.id)("rank", m.rank)("isLast", m.is_last)("copied", m.copied)("wanted", m.wanted);
+}
 
 /// The rank has filled its slot. The vault does the rest, whatever becomes of the rank.
 struct Seal {

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <climits>
 
 #include "base/in_parallel.h"
 #include "base/log.h"
@@ -48,11 +49,13 @@ int Shelf::begin(const Begin& request) {
 
 std::vector<std::string> Shelf::compare(const Compare& request) {
   Lock lock(mutex_);
-  own_part(request.id).copied.insert(request.copied.begin(), request.copied.end());
-  const int ranks = own_part(request.id).pod.ranks;
-  const int round = own_part(request.id).compared++ / ranks;
+  OwnPart& own = own_part(request.id);
+  own.copied.insert(request.copied.begin(), request.copied.end());
+  const int before = own.rounds[request.rank];
+  own.rounds[request.rank] = request.is_last ? INT_MAX : before + 1;
   changed_.notify_all();
-  changed_.wait(lock, [&] { return own_part(request.id).compared / ranks > round; });
+  if (request.wanted.empty()) return {};
+  changed_.wait(lock, [&] { return own_part(request.id).all_have_compared(before + 1); });
   std::vector<std::string> missing = request.wanted;
   std::erase_if(missing, [&](const std::string& checksum) {
     return own_part(request.id).copied.contains(checksum);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <condition_variable>
 #include <map>
 #include <mutex>
@@ -61,10 +62,15 @@ class Shelf {
     Span pod;
     std::map<int, int> slot_of_rank;
     std::map<int, RankPart> sealed;
-    int compared = 0;
+    /// By rank: how often it has compared, or INT_MAX after its last time.
+    std::map<int, int> rounds;
     std::set<std::string> copied;
 
     bool is_sealed() const { return std::ssize(sealed) == pod.ranks; }
+    bool all_have_compared(int times) const {
+      return std::ranges::count_if(rounds, [&](auto entry) { return entry.second >= times; }) ==
+             pod.ranks;
+    }
   };
   struct Snapshot {
     Header header;

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import socket
 import struct
 import subprocess
@@ -75,6 +76,30 @@ def test_replicas_that_differ_each_get_their_own_back(launches):
     body = "Trainer(shared_base=1000 * RANK, snapshot_every=1).train(3); ATTEMPT or die()"
     launches.run("--nproc-per-node=3", "--max-restarts=1", script(launches, body)).finish()
     assert resumes(launches)[1] == [(3, "memory")] * 3
+
+
+def test_a_rank_that_cannot_copy_fails_that_snapshot_everywhere_and_the_next_one_holds(launches):
+    body = """
+        import torch
+        from unittest import mock
+        model = torch.nn.ParameterList(torch.full([5000], float(i)) for i in range(4))
+        checkpoints = rankwise.Checkpoints(None, snapshot_every=1)
+        checkpoints.track(model, "model")
+        if saved := checkpoints.resume():
+            sys.exit(print("resumed", saved.step, [p.mean().item() for p in model]))
+        with mock.patch.object(torch.Tensor, "cpu", [torch.Tensor.cpu, None][RANK]):
+            try:
+                checkpoints.snapshot(1)
+            except (TypeError, rankwise.Error) as error:
+                print("refused:", error)
+        model[3].data.add_(4)
+        checkpoints.snapshot(2)
+        die()
+    """
+    node = launches.run("--nproc-per-node=2", "--max-restarts=1", script(launches, body))
+    output = node.finish()
+    assert len(re.findall("refused: .*not callable", output)) == 2
+    assert output.count("resumed 2 [0.0, 1.0, 2.0, 7.0]") == 2
 
 
 def test_a_corrupt_piece_is_named_and_its_copy_is_used(launches):
