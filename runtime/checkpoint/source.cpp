@@ -54,6 +54,7 @@ std::optional<Source> find_latest_together(std::shared_ptr<const Storage> storag
   do {
     const std::string text = together("Checkpoints (find)", catalog != nullptr, [&] {
       if (found) catalog->pass_over(*found, damage);
+      found.reset();
       std::optional<Found> next = catalog->next();
       while (next && !rollback.admits(next->manifest.self.key.step, next->manifest.origin,
                                       !next->manifest.parent && next->manifest.format != 1))
@@ -63,10 +64,11 @@ std::optional<Source> find_latest_together(std::shared_ptr<const Storage> storag
           next && snapshot &&
           (next->manifest.self.key < snapshot->key || next->manifest.self.id == snapshot->id ||
            next->folder != next->manifest.self.key.folder());
-      return next && !is_outranked ? outline_of(std::move(*next)) : "";
+      if (!is_outranked) found = std::move(next);
+      return found ? outline_of(*found) : "";
     });
     if (text.empty()) return std::nullopt;
-    found = found_from(Config::parse(text));
+    if (catalog == nullptr) found = found_from(Config::parse(text));
     damage = together("Checkpoints (check)", true, [&]() -> std::string {
       try {
         found = with_contents(*storage, *found);

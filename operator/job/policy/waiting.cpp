@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 
 #include "base/seconds.h"
 #include "base/strformat.h"

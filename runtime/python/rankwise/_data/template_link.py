@@ -93,8 +93,10 @@ class _Link:
         self.requests.setblocking(True)
 
     def describe_to_spares(self, modules: Iterable[str]) -> None:
+        if not self._for_spares:
+            return
         description = [self._name, self._command, _core.loader_worker_variables(), list(modules)]
-        if self._for_spares and description != self._described:
+        if description != self._described:
             with open(f"{self._for_spares}.{os.getpid()}.tmp", "w") as file:
                 json.dump(description, file)
             os.replace(file.name, self._for_spares)
