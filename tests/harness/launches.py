@@ -4,10 +4,12 @@ import contextlib
 import json
 import os
 import random
+import re
 import socket
 import struct
 import subprocess
 import sys
+import tempfile
 import textwrap
 from pathlib import Path
 
@@ -83,6 +85,16 @@ def ask_coordinator(port, *more, **greeting):
         return json.loads(answer.read(struct.unpack("<I", answer.read(4))[0]))
 
 
+def await_coordinator(port, *more, **greeting):
+    """The same, for an agent that may still be starting."""
+
+    def answer():
+        with contextlib.suppress(ConnectionRefusedError):
+            return ask_coordinator(port, *more, **greeting)
+
+    return wait_until(answer)
+
+
 class Node:
     """One running program, with both streams in one file."""
 
@@ -105,6 +117,10 @@ class Node:
     def report(self):
         return json.loads(self.report_file.read_text())
 
+    def figures(self):
+        """What a benchmark's program printed after the word "figures", once it has ended."""
+        return json.loads(re.search(r"figures (.*)", self.finish())[1])
+
 
 class Launches:
     """Starts programs in one folder, and ends those that are left."""
@@ -119,6 +135,12 @@ class Launches:
             "RANKWISE_STORE_PORT": self.port + 1,
         }
         self._nodes = []
+
+    @classmethod
+    @contextlib.contextmanager
+    def temporary(cls):
+        with tempfile.TemporaryDirectory() as folder, cls(Path(folder)) as launches:
+            yield launches
 
     def __enter__(self):
         return self

@@ -1,8 +1,6 @@
 """Agents on loopback that take rosters, with the test in the operator's place."""
 
-import contextlib
-
-from harness.launches import ask_coordinator, free_master_port
+from harness.launches import ask_coordinator, await_coordinator, free_master_port
 from harness.waiting import wait_until
 
 
@@ -48,11 +46,8 @@ class Members:
             "silenceSeconds": 5,
         }
 
-        def ask(member):
-            with contextlib.suppress(ConnectionRefusedError):  # it is still starting
-                return ask_coordinator(self._ports[member], handover, purpose="roster")
-
-        return [wait_until(lambda member=member: ask(member)) for member in members][-1]
+        ports = [self._ports[member] for member in members]
+        return [await_coordinator(port, handover, purpose="roster") for port in ports][-1]
 
     def presence(self, member=0):
         return ask_coordinator(self._ports[member])["presence"]

@@ -11,12 +11,8 @@ over the two cores, after the first 40 steps. A kill comes after each of KILL_ST
 until the first step that had not been done. torchrun runs both ranks on one node.
 """
 
-import json
-import re
 import statistics
 import sys
-import tempfile
-from contextlib import contextmanager
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[2]))
@@ -31,24 +27,14 @@ RANKS, PROBE = (
 KILL_STEPS = (22, 26, 30, 34, 38)
 
 
-@contextmanager
-def launching():
-    with tempfile.TemporaryDirectory() as folder, Launches(Path(folder)) as launches:
-        yield launches
-
-
-def figures_of(node):
-    return json.loads(re.search(r"figures (.*)", node.finish())[1])
-
-
 def from_a_peer():
-    with launching() as launches:
+    with Launches.temporary() as launches:
         members = Members(launches, 2, RANKS, "from_a_peer")
         members.hand_over([0], term=1)
         wait_until(members.agents[1].output, lambda output: "holding" in output)
         members.agents[1].process.kill()
         members.hand_over([0, members.add()], term=2, replaced={1: 2})
-        return figures_of(members.agents[0])
+        return members.agents[0].figures()
 
 
 def steps_of(launches, rank=0):
@@ -74,7 +60,7 @@ def start_probe(launches, steps, mode):
 
 
 def share_lost():
-    with launching() as launches:
+    with Launches.temporary() as launches:
         nodes = start_probe(launches, 10**6, "snapshots")
 
         def vault_seconds_at(step):
@@ -94,7 +80,7 @@ def seconds_after_a_kill(start):
     """In all, and until the first step of any kind."""
     times = []
     for step in KILL_STEPS:
-        with launching() as launches:
+        with Launches.temporary() as launches:
             (launches.folder / "kill").write_text(str(step))
             for node in start(launches, step + 1):
                 node.finish()
@@ -120,7 +106,7 @@ def torchrun(launches, steps):
 
 def memory(copies, *counts):
     """In MB, after each count: the slots, and the rest of the vault."""
-    with launching() as launches:
+    with Launches.temporary() as launches:
         node = launches.run(RANKS, "held", copies, *counts)
         for count in counts:
             wait_until(node.output, lambda output, count=count: f"holding {count}\n" in output, 600)
@@ -133,8 +119,8 @@ def row(*cells):
 
 row("Work", "Rankwise", "Beside", "Ratio", "Target")
 print("|---|---|---|---|---|")
-with launching() as started:
-    ms = figures_of(started.run(RANKS, "blocking")) | from_a_peer()
+with Launches.temporary() as started:
+    ms = started.run(RANKS, "blocking").figures() | from_a_peer()
 for work, ours, name, peer, target in [
     ("A snapshot blocks", "snapshot", "A plain copy", "copy", "1.3"),
     ("The same", "snapshot", "`dcp.async_save`", "dcp", ""),

@@ -5,10 +5,7 @@ stager. A resume includes finding and checking the snapshot. Two replicas share 
 its link to the host. Time lost compares 20 s of training with the same without snapshots.
 """
 
-import json
-import re
 import sys
-import tempfile
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[2]))
@@ -19,11 +16,10 @@ RANKS = Path(__file__).parents[1] / "checkpoint/snapshot_ranks.py"
 
 
 def figures(work, replicas=1):
-    with tempfile.TemporaryDirectory() as folder, Launches(Path(folder)) as launches:
-        node = launches.run(f"--nproc-per-node={replicas}", RANKS, work)
-        found = re.search(r"figures (.*)", node.finish())[1]
+    with Launches.temporary() as launches:
+        found = launches.run(f"--nproc-per-node={replicas}", RANKS, work).figures()
     print(found, file=sys.stderr)
-    return json.loads(found)
+    return found
 
 
 if not gpu_count():

@@ -7,7 +7,6 @@ figure is the median of seven runs, with their range.
 
 import statistics
 import sys
-import tempfile
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[2]))
@@ -18,7 +17,7 @@ RESTART = "--max-restarts=1"
 
 
 def recovery_seconds(start):
-    with tempfile.TemporaryDirectory() as folder, Launches(Path(folder)) as launches:
+    with Launches.temporary() as launches:
         for node in start(launches):
             node.finish()
         lines = (launches.folder / "marks").read_text().splitlines()

@@ -6,7 +6,6 @@ and the processes that start ranks for it are measured.
 
 import os
 import sys
-import tempfile
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[2]))
@@ -37,7 +36,7 @@ def measure(launches, agent, attempt):
 print("| Ranks | After 100 restarts | After 1,000 | Target |")
 print("|---|---|---|---|")
 for name, prefix in ("Cold", ["sh", "-c", COLD, "sh"]), ("Warm", ["--preload=json"]):
-    with tempfile.TemporaryDirectory() as folder, Launches(Path(folder)) as launches:
+    with Launches.temporary() as launches:
         node = launches.run(*FLAGS, *prefix, sys.executable, "-S", launches.script(RANK))
         early, late = (measure(launches, node.pid, attempt) for attempt in (100, 1000))
         node.finish()

@@ -7,16 +7,8 @@ import subprocess
 import sys
 
 import pytest
-from harness.launches import RANKWISE, ask_coordinator
+from harness.launches import RANKWISE, ask_coordinator, await_coordinator
 from harness.waiting import wait_until
-
-
-def await_coordinator(launches):
-    def answer():
-        with contextlib.suppress(ConnectionError):
-            return ask_coordinator(launches.port)
-
-    return wait_until(answer)
 
 
 def test_a_late_or_replaced_node_0_uses_no_restart(launches):
@@ -35,7 +27,7 @@ def test_both_sides_say_whom_they_gave_up_on(launches):
 
 def test_misfits_are_refused_and_delay_nothing(launches):
     coordinator = launches.node(0, 2, "true")
-    assert await_coordinator(launches)["outcome"] == "waiting"
+    assert await_coordinator(launches.port)["outcome"] == "waiting"
     wrong_token = launches.node(1, 2, "true", env={"RANKWISE_TOKEN": "another"})
     assert "RANKWISE_TOKEN differs" in wrong_token.finish(1)
     assert "it expects 2 nodes and this agent 3" in launches.node(1, 3, "true").finish(1)

@@ -1,13 +1,11 @@
 """What the agent tells the operator, and launchers under it."""
 
-import contextlib
 import os
 import signal
 import socket
 
 import pytest
-from harness.launches import RANKWISE, ask_coordinator
-from harness.waiting import wait_until
+from harness.launches import RANKWISE, await_coordinator
 
 FAILS_ON_RANK_1 = ["sh", "-c", '[ $RANK = 1 ] && { seq 3000; echo "oops"; exit 3; }; sleep 600']
 
@@ -101,12 +99,7 @@ def test_rankwise_run_works_under_the_agent(launches):
 def test_a_first_node_that_freezes_before_any_attempt_is_given_up(launches):
     variables = {"RANKWISE_PEER_TIMEOUT": 1}
     first = launches.pod(0, 2, "true", env=variables)
-
-    def answers():
-        with contextlib.suppress(ConnectionRefusedError):
-            return ask_coordinator(launches.agent_port)
-
-    wait_until(answers)
+    await_coordinator(launches.agent_port)
     os.kill(first.pid, signal.SIGSTOP)
     second = launches.pod(1, 2, "true", env=variables)
     assert "node 0 was lost: it was silent for 1 s" in second.finish(1)

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 from harness.gpu import own_nccl_host
-from harness.launches import ask_coordinator
+from harness.launches import await_coordinator
 from harness.waiting import wait_until
 
 TRAINS = """
@@ -26,10 +26,7 @@ for step in itertools.count(1):
 
 def slowest_rank(launches):
     def progress():
-        try:
-            return ask_coordinator(launches.agent_port).get("progress", {})
-        except ConnectionRefusedError:
-            return {}
+        return await_coordinator(launches.agent_port).get("progress", {})
 
     return wait_until(progress, lambda now: now.get("step", 0) > 40)["slowestRank"]
 
