@@ -1,6 +1,6 @@
 .DEFAULT_GOAL := help
 .PHONY: help setup configure build test test-cpp test-python test-cluster lint format bench demo \
-        test-frameworks test-images test-kueue test-losses test-packages test-upgrade chaos sanitize fuzz cluster-up cluster-down clean
+        test-frameworks test-images test-kueue test-long test-losses test-packages test-upgrade chaos sanitize fuzz cluster-up cluster-down clean
 
 RUN := scripts/env
 JOBS ?= $(shell nproc)
@@ -24,7 +24,7 @@ configure: setup
 build: configure ## Build into build/ (TARGETS='a b' builds only those)
 	@cmake --build build --parallel $(JOBS) $(if $(TARGETS),--target $(TARGETS))
 
-test: test-cpp test-python test-cluster ## Run every test
+test: test-cpp test-python test-cluster ## Run the tests, except those that have targets of their own
 
 test-cpp: build ## Run the C++ unit and process tests
 	$(RUN) ctest --test-dir build --output-on-failure --parallel $(JOBS) --progress
@@ -34,6 +34,9 @@ test-python: build ## Run the Python tests
 
 test-cluster: build ## Run the tests that need a real cluster (root)
 	$(RUN) $(PYTEST) tests/cluster
+
+test-long: build ## Run the slowest variants of the cluster tests, and 16 faults of chaos (root)
+	RANKWISE_TEST_LONG=1 $(RUN) $(PYTEST) -m long tests/cluster
 
 test-images: build ## Build the Dockerfiles with buildah and run them in a cluster (root; slow)
 	RANKWISE_TEST_IMAGES=1 $(RUN) pytest tests/cluster/images
@@ -49,7 +52,8 @@ test-frameworks: build ## Fine-tune distilgpt2 with each framework's example, th
 	RANKWISE_TEST_FRAMEWORKS=1 $(RUN) pytest -rP tests/cluster/recovery/test_framework_examples.py
 
 chaos: build ## Inject 1,000 seeded faults into running jobs (FAULTS=N SEED=N; root)
-	CHAOS_FAULTS=$(or $(FAULTS),1000) CHAOS_SEED=$(or $(SEED),1) $(RUN) pytest -s tests/cluster/recovery/test_chaos.py
+	RANKWISE_TEST_LONG=1 CHAOS_FAULTS=$(or $(FAULTS),1000) CHAOS_SEED=$(or $(SEED),1) \
+	  $(RUN) pytest -s tests/cluster/recovery/test_chaos.py
 
 test-packages: build ## Build each package from source, install it elsewhere and train with it
 	$(RUN) pytest tests/packages

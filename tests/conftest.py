@@ -10,11 +10,14 @@ os.environ["HF_HUB_OFFLINE"] = "1"
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs an NVIDIA GPU, and is skipped without one")
+    config.addinivalue_line("markers", "long: left to make test-long, which keeps make test short")
 
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and gpu_count() == 0:
         pytest.skip("needs an NVIDIA GPU, and the driver finds none")
+    if item.get_closest_marker("long") and not os.environ.get("RANKWISE_TEST_LONG"):
+        pytest.skip("slow: see make test-long")
 
 
 @pytest.fixture(scope="session")

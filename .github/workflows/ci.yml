@@ -40,6 +40,7 @@ jobs:
           restore-keys: ccache-
       - run: make test
       - run: make lint
+      - run: make test-long
       - run: make test-packages
       - run: make test-upgrade
 

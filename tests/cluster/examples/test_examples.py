@@ -35,7 +35,7 @@ def test_a_stock_ddp_script_trains_one_model_on_four_ranks(namespace):
 
 
 @pytest.mark.timeout(420)
-@pytest.mark.parametrize("make_job", [cpp_job, pytorch_job])
+@pytest.mark.parametrize("make_job", [cpp_job, pytest.param(pytorch_job, marks=pytest.mark.long)])
 def test_a_kill_an_eviction_and_a_freeze_change_no_bit(namespace, tmp_path, make_job):
     calm = make_job(namespace.cluster, tmp_path / "calm")
     namespace.apply(calm)

@@ -152,7 +152,7 @@ time.sleep(1000)
 """
 
 
-@pytest.mark.parametrize("rendezvous", ["static", "c10d"])
+@pytest.mark.parametrize("rendezvous", [pytest.param("static", marks=pytest.mark.long), "c10d"])
 def test_torchrun_under_the_agent_outlives_its_master(setting, rendezvous):
     torchrun = ["torchrun", f"--rdzv-backend={rendezvous}", "--no-python"]
     pod = host_pod_spec([*torchrun, "python", "-c", ALL_REDUCE], with_runtime=False)

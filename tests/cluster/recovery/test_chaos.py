@@ -142,6 +142,7 @@ def assert_nothing_is_left(namespace):
     await_none(lambda: list(cluster.home.glob("nodes/*/kubelet/pods/*/volumes/*empty-dir/*")))
 
 
+@pytest.mark.long
 @pytest.mark.timeout(2400)
 @pytest.mark.parametrize("first", range(0, COUNT, FAULTS_PER_ROUND))
 def test_jobs_end_as_if_nothing_had_happened(wide_namespace, tmp_path, first):

@@ -71,7 +71,9 @@ def pod_at(job, node_rank):
 
 
 @pytest.mark.timeout(420)
-@pytest.mark.parametrize(("layout", "lost_rank"), [("ddp", 1), ("fsdp", 0)])
+@pytest.mark.parametrize(
+    ("layout", "lost_rank"), [("ddp", 1), pytest.param("fsdp", 0, marks=pytest.mark.long)]
+)
 def test_from_three_nodes_to_two_and_back_is_the_same_run(
     four_nodes, space, tmp_path, layout, lost_rank
 ):

@@ -27,7 +27,7 @@ def undisturbed(folder, layout):
 
 
 @pytest.mark.timeout(420)
-@pytest.mark.parametrize("layout", ["ddp", "fsdp"])
+@pytest.mark.parametrize("layout", ["ddp", pytest.param("fsdp", marks=pytest.mark.long)])
 def test_a_killed_rank_a_deleted_pod_and_a_dead_machine(
     four_nodes, wide_namespace, tmp_path, layout
 ):
