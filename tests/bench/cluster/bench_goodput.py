@@ -4,7 +4,8 @@ goodput_job.py takes 360 steps in two pods, each on a machine of its own, in a c
 Kubernetes' default timers. A rank is killed after step 85, the second pod is deleted after step
 175, and a machine dies after step 265. Goodput is the steps times the undisturbed step time, over
 the time from the first step to the last. That step time is the mean of a run of the same job with
-no saves and no faults, just before and just after each row's run.
+no saves and no faults, just before and just after each row's run. The machine's speed drifts
+between those runs, so a second column takes the row's own median step in its place.
 
 Rankwise has default settings and tolerations, preloads torch, and keeps its snapshots in storage
 too. The peer is an Indexed Job with `tolerationSeconds: 0` and a tuned rendezvous. It saves when it
@@ -34,7 +35,7 @@ from harness.waiting import wait_until
 
 JOB = Path(__file__).with_name("goodput_job.py")
 STEPS, FAULTS_AFTER, CALM_STEPS = 360, (85, 175, 265), 70
-CASES = os.environ.get("CASES", "spare spare spare plain peer").split()
+CASES = os.environ.get("CASES", "spare plain spare spare plain spare spare peer").split()
 THREADS = {"name": "OMP_NUM_THREADS", "value": "1"}
 
 
@@ -134,13 +135,16 @@ def print_row(name, marks, status, calm):
     elapsed, pauses = marks[-1][0] - marks[0][0], pauses_of(marks, usual)
     lost = elapsed - (STEPS - 1) * usual
     seconds = " | ".join(f"{value:.1f} s" for value in (lost, *pauses, lost - sum(pauses)))
-    shares = f"{100 * (1 - lost / elapsed):.1f}% | {status.get('goodputPercent', '')}"
+    steps = (usual, statistics.median(gaps_of(marks)))
+    shares = " | ".join(f"{(STEPS - 1) * step / elapsed:.1%}" for step in steps)
+    shares += f" | {status.get('goodputPercent', '')}"
     print(f"| {name} | {shares} | {seconds} | {calm[0]:.3f}, {calm[1]:.3f} s |", flush=True)
 
 
 def measure(api):
-    print("| Job | Goodput | In status | Lost | Rank | Pod | Machine | Elsewhere | Calm step |")
-    print("|---" * 9 + "|")
+    print("| Job | Goodput | By its median step | In status ", end="")
+    print("| Lost | Rank | Pod | Machine | Elsewhere | Calm step |")
+    print("|---" * 10 + "|")
     after, statuses = calm_step_seconds(api), []
     for case in CASES:
         before = after
