@@ -119,7 +119,7 @@ void Capture::reserve() {
   if (gpu_) gpu_->pin(number, slot_->bytes(), slot_);
 }
 
-void Capture::copy() {
+void Capture::copy() try {
   copy_all(false);
   for (Item& item : items_) {
     // It may be a contiguous copy, which takes room on the GPU.
@@ -129,27 +129,36 @@ void Capture::copy() {
     seal();
     return await();
   }
-  std::packaged_task<void()> rest([this] {
-    gpu_->bind();
-    copy_all(true);
-    seal();
-  });
+  std::packaged_task<void()> rest([this] { copy_steady_items(); });
   result_ = rest.get_future();
   thread_ = store::start_quiet_thread(std::move(rest));
+} catch (...) {
+  release_other_ranks();
+  throw;
+}
+
+void Capture::copy_steady_items() try {
+  gpu_->bind();
+  copy_all(true);
+  seal();
+} catch (...) {
+  release_other_ranks();
+  throw;
+}
+
+/// They would wait for its next comparison.
+void Capture::release_other_ranks() {
+  session_.own().ask(vault::Compare{begin_.header.id, begin_.rank});
 }
 
 bool Capture::has_steady_items() const { return std::ranges::any_of(items_, &Item::is_steady); }
 
-void Capture::copy_all(bool steady) try {
+void Capture::copy_all(bool steady) {
   for (Item& item : items_) {
     if (item.is_steady == steady) copy(item);
   }
   if (begin_.pod.ranks > 1) copy_those_that_differ(steady);
   if (gpu_) gpu_->await_copies();
-} catch (...) {
-  // The pod's other ranks would wait for its comparison.
-  session_.own().ask(vault::Compare{begin_.header.id, begin_.rank});
-  throw;
 }
 
 void Capture::copy(Item& item) {
@@ -203,6 +212,11 @@ void Capture::copy_those_that_differ(bool steady) {
 
 bool Capture::is_copying() const {
   return result_.valid() && result_.wait_for(0s) != std::future_status::ready;
+}
+
+void Capture::abandon() {
+  result_ = {};
+  await();
 }
 
 void Capture::await() {

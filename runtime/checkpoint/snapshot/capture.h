@@ -30,6 +30,8 @@ class Capture {
   bool is_copying() const;
   /// Throws what the thread threw. Nothing else may use the session's link until it has returned.
   void await();
+  /// The same, for a snapshot that has failed already.
+  void abandon();
   bool uses_a_gpu() const { return gpu_.has_value(); }
 
  private:
@@ -49,6 +51,8 @@ class Capture {
   void share_out(const RankRecord& record);
   void give_room(Item& item);
   void reserve();
+  void copy_steady_items();
+  void release_other_ranks();
   bool has_steady_items() const;
   void copy_all(bool steady);
   void copy(Item& item);

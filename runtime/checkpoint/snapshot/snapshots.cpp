@@ -224,10 +224,15 @@ Snapshot Snapshots::take(Key key, RankState state, const TrackedNames& names) {
     return "";
   });
   const Clock::time_point began = Clock::now();
-  together(title(key.step) + " (copy)", true, [&] {
-    capture_->copy();
-    return "";
-  });
+  try {
+    together(title(key.step) + " (copy)", true, [&] {
+      capture_->copy();
+      return "";
+    });
+  } catch (...) {
+    capture_->abandon();  // if another rank failed, this one's thread is still copying
+    throw;
+  }
   pacer_.begin(began);
   pacer_.add_cost(describing + (Clock::now() - began));
   heartbeat::send_time_saving(Clock::now() - due_at_);

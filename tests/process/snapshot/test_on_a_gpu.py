@@ -75,6 +75,11 @@ def sums():
 checkpoints = rankwise.Checkpoints(None, snapshot_every=1)
 checkpoints.track(model, "model")
 checkpoints.track(optimizer, "optimizer")
+if change == "after a failure":
+    import numpy
+    class Counts:
+        state_dict = load_state_dict = lambda *_: [numpy.zeros(4)]
+    checkpoints.track(Counts(), "counts")
 if saved := checkpoints.resume():
     assert saved.step == 3 and str(sums()) == open(f"sums-{RANK}").read(), "the state is torn"
     sys.exit(print("whole"))
@@ -89,6 +94,13 @@ if device == "cpu":
 for number in (1, 2, 3):
     with open(f"sums-{RANK}", "w") as file:
         file.write(str(sums()))
+    if change == "after a failure":
+        with mock.patch("numpy.ascontiguousarray", [numpy.ascontiguousarray, None][RANK]):
+            try:
+                checkpoints.snapshot(number)
+                sys.exit("rank 1 cannot have copied its counts")
+            except (TypeError, rankwise.Error) as error:
+                assert "not callable" in str(error)
     checkpoints.snapshot(number)
     for parameter in model:
         if change == "parameters":
@@ -117,7 +129,9 @@ def test_no_change_after_the_call_gets_into_a_snapshot(launches, change, replica
     assert resumes_whole(launches, change, replicas, "cuda")
 
 
-@pytest.mark.parametrize(("change", "replicas"), [("parameters", 2), ("moments", 1)])
+@pytest.mark.parametrize(
+    ("change", "replicas"), [("parameters", 2), ("moments", 1), ("after a failure", 2)]
+)
 def test_nor_with_a_stand_in_for_the_driver(launches, change, replicas):
     source = Path(__file__).with_name("late_copy_driver.c")
     driver = launches.folder / "libcuda.so.1"
