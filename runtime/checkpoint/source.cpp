@@ -54,18 +54,16 @@ std::optional<Source> find_latest_together(std::shared_ptr<const Storage> storag
   do {
     const std::string text = together("Checkpoints (find)", catalog != nullptr, [&] {
       if (found) catalog->pass_over(*found, damage);
-      found.reset();
-      std::optional<Found> next = catalog->next();
-      while (next && !rollback.admits(next->manifest.self.key.step, next->manifest.origin,
-                                      !next->manifest.parent && next->manifest.format != 1))
-        next = catalog->next();
+      found = catalog->next();
+      while (found && !rollback.admits(found->manifest.self.key.step, found->manifest.origin,
+                                       !found->manifest.parent && found->manifest.format != 1))
+        found = catalog->next();
       // A save of the same step holds the user's files too.
       const bool is_outranked =
-          next && snapshot &&
-          (next->manifest.self.key < snapshot->key || next->manifest.self.id == snapshot->id ||
-           next->folder != next->manifest.self.key.folder());
-      if (!is_outranked) found = std::move(next);
-      return found ? outline_of(*found) : "";
+          found && snapshot &&
+          (found->manifest.self.key < snapshot->key || found->manifest.self.id == snapshot->id ||
+           found->folder != found->manifest.self.key.folder());
+      return found && !is_outranked ? outline_of(*found) : "";
     });
     if (text.empty()) return std::nullopt;
     if (catalog == nullptr) found = found_from(Config::parse(text));

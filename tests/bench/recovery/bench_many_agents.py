@@ -9,7 +9,6 @@ import os
 import signal
 import statistics
 import sys
-import tempfile
 import time
 from pathlib import Path
 
@@ -31,11 +30,7 @@ def replace_an_agent(members, pids):
 
 def seconds_after(fault, count):
     reader, writer = os.pipe()
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        Launches(Path(folder)) as launches,
-        open(reader) as started,
-    ):
+    with Launches.temporary() as launches, open(reader) as started:
         members = Members(launches, count, "--max-restarts=1", *RANK, stdout=writer)
         pids = [int(started.readline().split()[-1]) for _ in range(count)]
         members.await_spare(members.add())

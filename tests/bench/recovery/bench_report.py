@@ -2,7 +2,6 @@
 
 import statistics
 import sys
-import tempfile
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[2]))
@@ -20,8 +19,8 @@ if state.attempt < 1000:
 """
 FLAGS = ["--max-restarts=1000", "--max-backoff=0", "--preload=rankwise"]
 
-with tempfile.TemporaryDirectory() as name, Launches(Path(name)) as launches:
-    script, page = Path(name, "train.py"), Path(name, "page.html")
+with Launches.temporary() as launches:
+    script, page = launches.folder / "train.py", launches.folder / "page.html"
     script.write_text(RANK)
     node = launches.run(*FLAGS, "--report", page, sys.executable, script)
     node.process.wait(900)
