@@ -69,8 +69,8 @@ class Storage : public Readable {
 
   /// Replaces any file of that name. Exactly `size` bytes must follow.
   virtual std::unique_ptr<Writer> write(const std::string& name, std::uint64_t size) = 0;
-  /// Of several callers with different texts, exactly one gets true. A crash may leave the file
-  /// cut.
+  /// Of several callers with different texts, exactly one gets true. A reader may see the file
+  /// cut, and a crash may leave it so.
   virtual bool create(const std::string& name, std::string_view text) = 0;
   /// Puts a text of the same length into a file, if there is one, and does not wait for the disk.
   virtual void overwrite(const std::string& name, std::string_view text) = 0;

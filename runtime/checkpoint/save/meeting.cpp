@@ -17,6 +17,7 @@ using namespace std::chrono_literals;
 /// Holds each round's decision, and any failure. It stays small, since every rank lists it.
 constexpr const char* kResults = "results";
 constexpr const char* kFailure = "failure";
+constexpr const char* kFirstToFail = "first-to-fail";
 
 }  // namespace
 
@@ -90,8 +91,10 @@ std::string ReceiptMeeting::read(const std::string& name) const {
 
 void ReceiptMeeting::tell_of_failure(const std::string& error) const try {
   if (world_size_ == 1) return;
-  storage_.create(strformat("{}/{}/{}", folder_, kResults, kFailure),
-                  strformat("rank {} failed to finish a save: {}", rank_, error));
+  // Only `create` picks one writer, and only `write_text` never shows a file without its text.
+  if (!storage_.create(storage::join(folder_, kFirstToFail), std::to_string(rank_))) return;
+  write_text(storage_, strformat("{}/{}/{}", folder_, kResults, kFailure),
+             strformat("rank {} failed to finish a save: {}", rank_, error));
 } catch (const Error& untold) {
   log_debug("cannot tell the other ranks of an error: {}", untold.what());
 }

@@ -1,23 +1,18 @@
 """GPUs that do not work, through a stand-in for the driver; and `rankwise check` on real ones."""
 
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from harness.c_libraries import build_library
 from harness.gpu import gpu_count
 from harness.launches import RANKWISE
 
 
 @pytest.fixture(scope="module")
 def stand_in(tmp_path_factory):
-    folder, source = (
-        tmp_path_factory.mktemp("driver"),
-        Path(__file__).with_name("stand_in_driver.c"),
-    )
-    subprocess.run(
-        ["cc", "-O3", "-shared", "-fPIC", source, "-o", folder / "libcuda.so.1"], check=True
-    )
+    folder = tmp_path_factory.mktemp("driver")
+    build_library(Path(__file__).with_name("stand_in_driver.c"), folder / "libcuda.so.1")
     (folder / "nvidia/nccl/lib").mkdir(parents=True)
     (folder / "nvidia/nccl/lib/libnccl.so.2").symlink_to(folder / "libcuda.so.1")
     return folder

@@ -2,11 +2,11 @@
 
 import os
 import signal
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from harness.c_libraries import build_library
 from harness.gpu import own_nccl_host
 from harness.launches import descendants_of
 from harness.paths import REPO
@@ -133,7 +133,5 @@ def test_no_change_after_the_call_gets_into_a_snapshot(launches, change, replica
     ("change", "replicas"), [("parameters", 2), ("moments", 1), ("after a failure", 2)]
 )
 def test_nor_with_a_stand_in_for_the_driver(launches, change, replicas):
-    source = Path(__file__).with_name("late_copy_driver.c")
-    driver = launches.folder / "libcuda.so.1"
-    subprocess.run(["cc", "-shared", "-fPIC", source, "-o", driver], check=True)
+    build_library(Path(__file__).with_name("late_copy_driver.c"), launches.folder / "libcuda.so.1")
     assert resumes_whole(launches, change, replicas, "cpu", LD_LIBRARY_PATH=launches.folder)

@@ -4,7 +4,10 @@ import os
 import signal
 import sys
 import time
+from pathlib import Path
 
+import pytest
+from harness.c_libraries import build_library
 from harness.in_rank import await_file, raises
 from harness.ranks import Ranks, run_ranks, script_of
 
@@ -49,6 +52,25 @@ def test_it_counts_when_every_rank_is_done_while_training_goes_on(tmp_path, plac
 
     assert run_ranks(rank, tmp_path, 2, place.location, nodes=2) == [["2", "2"]] * 2
     assert {name.split("/")[1] for name in place.files()} == {"3", "owner"}
+
+
+@pytest.mark.parametrize("failing", [1, 2])
+def test_every_rank_learns_why_a_write_failed_however_slow_the_disk(tmp_path, failing):
+    def rank(state, folder):
+        from concurrent.futures import Future
+
+        checkpoints, failed = rankwise.Checkpoints(folder / "checkpoints"), Future()
+        with checkpoints.save(1):
+            if state.rank > 0:
+                checkpoints.commit_after(failed)
+        failed.set_exception(OSError("quota"))
+        with raises(rankwise.Error) as caught:
+            checkpoints.flush()
+        return str(caught.error)
+
+    disk = build_library(Path(__file__).with_name("late_receipts.c"), tmp_path / "late.so")
+    errors = run_ranks(rank, tmp_path, 1 + failing, env={"LD_PRELOAD": disk})
+    assert all("OSError: quota" in error for error in errors), errors
 
 
 def test_async_save_counts_when_the_script_just_ends(tmp_path):
