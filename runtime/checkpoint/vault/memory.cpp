@@ -13,6 +13,26 @@
 namespace rankwise::checkpoint::vault {
 namespace {
 
+constexpr std::size_t kHugePageBytes = std::size_t{2} << 20;
+/// MADV_COLLAPSE, which headers from before Linux 6.1 lack.
+constexpr int kCollapseIntoHugePages = 25;
+
+void allocate(const Fd& file, std::uint64_t offset, std::uint64_t bytes) {
+  while (::fallocate(file.get(), 0, static_cast<off_t>(offset), static_cast<off_t>(bytes)) != 0) {
+    if (errno != EINTR) throw_errno("cannot get memory for a snapshot");
+  }
+}
+
+/// They are quicker to get, and far quicker to map. Most systems give shared memory none unasked.
+/// A kernel that cannot give them leaves ordinary pages.
+void ask_for_huge_pages(const Fd& file, std::uint64_t bytes) {
+  // The kernel passes over a stretch that has no page at all.
+  for (std::uint64_t end = kHugePageBytes; end <= bytes; end += kHugePageBytes)
+    allocate(file, end - 1, 1);
+  const Mapping mapping(file, Mapping::Pages::when_touched);
+  ::madvise(mapping.bytes().data(), mapping.bytes().size(), kCollapseIntoHugePages);
+}
+
 std::uint64_t number_after(const std::string& text, const std::string& key) {
   const std::size_t at = ("\n" + text).find("\n" + key);
   return at == std::string::npos ? 0 : std::strtoull(text.c_str() + at + key.size(), nullptr, 10);
@@ -34,21 +54,26 @@ void tighten(Room& room, const storage::Path& group, bool is_v1) {
 
 }  // namespace
 
-Mapping::Mapping(const Fd& file) {
+Mapping::Mapping(const Fd& file, Pages pages) {
   struct stat status{};
   if (::fstat(file.get(), &status) != 0) throw_errno("cannot examine a snapshot's memory");
-  if (status.st_size == 0) return;
-  void* address = ::mmap(nullptr, status.st_size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE,
-                         file.get(), 0);
+  const auto size = static_cast<std::size_t>(status.st_size);
+  if (size == 0) return;
+  // The kernel maps huge pages only where the file begins at the start of one.
+  std::size_t room = size + kHugePageBytes;
+  void* address = ::mmap(nullptr, room, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (address == MAP_FAILED) throw_errno("cannot map a snapshot's memory");
+  reserved_ = {address, Unmap{room}};
+  std::align(kHugePageBytes, size, address, room);
+  const int flags = MAP_SHARED | MAP_FIXED | (pages == Pages::at_once ? MAP_POPULATE : 0);
+  if (::mmap(address, size, PROT_READ | PROT_WRITE, flags, file.get(), 0) == MAP_FAILED)
+    throw_errno("cannot map a snapshot's memory");
   // A forked loader worker would keep it from being freed.
-  ::madvise(address, status.st_size, MADV_DONTFORK);
-  bytes_ = {static_cast<std::byte*>(address), static_cast<std::size_t>(status.st_size)};
+  ::madvise(address, size, MADV_DONTFORK);
+  bytes_ = {static_cast<std::byte*>(address), size};
 }
 
-Mapping::~Mapping() {
-  if (!bytes_.empty()) ::munmap(bytes_.data(), bytes_.size());
-}
+void Mapping::Unmap::operator()(void* address) const { ::munmap(address, size); }
 
 storage::MutableBytes Mapping::range(std::uint64_t offset, std::uint64_t size) const {
   if (offset > bytes_.size() || size > bytes_.size() - offset)
@@ -57,9 +82,8 @@ storage::MutableBytes Mapping::range(std::uint64_t offset, std::uint64_t size) c
 }
 
 void grow(const Fd& file, std::uint64_t bytes) {
-  while (::fallocate(file.get(), 0, 0, static_cast<off_t>(bytes)) != 0) {
-    if (errno != EINTR) throw_errno("cannot get memory for a snapshot");
-  }
+  ask_for_huge_pages(file, bytes);
+  allocate(file, 0, bytes);
 }
 
 Room memory_room(const std::string& root) {

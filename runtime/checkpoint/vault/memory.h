@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 
 #include "base/fd.h"
@@ -11,15 +12,20 @@ namespace rankwise::checkpoint::vault {
 /// All of a file in memory, as long as it was when this was made. Failures throw Error.
 class Mapping {
  public:
-  explicit Mapping(const Fd& file);
-  Mapping(const Mapping&) = delete;
-  Mapping& operator=(const Mapping&) = delete;
-  ~Mapping();
+  enum class Pages : std::uint8_t { at_once, when_touched };
+
+  explicit Mapping(const Fd& file, Pages pages = Pages::at_once);
 
   storage::MutableBytes bytes() const { return bytes_; }
   storage::MutableBytes range(std::uint64_t offset, std::uint64_t size) const;
 
  private:
+  struct Unmap {
+    std::size_t size;
+    void operator()(void* address) const;
+  };
+
+  std::unique_ptr<void, Unmap> reserved_;
   storage::MutableBytes bytes_;
 };
 

@@ -1,9 +1,11 @@
 #include <gmock/gmock.h>
+#include <sys/stat.h>
 
 #include <fstream>
 #include <random>
 #include <set>
 
+#include "base/descriptors.h"
 #include "checkpoint/format/checksum.h"
 #include "checkpoint/snapshot/pacer.h"
 #include "checkpoint/snapshot/session.h"
@@ -86,6 +88,26 @@ TEST(Survey, TheNewestOfWhichEveryPartCanBeHadIsChosen) {
   EXPECT_EQ(newest_whole(inventories)->header.id.serial, 1);
   inventories[0]->snapshots[0].parts.pop_back();
   EXPECT_FALSE(newest_whole(inventories));
+}
+
+TEST(SnapshotMemory, GrowsToEveryPageOfItsSizeAndKeepsWhatAnOlderMappingWrote) {
+  constexpr std::size_t kHugePage = std::size_t{2} << 20;
+  const Fd file = memory_file("test", "");
+  for (const std::size_t size : {std::size_t{5}, kHugePage - 1, kHugePage, 3 * kHugePage + 5}) {
+    const vault::Mapping older(file);
+    std::ranges::fill(older.bytes(), std::byte{7});
+    vault::grow(file, size);
+    struct stat status{};
+    ASSERT_EQ(::fstat(file.get(), &status), 0);
+    EXPECT_GE(status.st_blocks * 512, size);
+
+    const vault::Mapping grown(file);
+    ASSERT_EQ(grown.bytes().size(), size);
+    EXPECT_EQ(reinterpret_cast<std::uintptr_t>(grown.bytes().data()) % kHugePage, 0);
+    EXPECT_EQ(std::ranges::count(grown.bytes(), std::byte{7}), older.bytes().size());
+    std::ranges::fill(grown.bytes(), std::byte{9});
+    EXPECT_EQ(std::ranges::count(older.bytes(), std::byte{9}), older.bytes().size());
+  }
 }
 
 TEST(MemoryRoom, IsThatOfTheTightestGroupWithoutItsPageCache) {
