@@ -9,6 +9,7 @@
 
 #include "base/errors.h"
 #include "base/system.h"
+#include "base/wait.h"
 
 namespace rankwise::checkpoint::vault {
 namespace {
@@ -24,13 +25,21 @@ void allocate(const Fd& file, std::uint64_t offset, std::uint64_t bytes) {
 }
 
 /// They are quicker to get, and far quicker to map. Most systems give shared memory none unasked.
-/// A kernel that cannot give them leaves ordinary pages.
+/// Where the kernel has none, or is slow to make them of fragments, the pages stay ordinary.
 void ask_for_huge_pages(const Fd& file, std::uint64_t bytes) {
+  constexpr std::size_t kBytesAtOnce = 32 * kHugePageBytes;
+  constexpr std::chrono::milliseconds kPatience{250};
   // The kernel passes over a stretch that has no page at all.
   for (std::uint64_t end = kHugePageBytes; end <= bytes; end += kHugePageBytes)
     allocate(file, end - 1, 1);
   const Mapping mapping(file, Mapping::Pages::when_touched);
-  ::madvise(mapping.bytes().data(), mapping.bytes().size(), kCollapseIntoHugePages);
+  for (storage::MutableBytes rest = mapping.bytes(); !rest.empty();) {
+    const std::size_t size = std::min(rest.size(), kBytesAtOnce);
+    const Deadline too_slow = Clock::now() + kPatience;
+    ::madvise(rest.data(), size, kCollapseIntoHugePages);
+    if (Clock::now() > too_slow) return;
+    rest = rest.subspan(size);
+  }
 }
 
 std::uint64_t number_after(const std::string& text, const std::string& key) {
