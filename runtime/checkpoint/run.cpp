@@ -385,12 +385,17 @@ void Run::flush_save() {
   if (save_->is_in_block()) throw Error("a save was begun inside another, or flushed there");
   const auto poll = [&] {
     if (!save_->await_end(Clock::now() + 50ms)) return "busy";
-    save_->throw_if_failed();
+    try {
+      save_->throw_if_failed();
+    } catch (const FailedElsewhere&) {
+      return "";  // that rank fails this call, so that the error names it
+    }
     return "";
   };
   try {
     // Receipts cannot tell of a rank that has died, but a collective can.
     while (!together(Save::title(save_->step()) + " (flush)", true, poll).empty()) continue;
+    save_->throw_if_failed();
   } catch (...) {
     fail_save(current_error_message());
     throw;

@@ -45,7 +45,7 @@ std::string ReceiptMeeting::round(const std::string& name, const Work& work,
     return std::ranges::count(storage_.list(storage::join(folder_, kResults)), name) > 0;
   });
   return read(storage::join(kResults, name));
-} catch (const PeerError&) {
+} catch (const FailedElsewhere&) {
   throw;
 } catch (...) {
   tell_of_failure(current_error_message());
@@ -59,7 +59,7 @@ void ReceiptMeeting::wait_until(const std::function<bool()>& is_done) const {
   for (auto pause = 2ms; !is_done(); pause = std::min(2 * pause, 250ms)) {
     if (world_size_ > 1 &&
         std::ranges::count(storage_.list(storage::join(folder_, kResults)), kFailure) > 0) {
-      throw PeerError(harmless_tail(read(storage::join(kResults, kFailure)), 8192));
+      throw FailedElsewhere(harmless_tail(read(storage::join(kResults, kFailure)), 8192));
     }
     if (stopped.wait_for(lock, stop_, pause, [&] { return stop_.stop_requested(); })) {
       throw Error("it was given up before the write in the background was done");

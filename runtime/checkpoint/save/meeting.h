@@ -30,6 +30,12 @@ class CollectiveMeeting : public Meeting {
   std::string title_;
 };
 
+/// What another rank's receipt says of its failure. That rank has the error itself.
+class FailedElsewhere : public PeerError {
+ public:
+  using PeerError::PeerError;
+};
+
 /// In the background, where collectives would mix with those of training: the ranks leave receipts
 /// in storage. It waits for a missing one until `stop` is requested.
 class ReceiptMeeting : public Meeting {
@@ -37,7 +43,7 @@ class ReceiptMeeting : public Meeting {
   ReceiptMeeting(storage::Storage& storage, std::string folder, std::stop_token stop);
   std::string round(const std::string& name, const Work& work, const Decide& decide) override;
 
-  /// Returns once `is_done` does, and throws if a rank has failed or it is stopped.
+  /// Returns once `is_done` does, and throws if it is stopped, or FailedElsewhere.
   void wait_until(const std::function<bool()>& is_done) const;
 
  private:

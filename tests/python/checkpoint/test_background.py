@@ -1,6 +1,7 @@
 """Saves that wait for a write in the background."""
 
 import os
+import re
 import signal
 import sys
 import time
@@ -55,7 +56,7 @@ def test_it_counts_when_every_rank_is_done_while_training_goes_on(tmp_path, plac
 
 
 @pytest.mark.parametrize("failing", [1, 2])
-def test_every_rank_learns_why_a_write_failed_however_slow_the_disk(tmp_path, failing):
+def test_every_rank_learns_whose_write_failed_and_why_however_slow_the_disk(tmp_path, failing):
     def rank(state, folder):
         from concurrent.futures import Future
 
@@ -66,11 +67,13 @@ def test_every_rank_learns_why_a_write_failed_however_slow_the_disk(tmp_path, fa
         failed.set_exception(OSError("quota"))
         with raises(rankwise.Error) as caught:
             checkpoints.flush()
-        return str(caught.error)
+        return f"{type(caught.error).__name__}: {caught.error}"
 
     disk = build_library(Path(__file__).with_name("late_receipts.c"), tmp_path / "late.so")
     errors = run_ranks(rank, tmp_path, 1 + failing, env={"LD_PRELOAD": disk})
     assert all("OSError: quota" in error for error in errors), errors
+    assert re.match("PeerError: rank [12] failed in", errors[0]), errors
+    assert any(error.startswith("Error: the write") for error in errors[1:]), errors
 
 
 def test_async_save_counts_when_the_script_just_ends(tmp_path):
