@@ -50,7 +50,7 @@ checkpoint::TensorSource source_of(nb::handle sources, const char* kind) {
   return [sources, kind](std::size_t index) {
     const GilHeld gil;
     const nb::object chosen = sources[index].attr(kind);
-    nb::object memory = chosen.is_none() ? sources[index].attr("memory")() : chosen();
+    nb::object memory = call_python(chosen.is_none() ? sources[index].attr("memory") : chosen);
     const storage::Bytes bytes = bytes_of(memory);
     const auto let_go = [](PyObject* owner) {
       const GilHeld again;
@@ -81,7 +81,9 @@ std::vector<std::string> vault_command() {
   const GilHeld gil;
   const nb::object sys = nb::module_::import_("sys"),
                    encode = nb::module_::import_("os").attr("fsencode");
-  const auto word = [&](nb::handle text) { return text_of(nb::bytes(encode(nb::str(text)))); };
+  const auto word = [&](nb::handle text) {
+    return text_of(nb::bytes(call_python(encode, nb::str(text))));
+  };
   std::vector<std::string> command{
       word(sys.attr("executable")), "-c",
       "import sys; sys.path[:] = sys.argv[1:]; import rankwise._core as core; core.run_vault()"};

@@ -1,5 +1,7 @@
 #include "data_seeding.h"
 
+#include "gil.h"
+
 namespace rankwise::python {
 
 using data::kTwisterLanes;
@@ -23,7 +25,7 @@ SampleSeeder::SampleSeeder(nb::handle generators, std::span<const data::SampleSe
 
 void SampleSeeder::seed(std::size_t sample) {
   for (std::size_t i = 0; i < twisters_.size(); ++i) seed(twisters_[i], i, sample);
-  seed_torch_(seeds_[sample][2]);
+  call_python(seed_torch_, seeds_[sample][2]);
 }
 
 void SampleSeeder::seed(Twister& twister, std::size_t library, std::size_t sample) {
@@ -32,7 +34,7 @@ void SampleSeeder::seed(Twister& twister, std::size_t library, std::size_t sampl
            twister.words[kTwisterWords - 1] == twister.last_word;
   };
   if (twister.words != nullptr && sample > 0 && !is_unused()) twister.words = nullptr;
-  if (twister.words == nullptr || sample == 0) twister.seed(seeds_[sample][library]);
+  if (twister.words == nullptr || sample == 0) call_python(twister.seed, seeds_[sample][library]);
   if (twister.words == nullptr) return;
 
   const std::size_t lane = sample % kTwisterLanes;

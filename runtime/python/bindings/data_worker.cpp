@@ -44,9 +44,7 @@ class PythonProducer final : public data::Producer {
     const sources::BlendTurn turn(task.blend_turn);
     const GilHeld gil;
     const nb::object job = nb::cast(Job(task, current_sample, batch));
-    const nb::object result =
-        nb::steal(parked_at_exit([&] { return PyObject_CallOneArg(produce_.ptr(), job.ptr()); }));
-    if (!result) with_data_errors([] { throw nb::python_error(); });
+    with_data_errors([&] { call_python(produce_, job); });
   }
 
   ~PythonProducer() override {
@@ -83,8 +81,8 @@ void bind_pool(nb::module_& module) {
             new (self) data::Pool(size, [start = nb::borrow(start)](const data::WorkerEnds& ends,
                                                                     const std::vector<int>& ours) {
               const GilHeld gil;
-              const auto [pid, reaper] = nb::cast<std::pair<int, int>>(
-                  start(Descriptors{ends.commands, ends.descriptors, ends.parent}, ours));
+              const auto [pid, reaper] = nb::cast<std::pair<int, int>>(call_python(
+                  start, Descriptors{ends.commands, ends.descriptors, ends.parent}, ours));
               return data::StartedWorker{pid, Fd(reaper)};
             });
           },

@@ -8,8 +8,8 @@
 namespace rankwise::python {
 
 /// Before 3.14, an exiting Python ends any other thread that wants the GIL by unwinding its stack,
-/// which aborts the process at the first noexcept frame. This parks the thread instead.
-/// `call` must be a bare call of Python's C API.
+/// which aborts the process at the first noexcept frame or Python object. This parks the thread
+/// instead. `call` must be a bare call of Python's C API.
 template <class Call>
 auto parked_at_exit(Call call) {
   try {
@@ -17,6 +17,15 @@ auto parked_at_exit(Call call) {
   } catch (abi::__forced_unwind&) {
     while (true) ::pause();
   }
+}
+
+/// Use this for every call of Python code, which may give up the GIL at any point.
+nanobind::object call_python(nanobind::handle function, const auto&... arguments) {
+  const nanobind::tuple packed = nanobind::make_tuple(arguments...);
+  PyObject* const result =
+      parked_at_exit([&] { return PyObject_CallObject(function.ptr(), packed.ptr()); });
+  if (result == nullptr) throw nanobind::python_error();
+  return nanobind::steal(result);
 }
 
 class GilReleased {

@@ -22,7 +22,7 @@ class BotoClient : public storage::S3Client {
  public:
   explicit BotoClient(const std::string& bucket) {
     const GilHeld gil;
-    client_ = nb::module_::import_("rankwise._checkpoint.s3").attr("Client")(bucket);
+    client_ = call_python(nb::module_::import_("rankwise._checkpoint.s3").attr("Client"), bucket);
   }
   ~BotoClient() override {
     const GilHeld gil;
@@ -90,7 +90,7 @@ class BotoClient : public storage::S3Client {
  private:
   /// With the GIL.
   nb::object send(const char* request, const auto&... arguments) {
-    const nb::object answer = client_.attr("send")(request, arguments...);
+    const nb::object answer = call_python(client_.attr("send"), request, arguments...);
     if (answer[1].is_none()) return answer[0];
     const auto [status, code, message] =
         nb::cast<std::tuple<int, std::string, std::string>>(answer[1]);

@@ -195,6 +195,25 @@ def test_a_program_may_end_while_daemon_threads_iterate(run_script):
     assert run_script(source) == "done\n"
 
 
+@pytest.mark.parametrize("hook", ["random.seed", "numpy.random.seed", "Rows.__getitem__"])
+def test_and_while_one_is_in_python_code_that_the_loader_called(run_script, hook):
+    source = f"""
+        import random, sys, threading, time, numpy, rankwise
+        class Rows(list): pass
+        class SlowExit:
+            def __del__(self, sleep=time.sleep): sleep(0.5)
+        def stay(*_):
+            inside.set()
+            while True: time.sleep(0.001)
+        inside, sys.slow_exit = threading.Event(), SlowExit()
+        loader = rankwise.DataLoader(Rows(range(100)), 10, num_workers=0)
+        {hook} = stay
+        threading.Thread(target=list, args=(loader,), daemon=True).start()
+        print(inside.wait(60))
+    """
+    assert run_script(source) == "True\n"
+
+
 def test_batches_may_be_larger_than_dev_shm(run_script):
     mount = 'mount -t tmpfs -o size=1m tmpfs /dev/shm && exec "$@"'
     prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, "sh"]
